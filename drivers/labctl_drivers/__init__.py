@@ -1,0 +1,1 @@
+"""Stimulator and trigger-box drivers, one module per device."""

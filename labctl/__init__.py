@@ -1,0 +1,1 @@
+"""Run EEG/tACS reaching experiments from a protocol file."""

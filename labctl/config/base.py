@@ -1,0 +1,66 @@
+"""What every section of a protocol or rig has in common."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+
+from labctl.errors import InputError, suggest
+
+Location = tuple[str | int, ...]
+
+
+def mistakes(found: list[tuple[Location, str]]) -> ValidationError:
+    """Return an error for a validator to raise, so that each message gets its own line number."""
+    return ValidationError.from_exception_data(
+        "settings",
+        [
+            {"type": "value_error", "loc": location, "input": None, "ctx": {"error": message}}
+            for location, message in found
+        ],
+    )
+
+
+class Settings(BaseModel):
+    """A section of a user's file. Unknown keys are errors."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        """Turn a short form of the section into its keys. Subclasses that have one override this."""
+        return data
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_only(cls, data: Any) -> Any:
+        data = cls.expand({} if data is None else data)
+        if isinstance(data, dict) and (unknown := [key for key in data if key not in cls.model_fields]):
+            raise mistakes([((key,), f"Unknown key. {suggest(key, cls.model_fields)}") for key in unknown])
+        return data
+
+
+def check_label(text: str) -> str:
+    """Return `text` if it can name a folder on every system, and in BIDS."""
+    if not re.fullmatch(r"[A-Za-z0-9]{1,40}", text):
+        example = re.sub(r"[^A-Za-z0-9]", "", text)[:40] or "P01"
+        raise InputError(f"'{text}' must be 1 to 40 letters (A-Z) and digits, such as '{example}'.")
+    return text
+
+
+def split_names(value: Any) -> Any:
+    """Accept ``C3, C4`` for ``[C3, C4]``."""
+    return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
+
+
+def _each_once(names: tuple[str, ...]) -> tuple[str, ...]:
+    folded = [name.casefold() for name in names]
+    if len(set(folded)) < len(folded):
+        raise InputError(f"'{max(names, key=lambda name: folded.count(name.casefold()))}' is listed twice.")
+    return names
+
+
+Label = Annotated[str, AfterValidator(check_label)]
+Names = Annotated[tuple[str, ...], BeforeValidator(split_names), AfterValidator(_each_once)]

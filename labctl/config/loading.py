@@ -1,0 +1,105 @@
+"""Read a YAML file into a schema, and report each mistake with its line.
+
+Every scalar is read as text and the schema decides what it means, so ``no``, ``007`` and ``1:30`` stay
+what the user typed.
+"""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from labctl.config.base import Location, Settings
+from labctl.errors import InputError
+
+MAX_BYTES = 256_000
+MAX_DEPTH = 20
+MAX_VALUES = 50_000
+
+S = TypeVar("S", bound=Settings)
+
+
+def load_settings(path: Path, schema: type[S]) -> tuple[S, bytes]:
+    """Return the validated contents of `path`, and the bytes that they were read from."""
+    with path.open("rb") as file:
+        source = file.read(MAX_BYTES + 1)
+    if len(source) > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES // 1000} kB, too large to be a protocol or rig.")
+    document = _Document(path)
+    try:
+        return schema.model_validate(document.read(source)), source
+    except ValidationError as error:
+        raise InputError("\n".join(map(document.describe, error.errors()[:20]))) from None
+
+
+class _Document:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.lines: dict[Location, int] = {(): 1}
+        self.values = 0
+
+    def read(self, source: bytes) -> Any:
+        try:
+            root = yaml.compose(source, yaml.BaseLoader)
+        except yaml.reader.ReaderError as error:
+            raise InputError(f"{self.path} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            advice = "Indent with spaces, not tabs, and put text that contains ': ' in quotes."
+            raise self._error(line, f"This is not valid YAML: {error.problem}. {advice}") from None
+        except RecursionError:
+            raise self._error(1, f"The file is nested more than {MAX_DEPTH} deep.") from None
+        if root is None:
+            raise self._error(1, "The file is empty.")
+        return self._convert(root, ())
+
+    def describe(self, error: ErrorDetails) -> str:
+        location = known = error["loc"]
+        while known not in self.lines:
+            known = known[:-1]
+        message = _WORDING.get(error["type"]) or error["msg"].removeprefix("Value error, ")
+        if error["type"] not in ("value_error", "missing") and isinstance(error["input"], str):
+            message = f"{message.rstrip('.')}, not '{error['input']:.60}'."
+        where = ".".join(part for part in location if isinstance(part, str))
+        return str(self._error(self.lines[known], f"{where}: {message}" if where else message))
+
+    def _convert(self, node: yaml.Node, location: Location) -> Any:
+        line = self.lines.setdefault(location, node.start_mark.line + 1)
+        self.values += 1
+        if len(location) > MAX_DEPTH:
+            raise self._error(line, f"The file is nested more than {MAX_DEPTH} deep.")
+        if self.values > MAX_VALUES:
+            raise self._error(line, f"The file has over {MAX_VALUES:,} values, counting each alias in full.")
+        if isinstance(node, yaml.ScalarNode):
+            return None if not node.style and node.value in ("", "~", "null") else node.value
+        if isinstance(node, yaml.SequenceNode):
+            return [self._convert(item, (*location, index)) for index, item in enumerate(node.value)]
+        mapping = {}
+        for key, value in node.value:
+            line = key.start_mark.line + 1
+            if not isinstance(key, yaml.ScalarNode):
+                raise self._error(line, "A key must be a plain word.")
+            here = (*location, key.value)
+            if key.value in mapping:
+                raise self._error(line, f"'{key.value}' is given twice (also on line {self.lines[here]}).")
+            self.lines[here] = line
+            mapping[key.value] = self._convert(value, here)
+        if isinstance(mapping.get("<<"), dict):
+            return mapping.pop("<<") | mapping
+        return mapping
+
+    def _error(self, line: int, message: str) -> InputError:
+        return InputError(f"{self.path}:{line}: {message}")
+
+
+_WORDING = {
+    "missing": "This key is required.",
+    "model_type": "Expected 'key: value' pairs here.",
+    "dict_type": "Expected 'key: value' pairs here.",
+    "tuple_type": "Expected a list here, such as [a, b].",
+    "string_type": "Expected text here.",
+    "bool_parsing": "Expected true or false.",
+    "int_parsing": "Expected a whole number.",
+}

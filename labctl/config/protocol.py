@@ -1,0 +1,200 @@
+"""A protocol: what happens to the participant."""
+
+import math
+from collections.abc import Iterator
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from labctl.config.base import Label, Location, Names, Settings, mistakes
+from labctl.config.quantities import Current, Delay, Duration, DurationRange, Frequency, Length
+from labctl.config.steps import AnyStep, Calibrate, Predict, Reach, Rest
+from labctl.errors import InputError, suggest
+
+
+class Task(Settings):
+    """Times and distances of a reaching trial. Distances are between centres."""
+
+    baseline: Delay = 5.0
+    """Waiting, before the target appears."""
+    planning: DurationRange = (2.5, 4.0)
+    """The target is yellow for a time drawn from this range."""
+    go: Duration = 10.0
+    """The time allowed for the reach."""
+    feedback: Delay = 2.0
+    """How long the score or failure screen shows."""
+    hold_radius: Length = 0.04
+    """Moving further than this while planning fails the trial."""
+    target_radius: Length = 0.035
+    """The target is reached within this distance."""
+    home_radius: Length = 0.01
+    """The hand is home within this distance."""
+    min_distance: Length = 0.15
+    """No target is nearer to home."""
+    max_gap: Duration = 0.05
+    """Longer losses of the hand void the trial."""
+    smoothing: Annotated[Frequency, Field(le=100)] = 6.0
+    """Cut-off of the low-pass filter applied before differentiating."""
+    padding: Delay = 0.5
+    """Data taken from beyond each end of the reach, for that filter."""
+    best_narj: Annotated[float, Field(gt=0)] = 3.0
+    """The NARJ that scores 100."""
+    worst_narj: Annotated[float, Field(gt=0)] = 100.0
+    """The NARJ that scores 0."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.best_narj >= self.worst_narj:
+            raise InputError("'best_narj' must be less than 'worst_narj'.")
+        if self.min_distance <= self.hold_radius + self.target_radius + self.home_radius:
+            raise InputError("'min_distance' must exceed the three radii together, or no reach is needed.")
+        return self
+
+    @property
+    def typical_trial(self) -> float:
+        """Seconds that a trial takes if the reach and the return take one each."""
+        return self.baseline + sum(self.planning) / 2 + self.padding + self.feedback + 2.0
+
+
+class Condition(Settings):
+    """A sine current. A sham may also be written ``none``."""
+
+    frequency: Frequency | None = None
+    """Required unless the amplitude is zero."""
+    amplitude: Current
+    """Peak-to-peak (`mApp`, `uApp`) or peak (`mApeak`)."""
+    fade: bool = False
+    """Ramp up and straight down again, then stay off: a sham that is felt."""
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        return {"amplitude": "0 mApp"} if str(data).lower() == "none" else data
+
+    @model_validator(mode="after")
+    def _has_frequency(self) -> Self:
+        if self.amplitude and self.frequency is None:
+            raise InputError("Give a 'frequency', such as '70 Hz'. labctl does not deliver direct current.")
+        return self
+
+    def __str__(self) -> str:
+        if not self.amplitude:
+            return "no current"
+        return f"{self.amplitude:g} mApp at {self.frequency:g} Hz" + ", ramped up and down" * self.fade
+
+
+class Conditions(Settings):
+    """The two conditions of the crossover."""
+
+    real: Condition
+    """The treatment."""
+    sham: Condition
+    """A tiny current, `none`, or one with `fade: true`."""
+
+    @model_validator(mode="after")
+    def _real_is_real(self) -> Self:
+        if not self.real.amplitude or self.real.fade:
+            raise mistakes([(("real",), "The real condition needs an amplitude above zero, and no 'fade'.")])
+        return self
+
+
+class Electrodes(Settings):
+    """The montage, for a right-handed participant."""
+
+    centre: str
+    """The electrode that carries the whole current."""
+    returns: Annotated[Names, Field(min_length=1)]
+    """The electrodes that share its return."""
+    diameter: Length
+    """Of the smallest electrode."""
+
+    @property
+    def area_cm2(self) -> float:
+        return math.pi * (self.diameter * 100 / 2) ** 2
+
+
+class Stimulation(Settings):
+    """What is delivered in blocks marked A or B."""
+
+    conditions: Conditions
+    """`real` and `sham`."""
+    ramp: Delay
+    """Each of the ramps up and down. They lie inside the block's duration."""
+    electrodes: Electrodes
+    """Where, and how large."""
+    blinded: bool = True
+    """Hide the condition and the prediction from the operator."""
+
+
+class Protocol(Settings):
+    """A whole session."""
+
+    name: Label
+    """Names the session's folder. Letters and digits."""
+    description: str = ""
+    """For people."""
+    requires: Names = ()
+    """Sessions that the participant must have finished first."""
+    rehearsal_only: bool = False
+    """Refuse to run on anything but the simulator."""
+    task: Task = Field(default_factory=Task)
+    """The reaching trial."""
+    stimulation: Stimulation | None = None
+    """Needed if a block is stimulated."""
+    steps: Annotated[tuple[AnyStep, ...], Field(min_length=1, max_length=1000)]
+    """Run in order."""
+
+    @property
+    def blinded(self) -> bool:
+        return bool(self.stimulation and self.stimulation.blinded)
+
+    @property
+    def blocks(self) -> dict[int, tuple[str, float]]:
+        """The label and duration of each stimulated block, by step index."""
+        return {
+            index: (step.stimulation, step.duration)
+            for index, step in enumerate(self.steps)
+            if isinstance(step, Reach) and step.stimulation and step.duration
+        }
+
+    @property
+    def needs_tracker(self) -> bool:
+        return any(isinstance(step, Calibrate) for step in self.steps)
+
+    def rest_read_by(self, index: int, step: Predict) -> int | None:
+        """Return the index of the rest that the predict step at `index` reads."""
+        earlier = enumerate(self.steps[:index])
+        return next((i for i, s in earlier if isinstance(s, Rest) and step.rest in (None, s.name)), None)
+
+    @model_validator(mode="after")
+    def _steps_fit_together(self) -> Self:
+        found = [
+            (("steps", index, self.steps[index].kind, *where), message)
+            for index in range(len(self.steps))
+            for where, message in self._objections(index)
+        ]
+        if found:
+            raise mistakes(found)
+        return self
+
+    def _objections(self, index: int) -> Iterator[tuple[Location, str]]:
+        step, earlier = self.steps[index], self.steps[:index]
+        if step.name and step.name in [other.name for other in earlier]:
+            yield ("name",), f"The name '{step.name}' is used twice."
+        if isinstance(step, Reach) and not any(isinstance(other, Calibrate) for other in earlier):
+            yield (), "Reaching needs a '- calibrate' step before it."
+        if isinstance(step, Reach) and step.stimulation:
+            if not self.stimulation:
+                yield ("stimulation",), "Add a 'stimulation' section with conditions, ramp and electrodes."
+            elif (step.duration or 0) <= 2 * self.stimulation.ramp:
+                yield ("duration",), f"The block must outlast its two ramps of {self.stimulation.ramp:g} s."
+        if isinstance(step, Predict):
+            rest = self.rest_read_by(index, step)
+            others = [self.rest_read_by(i, s) for i, s in enumerate(earlier) if isinstance(s, Predict)]
+            if rest is None:
+                names = [other.name for other in earlier if isinstance(other, Rest) and other.name]
+                advice = suggest(step.rest, names) if step.rest and names else "Add or name one."
+                yield ("rest",), f"No such rest comes before this step. {advice}"
+            elif rest in others:
+                yield ("rest",), "An earlier predict step already reads that rest. Name another."
+            if step.policy != "observe" and any(block < index for block in self.blocks):
+                yield ("policy",), f"Policy '{step.policy}' must come before the first stimulated block."

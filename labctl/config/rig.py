@@ -1,0 +1,251 @@
+"""A rig: what is in the room, and limits that no protocol can raise."""
+
+import datetime
+import re
+from os.path import realpath
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, PlainValidator, SerializeAsAny, model_validator
+
+from labctl import plugins
+from labctl.config.base import Names, Settings, mistakes
+from labctl.config.quantities import (
+    LENGTH,
+    POTENTIAL,
+    Band,
+    Current,
+    Density,
+    Dimension,
+    Duration,
+    Frequency,
+    Gain,
+)
+from labctl.errors import InputError
+
+CEILING_MA_PP = 4.0
+CEILING_HZ = (0.5, 300.0)
+CEILING_DAILY_S = 3600.0
+
+
+def unit_size(unit: str, dimension: Dimension) -> float:
+    """Return the size of a unit (``mm``) or of a step (``0.1 uV``)."""
+    return dimension.factor(unit) or dimension.parse(unit)
+
+
+def _unit_of(dimension: Dimension) -> AfterValidator:
+    def check(unit: str) -> str:
+        if not unit_size(unit, dimension):
+            raise InputError("This must be more than zero.")
+        return unit
+
+    return AfterValidator(check)
+
+
+class Source(Settings):
+    """Picks one LSL stream. All that is given must match."""
+
+    type: str
+    name: str | None = None
+    """The stream's name."""
+    source_id: str | None = None
+    """Tells apart two streams with one name."""
+
+
+class Amplifier(Source):
+    """The EEG stream."""
+
+    type: str = "EEG"
+    """The stream's type, in any letter case."""
+    unit: Annotated[str, _unit_of(POTENTIAL)] | None = None
+    """Overrides the stream's own, and is needed if it states none: `uV`, `V`, or a step such as `0.1 uV`."""
+    labels: Names = ()
+    """Names for all channels in order, if the stream has none or only numbers."""
+    exclude: Names = ()
+    """Channels that are recorded but are not EEG, such as those under stimulation electrodes."""
+
+
+Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
+
+
+class Axes(Settings):
+    """Which of the tracker's axes point to the participant's right, up and forward."""
+
+    right: Axis = "x"
+    """Towards their right hand."""
+    up: Axis = "y"
+    """Towards the ceiling."""
+    forward: Axis = "-z"
+    """Towards the screen."""
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        if len({self.right[-1], self.up[-1], self.forward[-1]}) < 3:
+            raise InputError("Use each of x, y and z once.")
+        return self
+
+
+class Tracker(Source):
+    """The motion stream."""
+
+    type: str = "Mocap"
+    """The stream's type, in any letter case."""
+    markers: Names = ()
+    """The markers or rigid body on the hand. Needed if the stream has more than three."""
+    unit: Annotated[str, _unit_of(LENGTH)] | None = None
+    """Overrides the stream's own, and is needed if it states none: `m`, `cm` or `mm`."""
+    axes: Axes = Field(default_factory=Axes)
+    """How the tracker is turned."""
+
+
+class Display(Settings):
+    """The participant's screen."""
+
+    screen: Annotated[int, Field(ge=1)] = 1
+    """Which monitor, from 1."""
+    fullscreen: bool = True
+    """Fill that monitor."""
+    size: tuple[Annotated[int, Field(ge=200, le=8000)], Annotated[int, Field(ge=200, le=8000)]] = (1280, 720)
+    """Pixels, when not full screen."""
+    refresh_rate: Annotated[Frequency, Field(ge=20, le=1000)] = 60.0
+    """Preflight measures against this."""
+    font: str = "DejaVu Sans"
+    """An installed font that has the letters of the protocol's language."""
+    photodiode: bool = False
+    """Draw a patch, bottom left, that turns from black to white or back at each onset."""
+
+
+class StimulatorSettings(Settings):
+    """The device that the guard talks to. A driver subclasses this for its own options."""
+
+    driver: str
+    """`waveplayer`, `keysight33250a`, `trigger`, `manual`, or a lab's own."""
+    port: str | None = None
+    """A serial port, such as `COM3` or `/dev/ttyACM0`."""
+
+    @property
+    def wiring(self) -> str:
+        """What a calibration is tied to: the settings that decide which output carries the current."""
+        return f"{self.driver} on {self.port}" if self.port else self.driver
+
+
+def _read_stimulator(data: Any) -> StimulatorSettings:
+    if not isinstance(data, dict) or not isinstance(data.get("driver"), str):
+        return StimulatorSettings.model_validate(data)
+    try:
+        driver = plugins.load("drivers", data["driver"])
+    except InputError as error:
+        raise mistakes([(("driver",), str(error))]) from None
+    return driver.Settings.model_validate(data)
+
+
+class Calibration(Settings):
+    """What `labctl calibrate` measured on a dummy load."""
+
+    wiring: str
+    """The driver, port and output that were measured."""
+    device: str
+    """How the device identified itself."""
+    date: datetime.date
+    """When."""
+    gain: Gain | None = None
+    """For a waveform source: current out for volts in."""
+    amplitude: Current | None = None
+    """For a stored program: its measured current."""
+    duration: Duration | None = None
+    """For a stored program: its measured length."""
+
+
+class Limits(Settings):
+    """The most that the lab's ethics approval allows."""
+
+    amplitude: Current
+    """At most 4 mApp."""
+    current_density: Density
+    """Under the smallest electrode."""
+    frequency: Band
+    """Within 0.5-300 Hz."""
+    block_duration: Duration
+    """Of one block."""
+    daily_duration: Duration
+    """For one participant, over all sessions of the study. At most 60 min."""
+
+    @model_validator(mode="after")
+    def _under_the_ceilings(self) -> Self:
+        over = {
+            "amplitude": self.amplitude > CEILING_MA_PP and "4 mApp",
+            "frequency": (self.frequency[0] < CEILING_HZ[0] or self.frequency[1] > CEILING_HZ[1])
+            and "0.5-300 Hz",
+            "daily_duration": self.daily_duration > CEILING_DAILY_S and "60 min",
+        }
+        if any(over.values()):
+            text = "This passes labctl's built-in ceiling of {}."
+            raise mistakes([((key,), text.format(ceiling)) for key, ceiling in over.items() if ceiling])
+        return self
+
+
+def _installed_box(name: str) -> str:
+    plugins.load("trigger_boxes", name)
+    return name
+
+
+BoxName = Annotated[str, AfterValidator(_installed_box)]
+
+
+class MarkerBox(Settings):
+    """A trigger box that sends event codes to the amplifier."""
+
+    box: BoxName
+    """`triggerbox`, `mmbt-s` or `biosemi`."""
+    port: str
+    """Its serial port."""
+
+
+def same_port(one: str | None, other: str | None) -> bool:
+    """Return whether two port names could mean one device."""
+    return bool(one and other and port_key(one) == port_key(other))
+
+
+def port_key(port: str) -> str:
+    """Return one spelling for the names of a port, following symbolic links."""
+    name = realpath(port) if port.startswith("/") else port.replace("localhost", "127.0.0.1")
+    return re.sub(r"\W+", "-", name).strip("-").lower()
+
+
+class Rig(Settings):
+    """A whole room."""
+
+    name: str = "rig"
+    """For people."""
+    mains: Annotated[Frequency, Field(ge=45, le=65)]
+    """50 Hz or 60 Hz."""
+    eeg: Amplifier = Field(default_factory=Amplifier)
+    """The amplifier's stream."""
+    tracker: Tracker = Field(default_factory=Tracker)
+    """The tracker's stream. Looked for only if the protocol calibrates."""
+    display: Display = Field(default_factory=Display)
+    """The participant's screen."""
+    stimulator: Annotated[SerializeAsAny[StimulatorSettings], PlainValidator(_read_stimulator)] | None = None
+    """Needed to stimulate."""
+    limits: Limits | None = None
+    """Required with a stimulator."""
+    calibration: Calibration | None = None
+    """Written by `labctl calibrate`. Without it the rig does not stimulate."""
+    marker_box: MarkerBox | None = None
+    """Optional hardware markers."""
+    simulator_token: str | None = None
+    """Written by `labctl sim`. It counts only while that simulator runs."""
+
+    @property
+    def shares_box(self) -> bool:
+        """Whether markers and the start line leave through one box."""
+        return bool(self.marker_box and self.stimulator and same_port(self.marker_box.port, self.stimulator.port))
+
+    @model_validator(mode="after")
+    def _safe_to_wire(self) -> Self:
+        if self.stimulator and not self.limits:
+            keys = ", ".join(Limits.model_fields)
+            raise mistakes([(("stimulator",), f"A rig with a stimulator needs 'limits': {keys}.")])
+        if self.shares_box and getattr(self.stimulator, "start_line", 0) < 6:
+            advice = "Give markers their own box, or use the 'trigger' driver with 'start_line' 6, 7 or 8."
+            raise mistakes([(("marker_box", "port"), f"A marker on this port could start current. {advice}")])
+        return self

@@ -1,0 +1,225 @@
+"""The steps of a protocol, as written. What they do is in `labctl.session.steps`."""
+
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, PlainSerializer, PlainValidator, TypeAdapter, model_validator
+
+from labctl import plugins
+from labctl.config.base import Names, Settings, mistakes
+from labctl.config.quantities import Band, Duration
+from labctl.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from labctl.config.protocol import Task
+
+
+class Step(Settings):
+    """One step. A lab's own kind subclasses this and adds a ``run(self, session)`` generator."""
+
+    kind: ClassVar[str]
+    short_form: ClassVar[str] = "duration"
+
+    name: str | None = None
+    """Names the step in tables, and to other steps."""
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        return {cls.short_form: data} if isinstance(data, str) and cls.short_form in cls.model_fields else data
+
+    def seconds(self, task: "Task") -> float:
+        """Return how long the step is expected to take."""
+        return getattr(self, "duration", None) or 0.0
+
+    def summary(self) -> str:
+        """Return a few words for the timetable."""
+        return ""
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} ({self.name})" if self.name else self.kind
+
+
+class Calibrate(Step):
+    """Find the hand's home position, then the space that it reaches in comfort."""
+
+    kind = "calibrate"
+
+    hold: Duration = 5.0
+    """How long the hand rests at home. The second half is measured."""
+    explore: Duration = 20.0
+    """How long the participant moves about."""
+    hold_text: str = "Rest your hand beside your leg and keep it still."
+    """Shown during the hold."""
+    explore_text: str = "Move your arm in wide, comfortable circles."
+    """Shown while they move."""
+
+    def seconds(self, task: "Task") -> float:
+        return self.hold + self.explore
+
+
+class Rest(Step):
+    """Resting EEG, eyes on a fixation cross."""
+
+    kind = "rest"
+
+    duration: Annotated[Duration, Field(ge=2, le=3600)]
+    """From 2 s to 1 h."""
+
+
+class Reach(Step):
+    """A block of reaching trials, by count or by time."""
+
+    kind = "reach"
+
+    trials: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    """How many trials. Void trials are replaced."""
+    duration: Duration | None = None
+    """How long the block lasts, ramps included."""
+    stimulation: Literal["A", "B"] | None = None
+    """A and B are real and sham, in the participant's allocated order."""
+
+    @model_validator(mode="after")
+    def _count_or_time(self) -> Self:
+        if (self.trials is None) == (self.duration is None):
+            raise InputError("Give either 'trials' or 'duration'.")
+        if self.stimulation and self.duration is None:
+            raise InputError("A stimulated block needs a 'duration' in place of 'trials', to fix its dose.")
+        return self
+
+    def seconds(self, task: "Task") -> float:
+        return self.duration or (self.trials or 0) * task.typical_trial
+
+    def summary(self) -> str:
+        if self.trials:
+            return f"{self.trials} trials"
+        return f"stimulation {self.stimulation}" if self.stimulation else ""
+
+
+class Practice(Reach):
+    """Reaching trials that are recorded, marked as practice and left out of the results."""
+
+    kind = "practice"
+    short_form = "trials"
+
+    stimulation: None = None
+    """Practice is never stimulated."""
+
+
+class Break(Step):
+    """Time off. Recording goes on."""
+
+    kind = "break"
+
+    duration: Duration
+    """How long."""
+    text: str = "Break"
+    """Shown to the participant."""
+
+
+class Predict(Step):
+    """Predict from an earlier rest whether the participant will respond."""
+
+    kind = "predict"
+
+    rest: str | None = None
+    """The name of the rest to read; by default the first."""
+    model: str | None = None
+    """A model file, relative to the protocol. Without one, only the features are stored."""
+    policy: Literal["observe", "gate"] = "observe"
+    """`observe` stores the prediction; `gate` stimulates only predicted responders."""
+    band: Band | None = None
+    """By default the model's, or 90-160 Hz."""
+    channels: Annotated[Names, Field(min_length=1)] | None = None
+    """By default the model's, or CCP3h, CCP4h and Pz."""
+    keep_mains: bool | None = None
+    """Keep the bins within 1 Hz of mains harmonics. By default as the model, or false."""
+
+    @model_validator(mode="after")
+    def _gate_needs_model(self) -> Self:
+        if self.policy != "observe" and not self.model:
+            raise mistakes([(("policy",), f"Policy '{self.policy}' needs a 'model'.")])
+        return self
+
+    def summary(self) -> str:
+        return f"{self.policy}, {self.model or 'no model'}"
+
+
+class Instructions(Step):
+    """Show a text."""
+
+    kind = "instructions"
+    short_form = "text"
+
+    text: str
+    """In any language."""
+    duration: Duration | None = None
+    """Without it, the text stays until the operator continues."""
+
+
+class Question(Settings):
+    """One item of a questionnaire."""
+
+    id: str
+    """Names the answer in tables."""
+    text: str
+    """The question."""
+    choices: Names = ()
+    """The allowed answers. Without them, any text is an answer."""
+    ask: Literal["participant", "operator"] = "participant"
+    """Who answers. The participant's questions also appear on their screen."""
+    end_if: Names = ()
+    """Answers that end the session, for screening."""
+
+    @model_validator(mode="after")
+    def _ending_answers_are_choices(self) -> Self:
+        if stray := [answer for answer in self.end_if if answer not in self.choices]:
+            raise mistakes([(("end_if",), f"'{stray[0]}' is not one of this question's 'choices'.")])
+        return self
+
+
+class Questionnaire(Step):
+    """Questions, whose answers the operator enters."""
+
+    kind = "questionnaire"
+
+    questions: Annotated[tuple[Question, ...], Field(min_length=1)]
+    """Asked in order."""
+
+    @model_validator(mode="after")
+    def _distinct_ids(self) -> Self:
+        ids = [question.id for question in self.questions]
+        for index, name in enumerate(ids):
+            if name in ids[:index]:
+                raise mistakes([(("questions", index, "id"), f"The id '{name}' is used twice.")])
+        return self
+
+    @property
+    def screens(self) -> bool:
+        """Whether an answer can end the session."""
+        return any(question.end_if for question in self.questions)
+
+    def summary(self) -> str:
+        return f"{len(self.questions)} questions"
+
+
+BUILT_IN: dict[str, type[Step]] = {
+    step.kind: step for step in (Calibrate, Rest, Reach, Practice, Break, Predict, Instructions, Questionnaire)
+}
+
+
+def _read_step(data: Any) -> Step:
+    if isinstance(data, Step):
+        return data
+    written = {data: None} if isinstance(data, str) else data
+    if not isinstance(written, dict) or len(written) != 1:
+        raise InputError("A step is one word, or one key with its settings indented under it: '- rest: 5 min'.")
+    (kind,) = written
+    if kind not in BUILT_IN and kind not in plugins.installed("steps"):
+        raise InputError(f"Unknown step '{kind}'. {suggest(kind, [*BUILT_IN, *plugins.installed('steps')])}")
+    schema = BUILT_IN.get(kind) or plugins.load("steps", kind)
+    return TypeAdapter(dict[str, schema]).validate_python(written)[kind]  # type: ignore[valid-type]
+
+
+AnyStep = Annotated[
+    Step, PlainValidator(_read_step), PlainSerializer(lambda step: {step.kind: step.model_dump(mode="json")})
+]

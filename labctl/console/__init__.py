@@ -1,0 +1,1 @@
+"""What the operator sees and types, in a window or a terminal."""

@@ -1,0 +1,1 @@
+"""EEG numerics: arrays in, arrays out."""

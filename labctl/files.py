@@ -1,0 +1,58 @@
+"""Writing that survives a crash."""
+
+import os
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from labctl.errors import InputError
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def write_durably(path: Path, data: bytes, *, mode: str = "xb") -> None:
+    """Write `data` and wait for the disk. By default the file must not exist yet."""
+    with path.open(mode) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def replace(path: Path, data: bytes) -> None:
+    """Swap in new contents whole, so that a crash leaves either the old file or the new."""
+    draft = path.with_name(f".{path.name}.draft")
+    write_durably(draft, data, mode="wb")
+    draft.replace(path)
+
+
+def read_record(path: Path, model: type[M]) -> M:
+    """Read a JSON file that labctl wrote."""
+    try:
+        return model.model_validate_json(path.read_text(encoding="utf-8-sig", errors="replace"))
+    except ValidationError as error:
+        raise InputError(f"{path} is not a valid {model.__name__} file: {first_cause(error)}") from None
+
+
+def append_line(path: Path, record: BaseModel) -> None:
+    """Add a record to a log. Its line is opened first, so that a torn line never swallows it."""
+    write_durably(path, b"\n" + record.model_dump_json().encode(), mode="ab")
+
+
+def read_lines(path: Path, model: type[M]) -> list[M]:
+    """Read a log of `append_line`. A torn line is left out: its writer never went on to act."""
+    records = []
+    for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else [], 1):
+        try:
+            records.append(model.model_validate_json(line))
+        except ValidationError as error:
+            if line.strip(b"\0 ") and "EOF while parsing" not in first_cause(error):
+                raise InputError(f"{path}, line {number}, is damaged: {first_cause(error)}") from None
+    return records
+
+
+def first_cause(error: ValidationError) -> str:
+    """Return the first thing that pydantic found wrong, in one line."""
+    detail = error.errors()[0]
+    where = ".".join(map(str, detail["loc"]))
+    return f"{where}: {detail['msg']}" if where else detail["msg"]

@@ -1,0 +1,1 @@
+"""From a rest to a prediction."""

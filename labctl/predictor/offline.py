@@ -1,0 +1,49 @@
+"""Features and predictions from a recorded file."""
+
+import math
+from pathlib import Path
+
+from labctl.config.rig import Amplifier
+from labctl.errors import InputError
+from labctl.predictor.rest import Features, RestData
+from labctl.predictor.spec import FeatureSpec
+from labctl.streams.recordings import EegFile, open_eeg
+
+MAX_VALUES = 1_000_000_000
+
+
+def read_rest(
+    file: EegFile, *, start: float = 0.0, stop: float | None = None, mains: float | None = None
+) -> RestData:
+    """Read the EEG from `start` to `stop`, in seconds since its first sample."""
+    end = math.inf if stop is None else stop
+    if not 0 <= start < end:
+        raise InputError(f"The start ({start:g} s) must be at least 0 and before the stop ({end:g} s).")
+    rest = RestData(file.layout, mains or file.mains, start=start, stop=end)
+    for times, data in file.chunks(start, end):
+        rest.extend(times, data)
+        if rest.complete:
+            break
+        if len(rest.epochs) * file.layout.sfreq * len(file.layout.labels) > MAX_VALUES:
+            raise InputError(f"This is over {MAX_VALUES:,} values. Choose a rest with --start and --stop.")
+    if rest.span is None:
+        raise InputError(f"The recording has no EEG from {start:g} s on.")
+    if stop is not None and not rest.complete and rest.span[1] < stop - 1.5 / file.layout.sfreq:
+        raise InputError(f"The recording ends at {rest.span[1]:g} s, before the stop ({stop:g} s).")
+    return rest
+
+
+def file_features(
+    path: Path,
+    spec: FeatureSpec,
+    *,
+    start: float = 0.0,
+    stop: float | None = None,
+    mains: float | None = None,
+    source: Amplifier | None = None,
+) -> Features:
+    """Return the features of a recording, exactly as a live session computes them."""
+    file = open_eeg(path, source)
+    if objections := spec.objections(file.layout.labels, file.layout.sfreq):
+        raise InputError("\n".join(f"{path}: {reason}" for reason in objections))
+    return read_rest(file, start=start, stop=stop, mains=mains).features(spec)

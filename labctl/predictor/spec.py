@@ -1,0 +1,37 @@
+"""Which features a prediction reads."""
+
+from collections.abc import Sequence
+
+from labctl.eeg.montage import find_channels, mirror
+from labctl.messages import Record
+
+
+class FeatureSpec(Record):
+    """A band and channels. The defaults are the thesis's: high gamma over both motor cortices and Pz."""
+
+    band: tuple[float, float] = (90.0, 160.0)
+    channels: tuple[str, ...] = ("CCP3h", "CCP4h", "Pz")
+    keep_mains: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.band[0]:g}-{self.band[1]:g} Hz at {', '.join(self.channels)}"
+
+    def mirrored(self) -> "FeatureSpec":
+        """Return the same for a left-handed participant."""
+        return self.model_copy(update={"channels": tuple(map(mirror, self.channels))})
+
+    def objections(self, labels: Sequence[str], sfreq: float) -> list[str]:
+        """Return every reason why EEG with these channels and rate cannot give the features."""
+        reasons = []
+        band = f"{self.band[0]:g}-{self.band[1]:g} Hz"
+        if self.band[0] >= self.band[1]:
+            reasons.append(f"The band {band} is empty. Give a range, such as 65-90 Hz.")
+        if self.band[1] > sfreq / 2:
+            reasons.append(
+                f"The band {band} reaches above the Nyquist frequency, {sfreq / 2:g} Hz, of EEG sampled at "
+                f"{sfreq:g} Hz. Sample at {2 * self.band[1]:g} Hz or more, or choose a lower band."
+            )
+        present = find_channels(self.channels, labels)
+        if missing := [name for name in self.channels if name not in present]:
+            reasons.append(f"The EEG has no channel {', '.join(missing)}. It has {', '.join(labels)}.")
+        return reasons

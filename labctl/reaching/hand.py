@@ -1,0 +1,52 @@
+"""One hand position from several markers."""
+
+import numpy as np
+
+
+def marker_offsets(markers: np.ndarray) -> np.ndarray:
+    """Return each marker's usual place relative to their centre, from whole ``(n_times, n_markers, 3)``."""
+    return np.median(markers - markers.mean(axis=1, keepdims=True), axis=0)
+
+
+def locate(markers: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Return ``(n_times, 3)``: the mean of what each visible marker says. NaN if none is visible."""
+    estimates = markers - offsets
+    visible = ~np.isnan(estimates[:, :, :1])
+    with np.errstate(invalid="ignore"):
+        return np.where(visible, estimates, 0).sum(axis=1) / visible.sum(axis=1)
+
+
+class Trace:
+    """The recent past of the hand's markers, in the order of their timestamps.
+
+    A marker that repeats its last position exactly counts as hidden: real measurements are never so still.
+    """
+
+    def __init__(self, n_markers: int) -> None:
+        self.times = np.empty(0)
+        self.hand = np.empty((0, 3))
+        self.horizon = -np.inf
+        """The newest timestamp, whether or not the hand was visible then."""
+        self._previous = np.full((1, n_markers, 3), np.nan)
+
+    def clean(self, times: np.ndarray, markers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Take the next samples: drop those out of order, and hide markers that are stuck."""
+        newest = np.maximum.accumulate(np.concatenate([[self.horizon], times]))
+        stuck = (markers == np.concatenate([self._previous, markers[:-1]])).all(axis=2, keepdims=True)
+        self.horizon, self._previous = float(newest[-1]), markers[-1:]
+        in_order = times > newest[:-1]
+        return times[in_order], np.where(stuck, np.nan, markers)[in_order]
+
+    def extend(self, times: np.ndarray, hand: np.ndarray) -> None:
+        """Keep the samples in which the hand was seen."""
+        seen = ~np.isnan(hand[:, 0])
+        self.times = np.concatenate([self.times, times[seen]])
+        self.hand = np.concatenate([self.hand, hand[seen]])
+
+    def between(self, start: float, stop: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
+        """Return the samples with ``start <= time < stop``."""
+        window = slice(*np.searchsorted(self.times, (start, stop)))
+        return self.times[window], self.hand[window]
+
+    def forget(self, before: float) -> None:
+        self.times, self.hand = self.between(before)

@@ -1,0 +1,87 @@
+"""Speed and smoothness of a movement."""
+
+from functools import cache
+
+import numpy as np
+from scipy import fft, signal
+
+from labctl.messages import Record
+
+GRID_HZ = 1000.0
+_SPARC_STEP = 5
+_MOVING_SHARE = 0.1  # of peak speed
+_PATH_POINTS = 24
+
+
+class Kinematics(Record):
+    """Measures of one movement, in metres and seconds."""
+
+    duration_s: float
+    mean_speed_m_s: float
+    peak_speed_m_s: float
+    reaction_time_s: float
+    movement_speed_m_s: float
+    path_length_m: float
+    narj: float
+    sparc: float | None
+    path: tuple[tuple[float, float, float], ...]
+
+
+@cache
+def _lowpass(cutoff: float) -> np.ndarray:
+    return signal.butter(4, cutoff, fs=GRID_HZ, output="sos")
+
+
+def measure(
+    times: np.ndarray, positions: np.ndarray, *, start: float, stop: float, cutoff: float = 6.0
+) -> Kinematics:
+    """Measure the movement from `start` to `stop` in `positions` of shape ``(n_times, 3)``.
+
+    All the data are resampled to 1 kHz and low-passed (fourth order, zero phase) before they are
+    differentiated, so pass some from beyond each end if there are any. NARJ is T³ times the mean
+    magnitude of jerk (Mastakouri 2020, 4.3.4). Movement begins at a tenth of peak speed.
+    """
+    before = int((start - times[0]) * GRID_HZ)
+    grid = start + np.arange(-before, int((times[-1] - start) * GRID_HZ + 1e-6) + 1) / GRID_HZ
+    uniform = np.array([np.interp(grid, times, axis) for axis in positions.T])
+    margin = round(3 * GRID_HZ / cutoff)
+    padded = np.pad(uniform, ((0, 0), (margin, margin)), "reflect", reflect_type="odd")
+    smooth = signal.sosfiltfilt(_lowpass(cutoff), padded)
+    velocity = np.gradient(smooth, axis=1) * GRID_HZ
+    jerk = np.gradient(np.gradient(velocity, axis=1), axis=1) * GRID_HZ**2
+
+    duration = stop - start
+    window = slice(margin + before, margin + before + round(duration * GRID_HZ) + 1)
+    speed = np.linalg.norm(velocity[:, window], axis=0)
+    slow = np.flatnonzero(speed[: speed.argmax()] < _MOVING_SHARE * speed.max())
+    onset = int(slow[-1]) + 1 if len(slow) else 0
+    marks = np.linspace(0, len(speed) - 1, _PATH_POINTS).round().astype(int)
+    return Kinematics(
+        duration_s=duration,
+        mean_speed_m_s=speed.mean(),
+        peak_speed_m_s=speed.max(),
+        reaction_time_s=onset / GRID_HZ,
+        movement_speed_m_s=speed[onset:].mean(),
+        path_length_m=speed.mean() * duration,
+        narj=duration**3 * np.linalg.norm(jerk[:, window], axis=0).mean(),
+        sparc=sparc(speed[::_SPARC_STEP], GRID_HZ / _SPARC_STEP) if speed.max() > 1e-9 else None,
+        path=smooth[:, window][:, marks].T.round(4).tolist(),
+    )
+
+
+def sparc(speed: np.ndarray, sfreq: float, *, fmax: float = 10.0, threshold: float = 0.05) -> float:
+    """Return the spectral arc length of a speed profile (Balasubramanian et al. 2015).
+
+    This is minus the length of the normalised magnitude spectrum, up to the last frequency below
+    `fmax` at which it reaches `threshold`, with that range of frequencies scaled to one.
+    """
+    n_fft = 16 * 2 ** int(np.ceil(np.log2(len(speed))))
+    magnitude = np.abs(fft.rfft(speed, n_fft))[: int(fmax * n_fft / sfreq) + 1]
+    magnitude /= magnitude.max()
+    curve = magnitude[: np.flatnonzero(magnitude >= threshold)[-1] + 1]
+    return -float(np.hypot(1 / max(len(curve) - 1, 1), np.diff(curve)).sum())
+
+
+def score(narj: float, *, best: float, worst: float) -> int:
+    """Map log NARJ linearly from 100 at `best` to 0 at `worst`."""
+    return round(float(np.interp(np.log(max(narj, best)), np.log([best, worst]), [100, 0])))

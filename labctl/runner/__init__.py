@@ -1,0 +1,1 @@
+"""The loops round the engine: live, fast and replay."""

@@ -1,0 +1,1 @@
+"""The engine: a state machine that reads no clock, socket or file."""

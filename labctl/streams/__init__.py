@@ -1,0 +1,1 @@
+"""LSL streams, their layouts, and recordings."""

@@ -1,0 +1,117 @@
+"""What a stream says about itself, read from LSL's XML."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+from xml.etree import ElementTree
+
+from labctl.config.rig import Source
+from labctl.errors import InputError
+
+FORMATS = {
+    "int8": "i1",
+    "int16": "<i2",
+    "int32": "<i4",
+    "int64": "<i8",
+    "float32": "<f4",
+    "double64": "<f8",
+    "string": "O",
+}
+MAX_CHANNELS = 4096
+MAX_RATE = 200_000.0
+
+
+@dataclass(frozen=True)
+class Header:
+    """A stream's description. Each of `channels` maps tags, such as label, type and unit, to their text."""
+
+    name: str
+    type: str
+    rate: float
+    format: str
+    source_id: str
+    channels: tuple[dict[str, str], ...]
+    xml: str
+
+    @classmethod
+    def parse(cls, xml: str) -> Self:
+        """Read the XML of an LSL stream or an XDF stream header."""
+        try:
+            root = ElementTree.fromstring(xml)
+            count = int(root.findtext("channel_count", ""))
+            rate = float(root.findtext("nominal_srate", ""))
+        except (ElementTree.ParseError, ValueError) as error:
+            raise InputError(f"A stream's description is damaged: {error}.") from None
+        name, kind = root.findtext("name", ""), root.findtext("channel_format", "")
+        if kind not in FORMATS:
+            raise InputError(f"Stream '{name}' has the unknown sample format '{kind}'.")
+        if not (1 <= count <= MAX_CHANNELS and math.isfinite(rate) and 0 <= rate <= MAX_RATE):
+            limits = f"{MAX_CHANNELS} channels and {MAX_RATE / 1000:g} kHz"
+            raise InputError(f"Stream '{name}' has {count} channels at {rate:g} Hz. The limits are {limits}.")
+        channels = [
+            {field.tag.lower(): (field.text or "").strip() for field in channel}
+            for channel in root.iterfind("desc/channels/channel")
+        ]
+        if len(channels) != count:
+            channels = [{} for _ in range(count)]
+        return cls(name, root.findtext("type", ""), rate, kind, root.findtext("source_id", ""), (*channels,), xml)
+
+    @classmethod
+    def create(
+        cls,
+        name: str,
+        type: str,
+        *,
+        rate: float,
+        channels: list[dict[str, str]],
+        format: str = "float32",
+        source_id: str = "",
+    ) -> Self:
+        """Describe a new stream."""
+        root = ElementTree.Element("info")
+        fields = {"name": name, "type": type, "channel_count": str(len(channels)), "nominal_srate": repr(rate)}
+        _add_children(root, fields | {"channel_format": format, "source_id": source_id})
+        listing = ElementTree.SubElement(ElementTree.SubElement(root, "desc"), "channels")
+        for channel in channels:
+            _add_children(ElementTree.SubElement(listing, "channel"), channel)
+        return cls.parse(ElementTree.tostring(root, encoding="unicode"))
+
+    def matches(self, source: Source) -> bool:
+        """Return whether this is the stream that a rig asks for."""
+        return (
+            self.type.casefold() == source.type.casefold()
+            and source.name in (None, self.name)
+            and source.source_id in (None, self.source_id)
+        )
+
+    def with_notes(self, notes: dict[str, str]) -> Self:
+        """Return a copy with the text at each path under ``desc`` set."""
+        root = ElementTree.fromstring(self.xml)
+        for path, text in notes.items():
+            element = root
+            for tag in ("desc", *path.split("/")):
+                child = element.find(tag)
+                element = ElementTree.SubElement(element, tag) if child is None else child
+            element.text = text
+        return self.parse(ElementTree.tostring(root, encoding="unicode"))
+
+    def note(self, tag: str) -> str:
+        """Return the text of ``desc/<tag>``, or an empty string."""
+        return ElementTree.fromstring(self.xml).findtext(f"desc/{tag}", "")
+
+
+def _add_children(parent: ElementTree.Element, fields: dict[str, str]) -> None:
+    for tag, text in fields.items():
+        ElementTree.SubElement(parent, tag).text = text
+
+
+def marker_header(eeg: Header) -> Header:
+    """Describe labctl's marker stream. Its source ID names the EEG that it belongs to."""
+    return Header.create(
+        "labctl",
+        "Markers",
+        rate=0.0,
+        channels=[{"label": "event"}],
+        format="string",
+        source_id=f"labctl:{eeg.source_id or eeg.name}",
+    )

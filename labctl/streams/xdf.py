@@ -1,0 +1,219 @@
+"""Write XDF 1.0, and read it a chunk at a time in constant memory."""
+
+import io
+import os
+import shutil
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cache
+from pathlib import Path
+from typing import IO, NamedTuple, Self
+
+import numpy as np
+
+from labctl.errors import InputError
+from labctl.streams.header import FORMATS, Header
+
+MAGIC = b"XDF:"
+BOUNDARY = bytes.fromhex("43A546DCCBF5410FB30ED5467383CBE4")
+_STAMPED = 8
+
+
+class Tag(IntEnum):
+    FILE_HEADER = 1
+    STREAM_HEADER = 2
+    SAMPLES = 3
+    CLOCK_OFFSET = 4
+    BOUNDARY = 5
+    FOOTER = 6
+
+
+@cache
+def _stamped_sample(format: str, n_channels: int) -> np.dtype:
+    return np.dtype([("flag", "u1"), ("time", "<f8"), ("values", FORMATS[format], (n_channels,))])
+
+
+def _varlen(number: int) -> bytes:
+    return struct.pack("<BB", 1, number) if number < 256 else struct.pack("<BI", 4, number)
+
+
+def _read_varlen(file: IO[bytes]) -> int:
+    width = file.read(1)
+    if width not in (b"\x01", b"\x04", b"\x08") or len(digits := file.read(width[0])) < width[0]:
+        raise EOFError
+    return int.from_bytes(digits, "little")
+
+
+def encode_samples(header: Header, times: Sequence[float] | np.ndarray, data: np.ndarray) -> bytes:
+    """Return ``(n_times, n_channels)`` as XDF stores it, with every timestamp."""
+    if header.format == "string":
+        rows = ([text.encode() for text in row] for row in data)
+        return b"".join(
+            struct.pack("<Bd", _STAMPED, time) + b"".join(_varlen(len(text)) + text for text in row)
+            for time, row in zip(times, rows, strict=True)
+        )
+    samples = np.empty(len(times), _stamped_sample(header.format, len(header.channels)))
+    samples["flag"], samples["time"], samples["values"] = _STAMPED, times, data
+    return samples.tobytes()
+
+
+@dataclass
+class _Tally:
+    count: int = 0
+    first: float = 0.0
+    last: float = 0.0
+
+
+class Writer:
+    """Appends to a new file. Each chunk goes to the operating system before its call returns."""
+
+    def __init__(self, path: Path, headers: Sequence[Header]) -> None:
+        self._file = path.open("xb")
+        self._tallies = [_Tally() for _ in headers]
+        self._file.write(MAGIC)
+        self._chunk(Tag.FILE_HEADER, b'<?xml version="1.0"?><info><version>1.0</version></info>')
+        for stream, header in enumerate(headers):
+            # Without this note, pyxdf smooths gaps of up to a second away.
+            xml = header.with_notes({"synchronization/can_drop_samples": "true"}).xml
+            self._chunk(Tag.STREAM_HEADER, struct.pack("<I", stream + 1), xml.encode())
+
+    def samples(self, stream: int, times: Sequence[float] | np.ndarray, encoded: bytes) -> None:
+        """Append the result of `encode_samples` to the stream at this index of the headers."""
+        self._chunk(Tag.SAMPLES, struct.pack("<I", stream + 1) + _varlen(len(times)), encoded)
+        tally = self._tallies[stream]
+        tally.first = tally.first if tally.count else float(times[0])
+        tally.count, tally.last = tally.count + len(times), float(times[-1])
+
+    def clock_offset(self, stream: int, now: float, offset: float) -> None:
+        """Note what must be added to the stream's timestamps to give this computer's time."""
+        self._chunk(Tag.CLOCK_OFFSET, struct.pack("<Idd", stream + 1, now - offset, offset))
+
+    def boundary(self) -> None:
+        """Mark a place from which readers can go on after damage."""
+        self._chunk(Tag.BOUNDARY, BOUNDARY)
+
+    def fileno(self) -> int:
+        return self._file.fileno()
+
+    def close(self) -> None:
+        with self._file:
+            for stream, tally in enumerate(self._tallies):
+                footer = (
+                    f'<?xml version="1.0"?><info><first_timestamp>{tally.first!r}</first_timestamp>'
+                    f"<last_timestamp>{tally.last!r}</last_timestamp>"
+                    f"<sample_count>{tally.count}</sample_count></info>"
+                )
+                self._chunk(Tag.FOOTER, struct.pack("<I", stream + 1), footer.encode())
+            os.fsync(self.fileno())
+
+    def _chunk(self, tag: Tag, head: bytes, body: bytes = b"") -> None:
+        self._file.write(_varlen(2 + len(head) + len(body)) + struct.pack("<H", tag) + head + body)
+        self._file.flush()
+
+
+class Block(NamedTuple):
+    """Where one chunk's samples lie in the file."""
+
+    stream: int
+    n_samples: int
+    start: int
+    size: int
+
+
+@dataclass
+class Reader:
+    """Reads any XDF file up to its last whole chunk.
+
+    `headers` fills, by stream ID, as `blocks` passes them. Afterwards `whole_bytes` is where reading ended.
+    """
+
+    path: Path
+    headers: dict[int, Header] = field(default_factory=dict)
+    whole_bytes: int = len(MAGIC)
+    _last_time: dict[int, float] = field(default_factory=dict)
+
+    def __enter__(self) -> Self:
+        self._file = self.path.open("rb")
+        self.size = os.fstat(self._file.fileno()).st_size
+        if not MAGIC.startswith(self._file.read(len(MAGIC))) or not self.size:
+            self._file.close()
+            raise InputError(f"{self.path} is not an XDF file: it does not begin with 'XDF:'.")
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._file.close()
+
+    def blocks(self) -> Iterator[Block]:
+        """Walk the file without reading the samples."""
+        file, self.whole_bytes = self._file, min(len(MAGIC), self.size)
+        while True:
+            file.seek(self.whole_bytes)
+            try:
+                end = _read_varlen(file) + file.tell()
+                if not file.tell() + 2 <= end <= self.size:
+                    return
+                tag, stream = struct.unpack("<HI", file.read(6).ljust(6, b"\0"))
+                n_samples = _read_varlen(file) if tag == Tag.SAMPLES else 0
+            except EOFError:
+                return
+            if tag in (Tag.STREAM_HEADER, Tag.SAMPLES) and n_samples > end - file.tell():
+                return
+            if tag == Tag.STREAM_HEADER:
+                self.headers[stream] = Header.parse(file.read(end - file.tell()).decode(errors="replace"))
+            elif tag == Tag.SAMPLES and stream not in self.headers:
+                return
+            self.whole_bytes = end
+            if n_samples:
+                yield Block(stream, n_samples, file.tell(), end - file.tell())
+
+    def raw(self, block: Block) -> bytes:
+        """Return a block's samples as they are stored."""
+        self._file.seek(block.start)
+        return self._file.read(block.size)
+
+    def decode(self, block: Block, raw: bytes | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Return a block's uncorrected timestamps and its ``(n_times, n_channels)`` values."""
+        header, raw = self.headers[block.stream], raw or self.raw(block)
+        if header.format != "string":
+            stamped = _stamped_sample(header.format, len(header.channels))
+            if len(raw) == block.n_samples * stamped.itemsize:
+                samples = np.frombuffer(raw, stamped)
+                self._last_time[block.stream] = samples["time"][-1]
+                return samples["time"], samples["values"]
+        try:
+            return self._decode_each(block, header, io.BytesIO(raw))
+        except (EOFError, IndexError, ValueError, OverflowError, struct.error):
+            raise InputError(f"{self.path} is damaged near byte {block.start:,}.") from None
+
+    def _decode_each(self, block: Block, header: Header, source: io.BytesIO) -> tuple[np.ndarray, np.ndarray]:
+        """Decode text, or samples of which some leave their timestamp to be deduced."""
+        dtype, n_channels = np.dtype(FORMATS[header.format]), len(header.channels)
+        time, step = self._last_time.get(block.stream, 0.0), 1 / header.rate if header.rate else 0.0
+        times, texts, numbers = [], [], []
+        for _ in range(block.n_samples):
+            time = struct.unpack("<d", source.read(8))[0] if source.read(1)[0] else time + step
+            times.append(time)
+            if header.format == "string":
+                texts += [source.read(_read_varlen(source)).decode(errors="replace") for _ in header.channels]
+            else:
+                numbers.append(source.read(dtype.itemsize * n_channels))
+        self._last_time[block.stream] = time
+        values = np.array(texts, dtype) if texts else np.frombuffer(b"".join(numbers), dtype)
+        return np.array(times), values.reshape(len(times), n_channels)
+
+
+def repair(path: Path) -> Path | None:
+    """Copy a torn file up to its last whole chunk, as ``NAME.repaired.xdf``. Return None if it is whole."""
+    with Reader(path) as reader:
+        for _ in reader.blocks():
+            pass
+        if reader.whole_bytes == reader.size:
+            return None
+    target, draft = path.with_suffix(".repaired.xdf"), path.with_suffix(".draft")
+    if not target.exists():
+        shutil.copyfile(path, draft)
+        os.truncate(draft, reader.whole_bytes)
+        draft.rename(target)
+    return target

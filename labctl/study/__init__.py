@@ -1,0 +1,1 @@
+"""Work on a study as a whole."""

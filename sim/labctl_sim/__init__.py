@@ -1,0 +1,1 @@
+"""A simulated participant and the devices around them."""
