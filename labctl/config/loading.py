@@ -27,15 +27,20 @@ def load_settings(path: Path, schema: type[S]) -> tuple[S, bytes]:
         source = file.read(MAX_BYTES + 1)
     if len(source) > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES // 1000} kB, too large to be a protocol or rig.")
-    document = _Document(path)
+    return parse_settings(source, schema, str(path)), source
+
+
+def parse_settings(source: bytes, schema: type[S], name: str) -> S:
+    """Validate YAML. `name` stands for it in messages."""
+    document = _Document(name)
     try:
-        return schema.model_validate(document.read(source)), source
+        return schema.model_validate(document.read(source))
     except ValidationError as error:
         raise InputError("\n".join(map(document.describe, error.errors()[:20]))) from None
 
 
 class _Document:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: str) -> None:
         self.path = path
         self.lines: dict[Location, int] = {(): 1}
         self.values = 0

@@ -35,6 +35,10 @@ class Step(Settings):
         return ""
 
     @property
+    def skippable(self) -> bool:
+        return True
+
+    @property
     def title(self) -> str:
         return f"{self.kind} ({self.name})" if self.name else self.kind
 
@@ -55,6 +59,10 @@ class Calibrate(Step):
 
     def seconds(self, task: "Task") -> float:
         return self.hold + self.explore
+
+    @property
+    def skippable(self) -> bool:
+        return False
 
 
 class Rest(Step):
@@ -194,9 +202,8 @@ class Questionnaire(Step):
         return self
 
     @property
-    def screens(self) -> bool:
-        """Whether an answer can end the session."""
-        return any(question.end_if for question in self.questions)
+    def skippable(self) -> bool:
+        return not any(question.end_if for question in self.questions)
 
     def summary(self) -> str:
         return f"{len(self.questions)} questions"

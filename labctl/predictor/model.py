@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import FiniteFloat, model_validator
 
+from labctl.config.steps import Predict
 from labctl.files import read_record
 from labctl.messages import Record
 from labctl.predictor.spec import FeatureSpec
@@ -73,6 +74,12 @@ class Model(Record):
         """Return the probability of responding, for features in the order of the model's channels."""
         evidence = self.intercept + sum(w * x for w, x in zip(self.weights, log_powers, strict=True))
         return (1 + math.tanh(evidence / 2)) / 2
+
+
+def step_spec(step: Predict, model: Model | None) -> FeatureSpec:
+    """Return the features of a predict step: what it says, then what its model says, then the defaults."""
+    stated = {key: value for key in FeatureSpec.model_fields if (value := getattr(step, key)) is not None}
+    return (model.features if model else FeatureSpec()).model_copy(update=stated)
 
 
 def predict(features: "Features", model: Model | None, *, left_handed: bool = False) -> Prediction:

@@ -12,9 +12,6 @@ from labctl.config.rig import Source
 from labctl.errors import InputError
 from labctl.streams.header import Header
 
-now = pylsl.local_clock
-"""The clock of every timestamp in a live session. It is steady, and shared by this computer's processes."""
-
 CONNECT_S = 10.0
 
 
@@ -60,10 +57,10 @@ def resolve(source_id: str, name: str, timeout: float = CONNECT_S) -> pylsl.Stre
 class Inlet:
     """A connection to one stream. It reconnects by itself if the source restarts."""
 
-    def __init__(self, info: pylsl.StreamInfo, *, buffer_s: int = 120) -> None:
+    def __init__(self, info: pylsl.StreamInfo, *, buffer_s: int = 120, recover: bool = True) -> None:
         # For a stream with no nominal rate, liblsl counts the buffer in hundreds of samples.
         size = buffer_s if info.nominal_srate() else buffer_s * 10
-        self._inlet = pylsl.StreamInlet(info, max_buflen=size, as_numpy=True)
+        self._inlet = pylsl.StreamInlet(info, max_buflen=size, recover=recover, as_numpy=True)
         self._offset = 0.0
         try:
             # Without the first call, the first pull from a frozen source would hang whatever its timeout.
@@ -85,13 +82,13 @@ class Inlet:
             if not waiting and not timeout:
                 return self._empty
             data, times = self._inlet.pull_chunk(0.0 if waiting else timeout, waiting or 1)
-        except pylsl.util.LostError:  # only a source with no source ID; the watchdog reports the silence
+        except pylsl.util.LostError:  # a source that cannot be recovered; the watchdog reports the silence
             time.sleep(timeout)
             return self._empty
         return times, data
 
     def clock_offset(self) -> float:
-        """Return the latest estimate of what turns the stream's timestamps into `now`'s. Never blocks."""
+        """Return the latest estimate of what turns the stream's timestamps into this computer's. Never blocks."""
         with suppress(pylsl.util.TimeoutError, pylsl.util.LostError):
             self._offset = self._inlet.time_correction(0.0)
         return self._offset

@@ -1,0 +1,40 @@
+"""What to simulate."""
+
+import math
+from typing import Self
+
+from labctl.errors import InputError
+from labctl.messages import Record
+
+
+class Fault(Record):
+    """A mishap, so many seconds after the session starts."""
+
+    name: str
+    seconds: float
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read ``NAME@SECONDS``."""
+        name, _, when = text.partition("@")
+        try:
+            seconds = float(when.removesuffix("s"))
+        except ValueError:
+            seconds = math.nan
+        if not 0 <= seconds < math.inf:
+            raise InputError(f"A fault is written NAME@SECONDS, such as eeg-stop@20, not '{text}'.")
+        return cls(name=name.strip(), seconds=seconds)
+
+
+class Simulation(Record):
+    """The participant's traits follow from `seed` and `participant`; the day's noise also from `session`."""
+
+    seed: int = 0
+    participant: str = "sim"
+    session: str = ""
+    driver: str = "waveplayer"
+    eeg_from: str | None = None
+    faults: tuple[Fault, ...] = ()
+    channels: int = 128
+    traits: dict[str, float] = {}
+    """Overrides of the drawn traits, such as ``{"effect": 0}``."""

@@ -1,0 +1,25 @@
+"""What the console is told, beside the session's events."""
+
+from labctl.display.brief import StreamAddress
+from labctl.messages import Message, Record
+from labctl.session.setup import Setup
+
+
+class ConsoleBrief(Record):
+    """`replay_span` makes it a replay's console: a slider over those times, and no commands."""
+
+    title: str
+    setup: Setup
+    streams: dict[str, StreamAddress]
+    replay_span: tuple[float, float] | None = None
+
+
+class Playhead(Message):
+    """In a replay, the session's time. With `rewound`, the events start again from the beginning."""
+
+    time: float
+    rewound: bool = False
+
+
+class Seek(Message):
+    time: float

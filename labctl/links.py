@@ -1,0 +1,66 @@
+"""Pipes between labctl's processes, on which neither sending nor receiving can block the caller."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any, Protocol
+
+from labctl.messages import Message
+
+BEAT_S = 0.1
+
+
+class Beat(Message):
+    """Says that its sender's main loop is running."""
+
+
+class Closed:
+    """Delivered last, when the other end has gone."""
+
+
+class StopLine(Protocol):
+    """A semaphore that the guard waits on. Releasing it cannot block, and needs no other process to be alive."""
+
+    def release(self) -> None: ...
+    def acquire(self) -> bool: ...
+
+
+class Link:
+    """One end of a pipe. `deliver` is called from another thread with each thing that arrives."""
+
+    def __init__(self, connection: Any, deliver: Callable[[Any], None]) -> None:
+        self._connection, self._deliver = connection, deliver
+        self._outbox: SimpleQueue[Any] = SimpleQueue()
+        self._beaten = 0.0
+        self._writer = threading.Thread(target=self._write, daemon=True)
+        self._writer.start()
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def send(self, item: Any) -> None:
+        if self._writer.is_alive():
+            self._outbox.put(item)
+
+    def beat(self, now: float) -> None:
+        """Call this from the main loop, as often as it turns."""
+        if now - self._beaten >= BEAT_S and self._outbox.empty():
+            self._beaten = now
+            self.send(Beat())
+
+    def close(self) -> None:
+        """Say goodbye, giving what is queued a moment to leave."""
+        self._outbox.put(Closed())
+        self._writer.join(timeout=1.0)
+
+    def _write(self) -> None:
+        with suppress(OSError):
+            while True:
+                self._connection.send(item := self._outbox.get())
+                if isinstance(item, Closed):
+                    return
+
+    def _read(self) -> None:
+        with suppress(EOFError, OSError):
+            while not isinstance(item := self._connection.recv(), Closed):
+                self._deliver(item)
+        self._deliver(Closed())

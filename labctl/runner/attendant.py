@@ -1,0 +1,56 @@
+"""Stands in for the operator: on the simulator, and when nobody is there."""
+
+from collections.abc import Callable, Iterable
+
+from labctl.config.simulation import Fault
+from labctl.messages import Message
+from labctl.session import events
+from labctl.session.inputs import Operator
+
+SCRIPTED = ("pause", "continue", "stop", "repeat", "skip", "end")
+"""Faults that are commands from a simulated operator."""
+
+
+class Attendant:
+    """With `autopilot` it arms and answers, which is allowed only on a simulated rig.
+
+    It never goes on after a pause or a fault. If nobody else can, it ends the session.
+    """
+
+    def __init__(self, *, autopilot: bool, attended: Callable[[], bool], faults: Iterable[Fault]) -> None:
+        self._autopilot, self._attended = autopilot, attended
+        self._faults = sorted(faults, key=lambda fault: fault.seconds)
+        self._prompt: events.Prompt | None = None
+        self._start = float("inf")
+
+    def hear(self, output: Message) -> None:
+        match output:
+            case events.SessionStarted():
+                self._start = output.time
+            case events.Prompt():
+                self._prompt = output
+            case events.PromptClosed():
+                self._prompt = None
+
+    def due(self, now: float) -> str | None:
+        """Return the name of the next fault whose time has come."""
+        if self._faults and now >= self._start + self._faults[0].seconds:
+            return self._faults.pop(0).name
+        return None
+
+    def command(self) -> Operator | None:
+        """Return what to say to the open prompt, if anything."""
+        command = self._decide(self._prompt) if self._prompt else None
+        self._prompt = None if command else self._prompt
+        return command
+
+    def _decide(self, prompt: events.Prompt) -> Operator | None:
+        if self._autopilot and prompt.topic == "arm":
+            return Operator(action="arm", by="simulator")
+        if self._autopilot and prompt.topic == "question":
+            return Operator(action="answer", text=next(iter(prompt.harmless), ""), by="simulator")
+        if prompt.topic in ("rest", "instructions") and (self._autopilot or not self._attended()):
+            return Operator(action="continue", by="simulator" if self._autopilot else "labctl")
+        if self._attended() or any(fault.name == "continue" for fault in self._faults):
+            return None
+        return Operator(action="end", text=f"Nobody was there to answer. {prompt.text}", by="labctl")

@@ -1,0 +1,79 @@
+"""A protocol with its models, loaded and checked against each other."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from labctl.config.loading import load_settings
+from labctl.config.protocol import Protocol
+from labctl.config.rig import Rig
+from labctl.config.steps import Predict
+from labctl.errors import InputError
+from labctl.predictor.model import Model, step_spec
+from labctl.stimulation import limits
+from labctl.stimulation.interface import driver_for
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """`sources` holds the files as they were read, under the names that their copies get in a session."""
+
+    protocol: Protocol
+    models: dict[int, Model]
+    sources: dict[str, bytes]
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        protocol, source = load_settings(path, Protocol)
+        models, sources = {}, {"protocol.yaml": source}
+        for index, step in enumerate(protocol.steps):
+            if isinstance(step, Predict) and step.model:
+                where, file = f"{path}: step {index + 1}, predict", path.parent / step.model.replace("\\", "/")
+                if not file.is_file():
+                    raise InputError(f"{where}: There is no model {file}. Train one, or remove 'model'.")
+                sources[f"model-step{index + 1}.json" if models else "model.json"] = file.read_bytes()
+                model = models[index] = Model.load(file)
+                if str(asked := step_spec(step, model)).casefold() != str(model.features).casefold() or (
+                    asked.keep_mains != model.features.keep_mains
+                ):
+                    advice = "Remove 'band', 'channels' and 'keep_mains' to use the model's."
+                    raise InputError(f"{where}: The model was trained on {model.features}, not {asked}. {advice}")
+        if reasons := limits.objections(protocol, None):
+            raise InputError("\n".join(f"{path}: {reason}" for reason in reasons))
+        return cls(protocol, models, sources)
+
+    def timetable(self) -> list[dict[str, Any]]:
+        """Return each step with its expected start and length, in seconds."""
+        rows, start = [], 0.0
+        for number, step in enumerate(self.protocol.steps, 1):
+            seconds = step.seconds(self.protocol.task)
+            rows.append({"step": number, "title": step.title, "start_s": start, "seconds": seconds, "details": step.summary()})
+            start += seconds
+        return rows
+
+    def dose(self, rig: Rig | None = None) -> list[dict[str, Any]]:
+        """Return what each condition gives in the longest block, and with a rig, what its device can match."""
+        stimulation, durations = self.protocol.stimulation, [seconds for _, seconds in self.protocol.blocks.values()]
+        if not stimulation or not durations:
+            return []
+        rows = []
+        for name, condition in stimulation.conditions:
+            wave = limits.waveform(stimulation, name, max(durations), limits.gain_of(rig) if rig else 1.0)
+            achievable = None
+            if rig and rig.stimulator and not limits.objections(self.protocol, rig):
+                achievable = 0.0 if wave.silent else driver_for(rig.stimulator).achievable(wave) * limits.gain_of(rig)
+            rows.append(
+                {
+                    "condition": name,
+                    "text": str(condition),
+                    "amplitude_ma_pp": condition.amplitude,
+                    "achievable_ma_pp": achievable,
+                    "frequency_hz": condition.frequency,
+                    "seconds": max(durations),
+                    "ramp_s": stimulation.ramp,
+                    "density_ma_peak_cm2": limits.current_density(stimulation, condition),
+                    "rectified_charge_mc": condition.amplitude / math.pi * (wave.end - wave.ramp),
+                }
+            )
+        return rows

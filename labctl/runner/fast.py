@@ -1,0 +1,104 @@
+"""The simulator, the guard and the drivers in one process, on a virtual clock."""
+
+import time
+from collections.abc import Iterator
+
+from labctl.config.loading import parse_settings
+from labctl.config.rig import Rig
+from labctl.errors import LabctlError
+from labctl.links import Beat
+from labctl.messages import Message
+from labctl.runner import preflight
+from labctl.runner.job import Job
+from labctl.runner.room import Room, Take
+from labctl.runner.simulator import create_world
+from labctl.session.events import Measure, Show
+from labctl.session.inputs import DisplayLost, Flip, Remark
+from labctl.session.setup import Setup
+from labctl.stimulation.guard import Guard
+from labctl.stimulation.requests import Request
+from labctl.store.journal import Check
+
+_VIRTUAL_PORT = "socket://127.0.0.1:0"
+
+
+class VirtualClock:
+    """Stands still until it is told to sleep."""
+
+    def __init__(self, start: float = 1000.0) -> None:
+        self.time, self.epoch = start, time.time() - start
+
+    def now(self) -> float:
+        return self.time
+
+    def wall(self) -> float:
+        return self.epoch + self.time
+
+    def sleep(self, seconds: float) -> None:
+        self.time += seconds
+
+
+class FastRoom(Room):
+    clock: VirtualClock
+
+    def __init__(self, job: Job) -> None:
+        assert job.simulation
+        self.clock, self._job = VirtualClock(), job
+        self._world = create_world(job.simulation, self.clock, _VIRTUAL_PORT)
+        self._guard: Guard | None = None
+        self._stop_pressed = False
+        self.rig_source = self._world.rig_text().encode()
+        super().__init__(job.experiment, parse_settings(self.rig_source, Rig, "the simulator's rig"))
+
+    def connect(self, *, left_handed: bool) -> Iterator[Check]:
+        if self.experiment.protocol.blocks:
+            yield self._start_guard()
+        self.headers = {stream: self._world.headers[stream] for stream in self.streams}
+        yield from self.read_layouts(left_handed=left_handed)
+
+    def begin(self, setup: Setup) -> None:
+        pass
+
+    def gather(self, take: Take, until: float) -> None:
+        guard = self._guard
+        if guard and self._stop_pressed:
+            self._stop_pressed = False
+            self.inbox += guard.stop("stop")
+        if not self.inbox:
+            self.clock.time = max(self.clock.time, min(until, guard.deadline if guard else until))
+            if guard:
+                self.inbox += guard.handle(Beat()) + guard.poll()
+        for stream, times, data in self._world.samples(self.streams):
+            take(stream, times, data)
+
+    def send(self, output: Message | Measure) -> None:
+        if isinstance(output, Show):
+            self.inbox.append(Flip(number=output.number, onset=self.clock.now()))
+        elif isinstance(output, Measure):
+            self.inbox.append(output.run())
+        elif isinstance(output, Request) and self._guard:
+            self.inbox += self._guard.handle(output)
+
+    def publish(self, text: str, time: float) -> None:
+        self._world.hear(text)
+
+    def stop_current(self) -> None:
+        self._stop_pressed = True  # Ctrl-C can land in the middle of one of the guard's calls
+
+    def break_down(self, fault: str) -> None:
+        if fault == "display-crash":
+            self.inbox.append(DisplayLost())
+        elif fault == "guard-crash" and self._guard:
+            self.inbox.append(Remark(text="The guard died, and was replaced."))
+            self._start_guard()
+        elif fault == "runner-crash":
+            raise LabctlError(f"The runner crashed, as rehearsed. Go on with: labctl resume {self._job.part.folder}")
+
+    def close(self) -> None:
+        if self._guard:
+            self._guard.close()
+
+    def _start_guard(self) -> Check:
+        self._guard = Guard(self._job.books(self.rig), self.clock, self._world.open_port)
+        self.inbox.append(opened := self._guard.open())
+        return preflight.device_check(opened)

@@ -1,0 +1,227 @@
+"""A room in real time: LSL streams, the guard's process and the windows."""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+
+import numpy as np
+
+from labctl.config.rig import Rig
+from labctl.console.brief import ConsoleBrief
+from labctl.display.brief import DisplayBrief, StreamAddress
+from labctl.errors import InputError
+from labctl.links import StopLine
+from labctl.messages import Message
+from labctl.predictor.rest import Features
+from labctl.runner import preflight, windows
+from labctl.runner.children import has_screen
+from labctl.runner.guardian import Guardian
+from labctl.runner.job import Job
+from labctl.runner.marker_box import MarkerPort
+from labctl.runner.markers import CODES
+from labctl.runner.room import Room, Take
+from labctl.session import events, inputs
+from labctl.session.setup import Setup
+from labctl.stimulation.requests import Mark, Request
+from labctl.store.journal import Check
+from labctl.streams import loopback, lsl
+from labctl.streams.clock import LiveClock
+from labctl.streams.header import marker_header
+
+POLL_S = 0.005
+CHORES_S = 0.02
+FIND_S = 5.0
+SURVEY_S = 1.5
+_STALLED_S = 0.5
+
+
+class LiveRoom(Room):
+    def __init__(self, job: Job, rig: Rig, rig_source: bytes) -> None:
+        super().__init__(job.experiment, rig)
+        if rig.simulator_token:
+            loopback.confine()
+        self.clock, self.rig_source, self._job = LiveClock(), rig_source, job
+        self._stack = ExitStack()
+        self._worker = self._stack.enter_context(ThreadPoolExecutor(1))
+        self._inlets: dict[str, lsl.Inlet] = {}
+        self._guardian: Guardian | None = None
+        self._marker_port: MarkerPort | None = None
+        self._display: windows.Window | None = None
+        self._console: windows.Window | None = None
+        self._windowed = not job.options.headless and has_screen()
+        self._chores_done = 0.0
+
+    def connect(self, *, left_handed: bool) -> Iterator[Check]:
+        # The guard goes first: after a crash, current may still be flowing.
+        if self.experiment.protocol.blocks and self.rig.stimulator:
+            self._guardian = Guardian(self._job.books(self.rig), self.inbox.append)
+            self._stack.callback(self._guardian.close)
+        directory = lsl.Directory()
+        yield from self._open_streams(directory)
+        yield from self.read_layouts(left_handed=left_handed)
+        if self._windowed:
+            self._display = windows.open_display(self._display_brief(left_handed), self._stop_line, self.inbox.append)
+            self._stack.callback(self._display.close)
+        yield from self._survey_streams(directory)
+        if self._guardian:
+            yield preflight.device_check(self._guardian.wait_until_open())
+        yield from self._open_marker_box()
+        yield self._display_check()
+
+    def begin(self, setup: Setup) -> None:
+        self._outlet = lsl.open_outlet(marker_header(self.headers["eeg"]))
+        if self._windowed and self._job.options.console:
+            title = f"sub-{self._job.participant.id} · {setup.protocol.name}"
+            brief = ConsoleBrief(title=title, setup=setup, streams={key: self._address(key) for key in self.streams})
+            self._console = windows.open_console(brief, self._stop_line, self.inbox.append)
+            self._stack.callback(self._console.close)
+            self._console.wait_until_ready()
+        for event in self._job.history:
+            if isinstance(event, events.HomeFound | events.WorkspaceFound | events.TrialEnded | events.CurrentOff):
+                windows.tell_windows(event, self._display, self._console)
+        # The simulated participant, or a recorder that waits for the stream, must not miss the first marker.
+        self._outlet.wait_for_consumers(lsl.CONNECT_S if self.rig.simulator_token else 0.5)
+        for inlet in self._inlets.values():
+            inlet.pull()
+
+    def gather(self, take: Take, until: float) -> None:
+        wait = 0.0 if self.inbox else min(max(until - self.clock.now(), 0.0), POLL_S)
+        times, data = self._inlets["eeg"].pull(wait)
+        if len(times):
+            take("eeg", times, data)
+        now = self.clock.now()
+        if self.inbox or now >= until or now >= self._chores_done + CHORES_S:
+            for stream, inlet in self._inlets.items():
+                times, data = inlet.pull()
+                if len(times):
+                    take(stream, times, data)
+            self._supervise(now)
+
+    def send(self, output: Message | events.Measure) -> None:
+        if isinstance(output, events.Measure):
+            number = output.number
+            self._worker.submit(output.run).add_done_callback(lambda done: self._measured(number, done))
+            return
+        if isinstance(output, Request) and self._guardian:
+            self._guardian.send(output)
+        elif isinstance(output, events.Show) and not self._display:
+            self.inbox.append(inputs.Flip(number=output.number, onset=self.clock.now()))
+        elif isinstance(output, events.Onset) and self._marker_port:
+            self._marker_port.mark(CODES[output.scene.kind])
+        elif isinstance(output, events.Onset) and self._guardian and self.rig.shares_box:
+            self._guardian.send(Mark(code=CODES[output.scene.kind]))
+        windows.tell_windows(output, self._display, self._console)
+
+    def publish(self, text: str, time: float) -> None:
+        self._outlet.push_sample([text], time)
+
+    def stop_current(self) -> None:
+        if self._stop_line:
+            self._stop_line.release()
+
+    def break_down(self, fault: str) -> None:
+        if fault == "runner-crash":
+            os._exit(1)
+        owner = {"display-crash": self._display, "console-crash": self._console, "guard-crash": self._guardian}.get(fault)
+        if owner:
+            owner.child.crash()
+
+    def clock_offset(self, stream: str) -> float:
+        return self._inlets[stream].clock_offset()
+
+    def has_console(self) -> bool:
+        return bool(self._console and not self._console.given_up)
+
+    def close(self) -> None:
+        if self._guardian:  # before the windows, which may take a while
+            self._guardian.close()
+        self._stack.close()
+
+    @property
+    def _stop_line(self) -> StopLine | None:
+        return self._guardian.stop_line if self._guardian else None
+
+    def _supervise(self, now: float) -> None:
+        stalled, self._chores_done = now - self._chores_done > _STALLED_S, now
+        for owner in (self._guardian, self._display, self._console):
+            if owner and stalled:
+                owner.child.forgive()
+        if self._guardian:
+            self._guardian.supervise(now)
+        if self._console:
+            self._console.reopen_if_lost()
+        if self._display and self._display.reopen_if_lost():
+            self.inbox.append(inputs.DisplayLost())
+            if self._display.given_up:
+                self.inbox.append(inputs.Operator(action="end", text="The participant's window is lost.", by="labctl"))
+
+    def _measured(self, number: int, done: Future[inputs.Measured]) -> None:
+        if error := done.exception():
+            features = Features(problems=(f"The features could not be computed: {error}",))
+            self.inbox.append(inputs.Measured(number=number, features=features))
+        else:
+            self.inbox.append(done.result())
+
+    def _open_streams(self, directory: lsl.Directory) -> Iterator[Check]:
+        deadline = self.clock.now() + FIND_S
+        for key in self.streams:
+            source = getattr(self.rig, key)
+            while not directory.matching(source) and self.clock.now() < deadline:
+                self.clock.sleep(0.02)
+            try:
+                self._inlets[key] = inlet = lsl.Inlet(directory.one(source, key))
+            except InputError as error:
+                yield preflight.fail(key, error)
+                continue
+            self._stack.callback(inlet.close)
+            self.headers[key] = inlet.header
+
+    def _survey_streams(self, directory: lsl.Directory) -> Iterator[Check]:
+        """Watch the streams for a moment, in which a twin of either would also have shown itself."""
+        self.clock.sleep(SURVEY_S if self._inlets else 0)
+        for key, inlet in self._inlets.items():
+            times, data = inlet.pull()
+            slowest = 0.0 if key == "eeg" else 1.25 / self.experiment.protocol.task.max_gap
+            yield preflight.rate_check(key, inlet.header, times + inlet.clock_offset(), self.clock.now(), slowest)
+            if key == "tracker" and self.tracker and len(times):
+                yield preflight.hand_check(self.tracker, np.asarray(data))
+            try:
+                directory.one(getattr(self.rig, key), key)
+            except InputError as error:
+                yield preflight.fail(key, error)
+            if not inlet.header.source_id:
+                remedy = "If its connector restarts, end the session and resume it."
+                yield preflight.warn(key, "The stream has no source ID, so it cannot reconnect.", remedy)
+
+    def _open_marker_box(self) -> Iterator[Check]:
+        if not self.rig.marker_box or (self.rig.shares_box and self._guardian):
+            return
+        try:
+            self._marker_port = MarkerPort(
+                self.rig.marker_box, self.clock, lambda text: self.inbox.append(inputs.Remark(text=text))
+            )
+        except (InputError, OSError, ValueError) as error:
+            yield preflight.fail("marker box", error, "Check its cable and 'marker_box.port'.")
+            return
+        self._stack.callback(self._marker_port.close)
+        yield preflight.ok("marker box", f"{self._marker_port.box.name} is open.")
+
+    def _display_check(self) -> Check:
+        if not self._display:
+            why = "Running headless" if self._job.options.headless else "There is no screen"
+            return preflight.warn("display", f"{why}, so no window opens.", "A person needs one to do the task.")
+        if not (ready := self._display.wait_until_ready()):
+            return preflight.fail("display", "The participant's window did not open.", "See above, or use --headless.")
+        return preflight.refresh_check(ready.refresh_rate, ready.synchronised, self.rig.display.refresh_rate)
+
+    def _display_brief(self, left_handed: bool) -> DisplayBrief:
+        return DisplayBrief(
+            settings=self.rig.display,
+            target_radius=self.experiment.protocol.task.target_radius,
+            left_handed=left_handed,
+            tracker=(self._address("tracker"), self.tracker) if self.tracker else None,
+        )
+
+    def _address(self, stream: str) -> StreamAddress:
+        return StreamAddress(name=self.headers[stream].name, source_id=self.headers[stream].source_id)

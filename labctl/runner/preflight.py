@@ -1,0 +1,171 @@
+"""Checks before a session. Each has a status, a message and, unless all is well, a remedy."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from labctl.config.quantities import clock_text
+from labctl.config.rig import Rig
+from labctl.errors import InputError
+from labctl.runner.experiment import Experiment
+from labctl.runner.job import Job, claims_simulator
+from labctl.session.setup import rest_specs
+from labctl.stimulation import limits
+from labctl.stimulation.requests import Stopped
+from labctl.store.journal import Check
+from labctl.store.sessions import RecordedSession
+from labctl.streams.header import FORMATS, Header
+from labctl.streams.layouts import EegLayout, TrackerLayout
+
+RATE_TOLERANCE = 0.1
+DISK_MARGIN = 1.5
+
+
+class PreflightError(InputError):
+    """At least one check failed."""
+
+    def __init__(self, checks: list[Check]) -> None:
+        self.checks = checks
+        failed = [f"{check.name}: {check.message} {check.remedy}".strip() for check in checks if check.status == "fail"]
+        super().__init__("\n".join(["The session cannot start.", *failed]))
+
+
+def ok(name: str, message: str) -> Check:
+    return Check(name=name, status="ok", message=message)
+
+
+def warn(name: str, message: str, remedy: str) -> Check:
+    return Check(name=name, status="warn", message=message, remedy=remedy)
+
+
+def fail(name: str, problem: object, remedy: str = "") -> Check:
+    """With no `remedy`, the problem's own last sentence is taken for it."""
+    message, _, last = str(problem).rpartition(". ")
+    if remedy or not message:
+        return Check(name=name, status="fail", message=str(problem), remedy=remedy)
+    return Check(name=name, status="fail", message=f"{message}.", remedy=last)
+
+
+def rig_checks(experiment: Experiment, rig: Rig) -> Iterator[Check]:
+    """What can be told from the files alone."""
+    protocol = experiment.protocol
+    if rig.simulator_token and not claims_simulator(rig):
+        yield fail("simulator", "The rig has a simulator's token, but a port that is not a simulator's.", _NO_TOKEN)
+    if not rig.simulator_token:
+        if protocol.rehearsal_only:
+            yield fail("protocol", f"'{protocol.name}' is for rehearsal only, and this rig is real.", "Use --sim.")
+        if any(model.simulated for model in experiment.models.values()):
+            yield fail("model", "The model was trained on simulated data.", "Train one on real participants.")
+    reasons = limits.objections(protocol, rig)
+    yield from (fail("stimulation", reason) for reason in reasons)
+    if protocol.blocks and rig.calibration and not reasons:
+        yield ok("stimulation", f"Within the rig's limits; calibrated on {rig.calibration.date}.")
+
+
+_NO_TOKEN = "Use the rig that the running 'labctl sim' wrote, or for real devices remove 'simulator_token'."
+
+
+def simulator_check(rig: Rig, eeg: Header) -> Iterator[Check]:
+    """A token counts only if the EEG stream shows it too, along with the very port that the rig names."""
+    port = rig.stimulator.port if rig.stimulator else None
+    vouched = eeg.note("simulator/token") == rig.simulator_token and port in (None, eeg.note("simulator/port"))
+    if rig.simulator_token:
+        yield ok("simulator", "This is a rehearsal.") if vouched else fail("simulator", "The rig is not the running simulator's.", _NO_TOKEN)
+    elif eeg.note("simulator/token"):
+        yield warn("simulator", "The EEG comes from labctl's simulator, but the rig counts as real.", _NO_TOKEN)
+
+
+def participant_checks(job: Job, rig: Rig, wall: float) -> Iterator[Check]:
+    protocol, who = job.experiment.protocol, job.participant.id
+    for name in protocol.requires:
+        folder = job.study.session_folder(who, name)
+        try:
+            earlier = RecordedSession.open(folder)
+            whole = all(part.recording.exists() for part in earlier.parts)
+            problem = "has lost a recording" if not whole else "" if earlier.outcome == "completed" else f"was {earlier.outcome}"
+        except InputError:
+            problem = "is damaged" if folder.exists() else "does not exist"
+        if not problem:
+            yield ok(name, f"Participant {who} completed it.")
+        else:
+            verdict = warn if job.participant.simulated else fail
+            yield verdict(name, f"Session {name} of participant {who} {problem}.", "Check the ID, or run or resume it first.")
+    if protocol.blocks and rig.limits:
+        ledger, finished = job.study.ledger(who), job.progress().finished
+        given = ledger.today(protocol.name, wall)
+        planned = sum(
+            max(seconds - ledger.in_block(protocol.name, step), 0)
+            for step, (_, seconds) in protocol.blocks.items()
+            if step not in finished
+        )
+        reason = limits.daily_objection(given, planned, rig.limits)
+        yield fail("dose", reason, "Run it on another day.") if reason else ok("dose", f"{clock_text(planned)} to come; {clock_text(given)} so far today.")
+    if job.participant.left_handed:
+        yield warn("handedness", "Left-handed: montage and channels are mirrored.", "No model is validated for that.")
+
+
+def channel_checks(experiment: Experiment, eeg: EegLayout, *, left_handed: bool) -> Iterator[Check]:
+    specs = rest_specs(experiment.protocol, experiment.models, left_handed=left_handed).values()
+    reasons = dict.fromkeys(reason for spec in specs for reason in spec.objections(eeg.labels, eeg.sfreq))
+    yield from (fail("predictor", reason) for reason in reasons)
+    if specs and not reasons:
+        yield ok("predictor", f"The EEG has {'; '.join(map(str, specs))}.")
+
+
+def rate_check(key: str, header: Header, times: np.ndarray, now: float, slowest: float) -> Check:
+    """Judge the samples of a second or so, with `times` on this computer's clock."""
+    name = f"{key} rate"
+    if len(times) < 5 or times[-1] <= times[0]:
+        return fail(name, f"Stream '{header.name}' sends no samples.", "Start the device.")
+    if abs(now - times[-1]) > 2:
+        return fail(name, f"Its timestamps are {now - times[-1]:.1f} s off the clock.", "Make it stamp with LSL's clock.")
+    # A fit, and not the first and last stamps, since many amplifiers stamp whole chunks at once.
+    rate = 1 / np.polyfit(np.arange(len(times)), times - times[0], 1)[0]
+    if rate < slowest:
+        return fail(name, f"It runs at {rate:.0f} Hz, and {slowest:.0f} Hz are needed.", "Raise the device's rate.")
+    if header.rate and abs(rate / header.rate - 1) > RATE_TOLERANCE:
+        verdict = fail if key == "eeg" else warn  # the hand is measured by its timestamps, spectra by the rate
+        return verdict(name, f"It says {header.rate:g} Hz but runs at {rate:.0f} Hz.", "Correct the connector's rate.")
+    return ok(name, f"{rate:.0f} Hz.")
+
+
+def hand_check(layout: TrackerLayout, data: np.ndarray) -> Check:
+    markers = layout.metres(data)
+    hidden = [name for name, share in zip(layout.markers, np.isnan(markers[:, :, 0]).mean(axis=0), strict=True) if share > 0.5]
+    if hidden:
+        verdict = fail if len(hidden) == len(layout.markers) else warn
+        return verdict("hand", f"Not in view: {', '.join(hidden)}.", "Uncover the markers, or check 'tracker.markers'.")
+    places = np.nanmedian(markers, axis=0)
+    if (spread := np.ptp(places, axis=0).max()) > 0.4 or np.abs(places).max() > 20:
+        where = f"{spread:.3g} m apart and up to {np.abs(places).max():.3g} m from the origin"
+        return fail("hand", f"The markers are {where}.", "Check 'tracker.unit' and 'tracker.markers'.")
+    return ok("hand", f"{', '.join(layout.markers)} in view.")
+
+
+def device_check(opened: Stopped) -> Check:
+    if opened.cause != "opened":
+        return fail("stimulator", opened.detail, "Check its power, its cable and 'stimulator.port'.")
+    if not opened.confirmed:
+        return warn("stimulator", "The last stimulation was never confirmed to be over.", "Switch it off by hand.")
+    return ok("stimulator", f"{opened.device}; no current is flowing from labctl.")
+
+
+def disk_check(experiment: Experiment, headers: list[Header], folder: Path) -> Check:
+    seconds = sum(row["seconds"] for row in experiment.timetable())
+    rates = [(h.rate or 1000) * (9 + len(h.channels) * np.dtype(FORMATS[h.format]).itemsize) for h in headers]
+    needed = DISK_MARGIN * seconds * sum(rates) + 20e6
+    free = shutil.disk_usage(next(path for path in (folder, *folder.resolve().parents) if path.exists())).free
+    message = f"{free / 1e9:.1f} GB free; {needed / 1e9:.2f} GB wanted."
+    return ok("disk", message) if free >= needed else fail("disk", message, "Free some space.")
+
+
+def refresh_check(measured: float, synchronised: bool, expected: float) -> Check:
+    if not synchronised:
+        message = f"Frames are not tied to the monitor; labctl paces them at {expected:g} Hz."
+        return warn("display", message, "For true onsets, turn on vertical sync in the graphics driver.")
+    if abs(measured / expected - 1) > RATE_TOLERANCE:
+        message = f"It draws at {measured:.0f} Hz, not {expected:g} Hz."
+        return warn("display", message, "Close other programs, or correct 'display.refresh_rate'.")
+    return ok("display", f"{measured:.1f} Hz.")

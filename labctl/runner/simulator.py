@@ -1,0 +1,103 @@
+"""The runner's view of the simulator, which it finds through an entry point."""
+
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from labctl import plugins
+from labctl.config.simulation import Simulation
+from labctl.errors import InputError, LabctlError, suggest
+from labctl.links import Closed, Link
+from labctl.runner.children import Child
+from labctl.stimulation.interface import Clock
+from labctl.streams import loopback
+from labctl.streams.header import Header
+
+LINGER_S = 3.0
+
+
+class World(Protocol):
+    """A participant and the devices around them."""
+
+    FAULTS: ClassVar[Collection[str]]
+    headers: dict[str, Header]
+
+    def __init__(self, simulation: Simulation, clock: Clock, port: str) -> None: ...
+
+    def rig_text(self) -> str:
+        """Return the rig file that fits these devices."""
+
+    def samples(self, streams: Collection[str]) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        """Yield what each stream has produced since the last call."""
+
+    def hear(self, marker: str) -> None:
+        """Take in one of labctl's markers."""
+
+    def open_port(self, port: str, **options: Any) -> Any:
+        """Return a connection to the stimulator's emulator that runs on the world's clock."""
+
+    @classmethod
+    def serve(
+        cls, simulation: Simulation, *, ready: Callable[[str], None], done: Callable[[], bool], current_log: Path | None
+    ) -> None:
+        """Run in real time over LSL and a socket until `done`. `ready` gets the rig's text."""
+
+
+def world_class() -> type[World]:
+    world: type[World] = plugins.load("simulators", "default")
+    return world
+
+
+def create_world(simulation: Simulation, clock: Clock, port: str) -> World:
+    return world_class()(simulation, clock, port)
+
+
+def check_faults(simulation: Simulation, also: Collection[str] = ()) -> None:
+    """Refuse a fault that neither the simulator knows nor is among `also`."""
+    known = [*world_class().FAULTS, *also] if simulation.faults else []
+    for fault in simulation.faults:
+        if fault.name not in known:
+            raise InputError(f"There is no fault '{fault.name}'. {suggest(fault.name, known)}")
+
+
+def serve(
+    simulation: Simulation,
+    *,
+    ready: Callable[[str], None],
+    done: Callable[[], bool] = lambda: False,
+    current_log: Path | None = None,
+) -> None:
+    """Run the simulated devices in this process, with LSL kept on this computer."""
+    loopback.confine()
+    world_class().serve(simulation, ready=ready, done=done, current_log=current_log)
+
+
+@contextmanager
+def simulator_process(simulation: Simulation) -> Iterator[bytes]:
+    """Run the simulated devices in a process of their own, and yield their rig file's contents."""
+    loopback.confine()
+    replies: SimpleQueue[Any] = SimpleQueue()
+    child = Child("simulator", f"{__name__}:_serve_child", (simulation,), replies.put)
+    try:
+        reply = replies.get()
+        if not isinstance(reply, str):
+            raise reply if isinstance(reply, Exception) else LabctlError("The simulator failed to start.")
+        yield reply.encode()
+    finally:
+        child.kill()
+
+
+def _serve_child(connection: Any, simulation: Simulation) -> None:
+    """If the runner dies, the devices stay a little longer, so that the guard can switch them off."""
+    gone: list[float] = []
+    link = Link(connection, lambda item: gone.append(time.monotonic()) if isinstance(item, Closed) else None)
+    try:
+        serve(simulation, ready=link.send, done=lambda: bool(gone) and time.monotonic() > gone[0] + LINGER_S)
+    except (LabctlError, OSError) as error:
+        link.send(error)
+        link.close()

@@ -1,0 +1,58 @@
+"""What each of the operator's commands does."""
+
+from labctl.session import events
+from labctl.session.context import Interrupted, Session
+from labctl.session.inputs import Operator
+from labctl.stimulation import requests
+
+
+def obey(s: Session, command: Operator) -> None:
+    """Carry out a command, or tell the operator why not."""
+    step = s.protocol.steps[s.step]
+    if s.prompt and not s.response and command.action in s.prompt.actions:
+        _answer(s, s.prompt, command)
+        return
+    match command.action:
+        case "note":
+            s.emit(events.Notice(topic="note", text=command.text))
+        case "pause":
+            _log(s, command, "Pause asked for")
+            s.request_pause("Paused.")
+            _hint(s, "Pausing after this trial or step.")
+        case "stop":  # the guard has heard it already, over a line of its own
+            _log(s, command, "STOP pressed")
+            s.request_pause("Stopped by the operator.")
+            s.halt()
+        case "end":
+            _log(s, command, "Session ended early")
+            s.end("ended", command.text)
+        case "skip" if not step.skippable:
+            _hint(s, f"The step '{step.title}' cannot be skipped.")
+        case "repeat" if s.step in s.protocol.blocks:
+            _hint(s, "A stimulated block cannot be repeated, since that would repeat its dose.")
+        case "skip" | "repeat" if not s.ending:
+            _log(s, command, f"Step {s.step + 1}, {step.title}, {'skipped' if command.action == 'skip' else 'repeated'}")
+            s.interruption = Interrupted(command.action)
+        case "confirm" if s.in_doubt:
+            s.emit(requests.Confirm(state="off"))
+        case _:
+            _hint(s, f"Nothing is waiting for '{command.action}'.")
+
+
+def _answer(s: Session, prompt: events.Prompt, command: Operator) -> None:
+    if command.action == "answer" and prompt.choices:
+        typed = command.text.strip().casefold()
+        choice = next((choice for choice in prompt.choices if choice.casefold() == typed), None)
+        if choice is None:
+            _hint(s, f"Answer one of: {', '.join(prompt.choices)}.")
+            return
+        command = command.model_copy(update={"text": choice})
+    s.response = command
+
+
+def _log(s: Session, command: Operator, what: str) -> None:
+    s.emit(events.Notice(topic="deviation", text=f"{what}: {command.text}" if command.text else f"{what}."))
+
+
+def _hint(s: Session, text: str) -> None:
+    s.emit(events.Notice(topic="hint", text=text))

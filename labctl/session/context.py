@@ -1,0 +1,181 @@
+"""What a step works with.
+
+A step is a generator. It calls `wait`, `show` and `ask` with ``yield from``, and so reads from top to
+bottom, while the engine takes in samples and commands in between.
+"""
+
+import math
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+import numpy as np
+
+from labctl.messages import Message
+from labctl.predictor.rest import Features, RestData
+from labctl.predictor.spec import FeatureSpec
+from labctl.session import events
+from labctl.session.feeds import EegFeed, TrackerFeed
+from labctl.session.inputs import Measured, Operator
+from labctl.session.progress import Progress
+from labctl.session.setup import Setup
+from labctl.stimulation import requests
+
+T = TypeVar("T")
+Plan = Generator[float, None, T]
+"""Yields the time by which it wants to go on."""
+
+WATCH_S = 0.05
+"""How often to look at the hand when the screen must answer it."""
+LATE_S = 3.0
+"""How long to wait for samples that are still on their way."""
+
+
+class Interrupted(Exception):
+    """Raised in a step, where it waits, when the operator skips or repeats it, or ends the session."""
+
+    def __init__(self, action: Literal["skip", "repeat", "end"]) -> None:
+        self.action = action
+
+
+@dataclass
+class Round:
+    """The engine's view of one round with the guard, from Prepare to Stopped."""
+
+    step: int
+    reply: requests.Reply | None = None
+    start_sent: bool = False
+    halt_sent: bool = False
+    started: requests.Started | None = None
+    stopped: requests.Stopped | None = None
+
+
+class Session:
+    """The state that steps share, and their ways to wait."""
+
+    def __init__(self, setup: Setup, progress: Progress) -> None:
+        self.setup, self.protocol, self.progress = setup, setup.protocol, progress
+        self.now = 0.0
+        self.step = 0
+        self.outputs: list[Message | events.Measure] = []
+        self.eeg = EegFeed(setup.eeg)
+        self.tracker = TrackerFeed(setup.tracker, setup.protocol.task.max_gap) if setup.tracker else None
+        self.alarms: dict[str, events.Alarm] = {}
+        self.shown: events.Show | None = None
+        self.onset: float | None = None
+        self.displays_lost = 0
+        self.prompt: events.Prompt | None = None
+        self.response: Operator | None = None
+        self.measured: Measured | None = None
+        self.round: Round | None = None
+        self.in_doubt: requests.Stopped | None = None
+        self.pause: events.Prompt | None = None
+        """Set when a pause is wanted. It is taken at the next `checkpoint`."""
+        self.interruption: Interrupted | None = None
+        self.ending: events.SessionEnded | None = None
+        self._shielded = False
+        self._measures = 0
+
+    def emit(self, output: Message | events.Measure) -> None:
+        """Record an event, or send a command."""
+        if isinstance(output, events.Event):
+            output = output if output.time else output.model_copy(update={"time": self.now})
+            self.progress.apply(output)
+        self.outputs.append(output)
+
+    def rng(self, *key: int) -> np.random.RandomState:
+        """Return random numbers that depend only on the session's seed, the step, its attempt and `key`."""
+        return np.random.RandomState([self.setup.seed, 2, self.step, self.progress.repeats[self.step], *key])
+
+    def wait(
+        self, until: float = math.inf, *, done: Callable[[], object] = lambda: False, every: float = math.inf
+    ) -> Plan[bool]:
+        """Wait until a time, or until `done` is true, and return whether it was.
+
+        `done` is tried at each input, which come at least four times a second, and `every` so often.
+        """
+        while True:
+            if self.interruption and not self._shielded:
+                interruption, self.interruption = self.interruption, None
+                raise interruption
+            if done():
+                return True
+            if self.now >= until:
+                return False
+            yield min(until, self.now + every)
+
+    def wait_for_hand(self, time: float) -> Plan[bool]:
+        """Wait until the tracker's samples have reached `time`. Returns False if they stop short of it."""
+        tracker = self.tracker
+        assert tracker
+        yield from self.wait(time)
+        yield from self.wait(time + LATE_S, done=lambda: tracker.trace.horizon >= time or tracker.stale, every=0.02)
+        return tracker.trace.horizon >= time
+
+    def show(self, scene: events.Scene) -> Plan[float]:
+        """Show a scene, and return the time at which it appeared."""
+        self.request_scene(scene)
+        yield from self.wait(done=lambda: self.onset is not None)
+        assert self.onset is not None
+        return self.onset
+
+    def request_scene(self, scene: events.Scene) -> None:
+        """Show a scene without waiting for it."""
+        self.shown = events.Show(number=self.shown.number + 1 if self.shown else 1, scene=scene)
+        self.onset = None
+        self.emit(self.shown)
+
+    def ask(self, prompt: events.Prompt, *, unless: Callable[[], object] = lambda: False) -> Plan[Operator | None]:
+        """Wait for the operator to take one of the prompt's actions. Returns None if `unless` comes first."""
+        self.prompt, self.response = prompt, None
+        self.emit(prompt)
+        try:
+            yield from self.wait(done=lambda: self.response or unless())
+        finally:
+            self.prompt = None
+            self.emit(events.PromptClosed())
+        return self.response
+
+    def measure(self, rest: RestData, spec: FeatureSpec | None) -> Plan[Features]:
+        """Have a rest's features computed away from the engine. The rest must not grow meanwhile."""
+        self._measures += 1
+        self.emit(events.Measure(self._measures, rest, spec))
+        yield from self.wait(done=lambda: self.measured and self.measured.number == self._measures)
+        assert self.measured
+        return self.measured.features
+
+    def countdown(self, until: float | None) -> None:
+        """Tell the operator when the step will be over."""
+        self.emit(events.Countdown(until=until))
+
+    def request_pause(self, text: str, *, unplanned: bool = False) -> None:
+        if not self.pause or unplanned:
+            self.pause = events.Prompt(topic="paused", text=text, actions=("continue",), unplanned=unplanned)
+
+    def end(self, outcome: Literal["ended", "excluded"], reason: str) -> None:
+        """End the session where the step next waits."""
+        self.ending = self.ending or events.SessionEnded(outcome=outcome, reason=reason)
+        self.interruption = Interrupted("end")
+
+    def halt(self) -> None:
+        """Ask the guard to end any current, gently."""
+        if self.round and not self.round.stopped and not self.round.halt_sent:
+            self.round.halt_sent = True
+            self.emit(requests.Halt())
+
+    def set_alarm(self, alarm: events.Alarm, on: bool) -> None:
+        if on and alarm.key not in self.alarms:
+            self.alarms[alarm.key] = alarm.model_copy(update={"time": self.now})
+            self.emit(self.alarms[alarm.key])
+        elif not on and self.alarms.pop(alarm.key, None):
+            self.emit(events.AlarmCleared(key=alarm.key))
+
+    @contextmanager
+    def shielded(self) -> Iterator[None]:
+        """Put off interruptions, for clean-up that has to wait."""
+        before, self._shielded = self._shielded, True
+        try:
+            yield
+        finally:
+            self._shielded = before

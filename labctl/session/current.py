@@ -1,0 +1,139 @@
+"""The engine's side of stimulation. It knows blocks only as A and B."""
+
+from labctl.config.quantities import clock_text
+from labctl.eeg.montage import mirror
+from labctl.session import events
+from labctl.session.context import Plan, Round, Session
+from labctl.stimulation import requests
+
+LEAD_S = 0.5
+"""From arming to the start, in which the operator's view of the EEG is masked."""
+SETTLE_S = 5.0
+"""After a blinded block, for an amplifier to come out of saturation before anything else is recorded."""
+
+UNCONFIRMED = events.Alarm(
+    key="current",
+    text="Current may still be flowing: the stop could not be confirmed.",
+    remedy="SWITCH THE STIMULATOR OFF BY HAND, then confirm.",
+)
+_UNPLANNED = {"silence", "refused", "fault", "opened"}
+
+
+def hear_guard(s: Session, reply: requests.Reply) -> None:
+    """Take in a reply, whatever the step is doing."""
+    open_round = s.round if s.round and not s.round.stopped else None
+    if open_round:
+        open_round.reply = reply
+    if not isinstance(reply, requests.Stopped):
+        return
+    if s.round and s.round.start_sent and (open_round or s.in_doubt):
+        facts = reply.model_dump(include={"time", "cause", "confirmed", "delivered"})
+        s.emit(events.CurrentOff(step=s.round.step, **facts))
+    settles_doubt, s.in_doubt = s.in_doubt and reply.confirmed, None if reply.confirmed else reply
+    s.set_alarm(UNCONFIRMED, on=not reply.confirmed and reply.cause != "finished")
+    if open_round:
+        open_round.stopped = reply
+    if settles_doubt and not open_round:
+        return
+    if reply.cause == "stop":
+        s.request_pause("Stopped by the operator.")
+    elif reply.cause == "expired":
+        s.emit(events.Notice(topic="deviation", text=f"Arming expired after {requests.ARMING_S:g} s."))
+    elif reply.cause in _UNPLANNED and (open_round or not reply.confirmed):
+        text = f"Stimulation was stopped. {reply.detail or 'The guard was replaced.'}"
+        s.emit(events.Notice(topic="deviation", text=text))
+        s.request_pause(text, unplanned=True)
+
+
+def switch_on(s: Session, label: str) -> Plan[Round]:
+    """Prepare, have the operator arm, and start. The round has `started` only if all of that went through."""
+    this = s.round = Round(s.step)
+
+    def off() -> bool:
+        return bool(this.stopped or s.pause)
+
+    s.emit(requests.Prepare(step=s.step))
+    yield from s.wait(done=lambda: this.reply)
+    if not isinstance(prepared := this.reply, requests.Prepared):
+        return this
+    armed = yield from s.ask(_arming_prompt(s, label, prepared), unless=off)
+    if not armed:
+        return this
+    s.emit(requests.Arm(step=s.step, by="operator" if armed.by == "operator" else "simulator"))
+    _mask(s, on=True)
+    yield from s.wait(s.now + LEAD_S, done=off)
+    yield from s.wait(done=lambda: off() or not s.alarms)
+    if off():
+        return this
+    this.start_sent = True
+    s.emit(requests.Start(step=s.step))
+    yield from s.wait(done=lambda: this.reply is not prepared)
+    if isinstance(asked := this.reply, requests.ConfirmStart):
+        prompt = events.Prompt(topic="started", text=asked.instruction, actions=("confirm",))
+        if not (yield from s.ask(prompt, unless=off)):
+            return this
+        s.emit(requests.Confirm(state="on"))
+        yield from s.wait(done=lambda: this.reply is not asked)
+    if isinstance(started := this.reply, requests.Started):
+        this.started = started
+        facts = {"step": s.step, "label": label, "seconds": started.seconds, "condition": prepared.condition}
+        s.emit(events.CurrentOn.model_validate(facts | {"time": started.onset}))
+    return this
+
+
+def switch_off(s: Session) -> Plan[None]:
+    """End any current, and wait until that is certain. Safe to call at any time."""
+    with s.shielded():
+        if (this := s.round) and not this.stopped:
+            if not this.started or s.now < this.started.onset + this.started.seconds:
+                s.halt()
+            yield from s.wait(done=lambda: this.stopped)
+        while s.in_doubt:
+            planned = s.in_doubt.cause == "finished"
+            text = "See that the stimulator has finished, then confirm." if planned else UNCONFIRMED.remedy
+            prompt = events.Prompt(topic="off", text=text, actions=("confirm", "end"), unplanned=not planned)
+            response = yield from s.ask(prompt, unless=lambda: not s.in_doubt)
+            if response and response.action == "end":
+                s.end("ended", response.text)
+                s.round = None
+                return
+            if response:
+                s.emit(requests.Confirm(state="off"))
+                yield from s.wait(s.now + SETTLE_S, done=lambda: not s.in_doubt)
+        if s.eeg.may_saturate:
+            yield from s.wait(s.now + SETTLE_S * s.protocol.blinded)
+            _mask(s, on=False)
+        s.round = None
+
+
+def checkpoint(s: Session) -> Plan[None]:
+    """Take a pause here if one is wanted."""
+    yield from s.wait(s.now)  # lets an interruption through
+    while s.pause or s.in_doubt:
+        s.countdown(None)
+        s.request_scene(events.Scene(kind="text"))
+        yield from switch_off(s)
+        yield from s.wait(s.now)
+        if pause := s.pause:
+            yield from s.ask(pause, unless=lambda: s.in_doubt or s.pause is not pause)  # noqa: B023
+            if s.response:
+                s.pause = None
+
+
+def _mask(s: Session, *, on: bool) -> None:
+    s.eeg.may_saturate = on
+    if s.protocol.blinded:
+        s.emit(events.Masked(on=on))
+
+
+def _arming_prompt(s: Session, label: str, prepared: requests.Prepared) -> events.Prompt:
+    assert s.protocol.stimulation
+    electrodes = s.protocol.stimulation.electrodes
+    centre, *returns = (mirror(name) if s.setup.left_handed else name for name in (electrodes.centre, *electrodes.returns))
+    which = f"{label} ({prepared.condition})" if prepared.condition else label
+    parts = [
+        f"Block {which}: {clock_text(prepared.seconds)} of stimulation at {centre}, returns {', '.join(returns)}.",
+        prepared.instruction,
+        "Check the electrodes and the participant, then arm.",
+    ]
+    return events.Prompt(topic="arm", text=" ".join(filter(None, parts)), actions=("arm",))

@@ -1,0 +1,134 @@
+"""The engine: timestamped inputs in, events and commands out."""
+
+from typing import Literal
+
+import numpy as np
+
+from labctl.config.steps import Reach
+from labctl.messages import Message
+from labctl.session import commands, current, events, inputs
+from labctl.session.context import Interrupted, Plan, Session
+from labctl.session.feeds import Feed
+from labctl.session.progress import Progress
+from labctl.session.setup import Setup
+from labctl.session.steps.catalogue import plan_for
+from labctl.stimulation import requests
+
+TICK_S = 0.25
+OUTAGE_S = 10.0
+
+_EEG = events.Alarm(
+    key="eeg", text="The EEG stream has stopped or frozen.", remedy="Check the amplifier and its LSL connector."
+)
+_TRACKER = events.Alarm(
+    key="tracker", text="The tracker stream has stopped.", remedy="Check the tracker and its LSL connector."
+)
+_HAND = events.Alarm(
+    key="hand",
+    text="The hand is hidden, or the tracker repeats its last position.",
+    remedy="Clear the cameras' view of the markers, or restart the tracker.",
+)
+_DISPLAY = events.Alarm(
+    key="display", text="The participant's window was lost.", remedy="Wait: labctl is reopening it."
+)
+
+
+class Engine:
+    """Runs one protocol.
+
+    `push` samples as they come. Call `handle` with every other input, and with a `Tick` at `deadline`.
+    The same calls always give the same outputs.
+    """
+
+    def __init__(self, setup: Setup, progress: Progress | None = None) -> None:
+        self._session = s = Session(setup, progress or Progress())
+        self._feeds: dict[str, Feed] = {"eeg": s.eeg} | ({"tracker": s.tracker} if s.tracker else {})
+        self._plan = _run_protocol(s)
+        self.deadline = -np.inf
+        self.finished = False
+
+    def push(self, stream: str, times: np.ndarray, data: np.ndarray) -> None:
+        """Queue samples of 'eeg' or 'tracker', with their source's timestamps. The arrays are kept."""
+        self._feeds[stream].push(times, data)
+
+    def handle(self, message: Message, now: float) -> list[Message | events.Measure]:
+        """Take in one input at time `now`, and return what follows from it."""
+        s = self._session
+        s.now, s.outputs = now, []
+        for feed in self._feeds.values():
+            for notice in feed.advance(now):
+                s.emit(notice)
+        self._apply(message)
+        # Offsets come before the first tick, and must not start the session without each other.
+        if not self.finished and not isinstance(message, inputs.ClockOffset):
+            self._watch()
+            wanted = next(self._plan, None)
+            self.finished = wanted is None
+            self.deadline = min(np.inf if wanted is None else wanted, now + TICK_S)
+        return s.outputs
+
+    def _apply(self, message: Message) -> None:
+        s = self._session
+        match message:
+            case inputs.Tick():
+                pass
+            case inputs.Flip(number=number, onset=onset) if s.shown and number == s.shown.number:
+                s.onset = onset
+                s.set_alarm(_DISPLAY, on=False)
+                s.emit(events.Onset(time=onset, scene=s.shown.scene))
+            case inputs.DisplayLost():
+                s.displays_lost += 1
+                s.set_alarm(_DISPLAY, on=True)
+                s.request_scene(s.shown.scene if s.shown else events.Scene(kind="text"))
+            case inputs.ClockOffset(stream=stream, offset=offset):
+                self._feeds[stream].offset = offset
+            case inputs.Operator():
+                commands.obey(s, message)
+            case inputs.Measured():
+                s.measured = message
+            case inputs.Remark(text=text):
+                s.emit(events.Notice(topic="deviation", text=text))
+            case requests.Reply():
+                current.hear_guard(s, message)
+
+    def _watch(self) -> None:
+        s = self._session
+        s.set_alarm(_EEG, on=s.eeg.stale)
+        if s.tracker:
+            s.set_alarm(_TRACKER, on=s.tracker.stale)
+            s.set_alarm(_HAND, on=s.tracker.hidden)
+        if s.alarms and not s.pause and isinstance(s.protocol.steps[s.step], Reach):
+            oldest = next(iter(s.alarms.values()))
+            if s.now - oldest.time >= OUTAGE_S and oldest.key != "current":
+                s.emit(events.Notice(topic="deviation", text=f"Paused by labctl. {oldest.text}"))
+                s.request_pause(f"{oldest.text} {oldest.remedy}", unplanned=True)
+                s.halt()
+
+
+def _run_protocol(s: Session) -> Plan[None]:
+    s.emit(events.SessionStarted(left_handed=s.setup.left_handed))
+    for s.step in range(len(s.protocol.steps)):  # noqa: B020
+        while s.step not in s.progress.finished and not s.ending:
+            outcome = yield from _attempt_step(s)
+            s.emit(events.StepEnded(step=s.step, outcome=outcome))
+    s.request_scene(events.Scene(kind="text"))
+    completed = len(s.progress.finished) == len(s.protocol.steps)
+    s.emit(events.SessionEnded(outcome="completed") if completed or not s.ending else s.ending)
+
+
+def _attempt_step(s: Session) -> Plan[Literal["done", "skip", "repeat", "end"]]:
+    step, s.interruption = s.protocol.steps[s.step], None
+    s.emit(events.StepStarted(step=s.step, title=step.title, attempt=s.progress.repeats[s.step] + 1))
+    outcome: Literal["done", "skip", "repeat", "end"] = "done"
+    try:
+        yield from current.checkpoint(s)
+        yield from plan_for(step)(s, step)
+    except Interrupted as interruption:
+        outcome = interruption.action
+    s.eeg.listener = None
+    if s.tracker:
+        s.tracker.unfollow()
+    if s.round:
+        s.request_scene(events.Scene(kind="text"))
+        yield from current.switch_off(s)
+    return outcome

@@ -1,0 +1,201 @@
+"""What the engine says happened. Times are seconds on the recording's clock."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from labctl.messages import Message, Record
+from labctl.predictor.model import Prediction
+from labctl.predictor.rest import Features, RestData
+from labctl.predictor.spec import FeatureSpec
+from labctl.reaching.judge import Outcome
+from labctl.reaching.kinematics import Kinematics
+from labctl.session.inputs import Action, Measured
+
+Point = tuple[float, float, float]
+"""Metres to the participant's right, up and forward, from the tracker's origin."""
+
+
+class Scene(Record):
+    """What the participant sees."""
+
+    kind: Literal["text", "fixation", "hold", "explore", "return", "baseline", "planning", "go", "score", "failure"]
+    target: Point | None = None
+    text: str = ""
+
+
+class Show(Message):
+    """Asks the display for a scene, which it answers with a `Flip`."""
+
+    number: int
+    scene: Scene
+
+
+@dataclass(frozen=True)
+class Measure:
+    """Asks for slow work to be done away from the engine. It holds samples, so it is not journalled."""
+
+    number: int
+    rest: RestData
+    spec: FeatureSpec | None
+
+    def run(self) -> Measured:
+        return Measured(number=self.number, features=self.rest.features(self.spec))
+
+
+class Event(Message):
+    time: float = 0.0
+    """Filled in when the event is emitted, unless it has a time of its own."""
+
+
+class SessionStarted(Event):
+    left_handed: bool
+
+
+class SessionEnded(Event):
+    outcome: Literal["completed", "ended", "excluded"]
+    reason: str = ""
+
+
+class StepStarted(Event):
+    step: int
+    title: str
+    attempt: int
+
+
+class StepEnded(Event):
+    step: int
+    outcome: Literal["done", "skip", "repeat", "end"]
+
+
+class Countdown(Event):
+    """The running step will be over at `until`, or None while its clock stands still."""
+
+    until: float | None
+
+
+class Onset(Event):
+    """A scene appeared; `time` is that of the flip."""
+
+    scene: Scene
+
+
+class HomeFound(Event):
+    home: Point
+    offsets: tuple[Point, ...]
+
+
+class WorkspaceFound(Event):
+    corners: tuple[Point, ...]
+
+
+class TrialEnded(Event):
+    """`time` is when the outcome was decided: for a reach, the timestamp of the sample in the target."""
+
+    step: int
+    attempt: int
+    trial: int
+    outcome: Outcome
+    reason: str = ""
+    target: Point
+    distance_m: float
+    start: float
+    planning: float | None = None
+    go: float | None = None
+    kinematics: Kinematics | None = None
+    score: int | None = None
+    stimulation: str | None = None
+    ramp: bool = False
+    block_time: float
+
+
+class Gamma(Event):
+    """The predictor's features over the last seconds of a rest."""
+
+    log_power: dict[str, float]
+
+
+class RestEnded(Event):
+    """`start_s` and `stop_s` count from the recording's first EEG sample, as `labctl features` does."""
+
+    step: int
+    start_s: float | None
+    stop_s: float | None
+    features: Features
+
+
+class Predicted(Event):
+    step: int
+    result: Prediction
+    hidden: bool
+
+    def __str__(self) -> str:
+        concealed = self.hidden and self.result.prediction
+        return "stored, and hidden until unblinding." if concealed else str(self.result)
+
+
+class Answered(Event):
+    step: int
+    question: str
+    answer: str
+
+
+class Logged(Event):
+    """For a lab's own steps: any values that JSON can hold."""
+
+    name: str
+    values: dict[str, Any] = {}
+
+
+class CurrentOn(Event):
+    """`condition` is given only if the protocol is not blinded."""
+
+    step: int
+    label: str
+    seconds: float
+    condition: str | None
+
+
+class CurrentOff(Event):
+    step: int
+    cause: str
+    confirmed: bool
+    delivered: float
+
+
+class Masked(Event):
+    """While `on`, nothing drawn from EEG may be shown to the operator."""
+
+    on: bool
+
+
+class Prompt(Event):
+    """The session waits for one of `actions`. `unplanned` means that a fault brought it about."""
+
+    topic: Literal["arm", "started", "off", "paused", "rest", "calibration", "instructions", "question"]
+    text: str
+    actions: tuple[Action, ...]
+    choices: tuple[str, ...] = ()
+    harmless: tuple[str, ...] = ()
+    """The choices that do not end the session."""
+    unplanned: bool = False
+
+
+class PromptClosed(Event):
+    pass
+
+
+class Alarm(Event):
+    key: Literal["eeg", "tracker", "hand", "display", "current"]
+    text: str
+    remedy: str
+
+
+class AlarmCleared(Event):
+    key: str
+
+
+class Notice(Event):
+    """A `hint` only answers the operator. The other topics are listed in the report."""
+
+    topic: Literal["gap", "clock", "deviation", "note", "hint"]
+    text: str

@@ -1,0 +1,156 @@
+"""Streams as the engine sees them: on the session's clock, with their gaps and silences noticed.
+
+Samples only queue up when they are pushed. They are looked at all together at the next input, so how
+they were chunked cannot matter.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from labctl.reaching import hand
+from labctl.session.events import HomeFound, Notice
+from labctl.streams.gaps import LOOK_S, find_gaps
+from labctl.streams.layouts import EegLayout, TrackerLayout
+
+STALE_S = 0.48
+JUMP_S = 0.25
+HIDDEN_S = 0.7
+
+Listener = Callable[[np.ndarray, np.ndarray], None]
+
+
+class Feed:
+    """One stream. `listener`, while there is one, gets each batch of samples in its device's units."""
+
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self.offset = 0.0
+        self.listener: Listener | None = None
+        self.origin: float | None = None
+        """The time of the first sample."""
+        self.stale = False
+        self.jumps = 0
+        self._times: list[np.ndarray] = []
+        self._data: list[np.ndarray] = []
+        self._fresh_at: float | None = None
+        self._newest = self._shift = self._lag = 0.0
+
+    def push(self, times: np.ndarray, data: np.ndarray) -> None:
+        self._times.append(times)
+        self._data.append(data)
+
+    def advance(self, now: float) -> list[Notice]:
+        """Take in what was pushed, and return what was wrong with it."""
+        notices: list[Notice] = []
+        if self._fresh_at is None:
+            self._fresh_at = now
+        if self._times:
+            times = np.concatenate(self._times) + (self.offset + self._shift)
+            if self.origin is None:
+                self.origin = self._newest = float(times[0])
+            steps = times - np.concatenate([[self._newest], times[:-1]])
+            if np.abs(steps).max() > JUMP_S:
+                notices += self._follow_jump(times, steps, now)
+            notices += self._gaps(times, steps)
+            self._newest, self._lag = float(times[-1]), min(now - float(times[-1]), 1.0)
+            if self._is_fresh(self._data[-1][-1]):
+                self._fresh_at = now
+            if self.listener:
+                self.listener(times, np.concatenate(self._data))
+            self._times, self._data = [], []
+        self.stale = now - self._fresh_at >= STALE_S
+        return notices
+
+    def _follow_jump(self, times: np.ndarray, steps: np.ndarray, now: float) -> list[Notice]:
+        """If the source's clock jumped, put `times` back in step with the session's.
+
+        A step forward that lands in the present is only a gap. Once LSL's own clock correction has
+        caught up with a jump, it takes over again.
+        """
+        index = int(np.abs(steps).argmax())
+        if steps[index] > 0 and times[-1] < now + JUMP_S / 2:
+            return []
+        text = f"The {self.title} stream's clock jumped by {steps[index]:+.2f} s."
+        change = now - self._lag - float(times[-1])
+        if self._shift and abs(self._shift + change) < JUMP_S:
+            change = -self._shift
+        times[index:] += change
+        steps[index] += change
+        self._shift += change
+        self.jumps += 1
+        return [Notice(topic="clock", text=text)]
+
+    def _gap(self, time: float, seconds: float) -> Notice:
+        text = f"The {self.title} stream has a gap: {seconds * 1000:.0f} ms are missing or out of order."
+        return Notice(time=time, topic="gap", text=text)
+
+    def _gaps(self, times: np.ndarray, steps: np.ndarray) -> list[Notice]:
+        raise NotImplementedError
+
+    def _is_fresh(self, sample: np.ndarray) -> bool:
+        return True
+
+
+class EegFeed(Feed):
+    def __init__(self, layout: EegLayout) -> None:
+        super().__init__("EEG")
+        self.may_saturate = False
+        """While set, samples that repeat are not taken for a frozen amplifier: that would betray real current."""
+        self._layout = layout
+        self._columns = np.array(layout.columns)
+        self._last_sample = b""
+        self._recent = np.empty(0)
+        self._checked = 0
+
+    def _gaps(self, times: np.ndarray, steps: np.ndarray) -> list[Notice]:
+        """A gap is certain only a second later, when late stamps would have caught up."""
+        margin = round(LOOK_S * self._layout.sfreq)
+        recent = self._recent = np.concatenate([self._recent, times])
+        if len(recent) < 3 * margin:
+            return []
+        settled = range(self._checked, len(recent) - margin)
+        self._recent, self._checked = recent[-2 * margin :], margin
+        gaps = find_gaps(recent, self._layout.sfreq)
+        return [self._gap(float(recent[gap.index - 1]), gap.seconds) for gap in gaps if gap.index in settled]
+
+    def _is_fresh(self, sample: np.ndarray) -> bool:
+        previous, self._last_sample = self._last_sample, sample[self._columns].tobytes()
+        return self.may_saturate or previous != self._last_sample
+
+
+class TrackerFeed(Feed):
+    """While `follow` is in force, `trace` holds the hand's recent path."""
+
+    def __init__(self, layout: TrackerLayout, max_gap: float) -> None:
+        super().__init__("tracker")
+        self.layout, self._max_gap = layout, max_gap
+        self.trace = hand.Trace(len(layout.markers))
+        self._seen = np.inf
+
+    @property
+    def hidden(self) -> bool:
+        """Whether samples keep coming in which the followed hand is not to be seen."""
+        return self.listener is not None and self.trace.horizon - self._seen > HIDDEN_S
+
+    def markers(self, times: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return a batch as ``(n_times, n_markers, 3)`` in metres, NaN where hidden or stuck."""
+        return self.trace.clean(times, self.layout.metres(data))
+
+    def follow(self, home: HomeFound) -> None:
+        offsets = np.array(home.offsets)
+        self.trace, self._seen = hand.Trace(len(offsets)), np.inf
+
+        def extend(times: np.ndarray, data: np.ndarray) -> None:
+            times, markers = self.markers(times, data)
+            self.trace.extend(times, hand.locate(markers, offsets))
+            self._seen = self.trace.times[-1] if len(self.trace.times) else min(self._seen, self.trace.horizon)
+
+        self.listener = extend
+
+    def unfollow(self) -> None:
+        self.listener, self._seen = None, np.inf
+
+    def _gaps(self, times: np.ndarray, steps: np.ndarray) -> list[Notice]:
+        found = np.flatnonzero(np.abs(steps) > self._max_gap)[:1]
+        return [self._gap(float(times[i] - steps[i]), abs(steps[i])) for i in found]

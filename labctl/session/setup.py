@@ -1,0 +1,37 @@
+"""Everything that the engine knows before its first input."""
+
+from labctl.config.protocol import Protocol
+from labctl.config.steps import Predict
+from labctl.messages import Record
+from labctl.predictor.model import Model, step_spec
+from labctl.predictor.spec import FeatureSpec
+from labctl.streams.layouts import EegLayout, TrackerLayout
+
+
+class Setup(Record):
+    """The protocol is stored with its defaults filled in, so that later releases read it the same."""
+
+    protocol: Protocol
+    models: dict[int, Model]
+    eeg: EegLayout
+    tracker: TrackerLayout | None
+    mains: float
+    seed: int
+    left_handed: bool = False
+
+    def spec_of_rest(self, index: int) -> FeatureSpec | None:
+        """Return the features to take from a rest: its predict step's, else any that this EEG can give."""
+        specs = rest_specs(self.protocol, self.models, left_handed=self.left_handed)
+        default = FeatureSpec().mirrored() if self.left_handed else FeatureSpec()
+        candidates = [specs[index]] if index in specs else [*specs.values(), default]
+        return next((spec for spec in candidates if not spec.objections(self.eeg.labels, self.eeg.sfreq)), None)
+
+
+def rest_specs(protocol: Protocol, models: dict[int, Model], *, left_handed: bool) -> dict[int, FeatureSpec]:
+    """Return the features that predict steps need, by the index of the rest that they read."""
+    specs = {}
+    for index, step in enumerate(protocol.steps):
+        if isinstance(step, Predict) and (rest := protocol.rest_read_by(index, step)) is not None:
+            spec = step_spec(step, models.get(index))
+            specs[rest] = spec.mirrored() if left_handed else spec
+    return specs

@@ -1,0 +1,53 @@
+"""A rest: a fixation cross, a running gamma estimate, and the features at the end."""
+
+import numpy as np
+
+from labctl.config.steps import Rest
+from labctl.predictor.rest import RUNNING_EPOCHS, RestData
+from labctl.predictor.spec import FeatureSpec
+from labctl.session import events
+from labctl.session.context import LATE_S, Interrupted, Plan, Session
+
+_LAST_SAMPLES_S = 0.005
+
+
+def rest(s: Session, step: Rest) -> Plan[None]:
+    spec, jumps = s.setup.spec_of_rest(s.step), s.eeg.jumps
+    data, stop = yield from listen(s, events.Scene(kind="fixation"), step.duration, spec)
+    s.countdown(stop)
+    yield from s.wait(stop)
+    yield from s.wait(stop + LATE_S, done=lambda: data.complete or s.eeg.stale, every=_LAST_SAMPLES_S)
+    s.eeg.listener = None
+
+    features = yield from s.measure(data, spec)
+    if s.eeg.jumps != jumps:
+        features = features.model_copy(update={"problems": (*features.problems, "The EEG's clock jumped.")})
+    start_s, stop_s = (time - (s.eeg.origin or 0) for time in data.span) if data.span else (None, None)
+    s.emit(events.RestEnded(step=s.step, start_s=start_s, stop_s=stop_s, features=features))
+    del data
+
+    if features.problems:
+        text = f"This rest is not usable. {' '.join(features.problems)} Repeat it, or continue without."
+        response = yield from s.ask(events.Prompt(topic="rest", text=text, actions=("repeat", "continue")))
+        if response and response.action == "repeat":
+            s.emit(events.Notice(topic="deviation", text=f"Step {s.step + 1}, an unusable rest, repeated."))
+            raise Interrupted("repeat")
+
+
+def listen(s: Session, scene: events.Scene, duration: float, spec: FeatureSpec | None) -> Plan[tuple[RestData, float]]:
+    """Show a scene and collect the EEG from its onset on. Returns the growing data, and when they will end."""
+    early: list[tuple[np.ndarray, np.ndarray]] = []
+    s.eeg.listener = lambda times, samples: early.append((times, samples))
+    start = yield from s.show(scene)
+    data = RestData(s.setup.eeg, s.setup.mains, start=start, stop=start + duration)
+
+    def extend(times: np.ndarray, samples: np.ndarray) -> None:
+        before = len(data.epochs)
+        data.extend(times, s.setup.eeg.microvolts(samples))
+        if spec and len(data.epochs) > max(before, RUNNING_EPOCHS - 1):
+            s.emit(events.Gamma(log_power=data.running(spec)))
+
+    for batch in early:
+        extend(*batch)
+    s.eeg.listener = extend
+    return data, start + duration

@@ -1,0 +1,68 @@
+"""Calibration on a dummy load: what to play, and what the readings mean."""
+
+import datetime
+from dataclasses import dataclass
+
+from labctl.config.rig import Calibration, Rig
+from labctl.errors import InputError
+from labctl.stimulation.interface import Waveform, driver_for
+from labctl.stimulation.prescriber import Books, Prescription
+
+LEVELS = (0.4, 0.8)  # of the rig's amplitude limit, if the gain is as expected
+PLAY_S = 120.0
+FREQUENCY_HZ = 70.0
+GAIN_TOLERANCE = 0.2
+LINEAR_TOLERANCE = 0.05
+
+
+def bench_waveform(rig: Rig, level: int) -> Waveform:
+    assert rig.limits
+    volts = LEVELS[level] * rig.limits.amplitude / getattr(rig.stimulator, "expected_gain", 1.0)
+    low, high = rig.limits.frequency
+    return Waveform(min(max(FREQUENCY_HZ, low), high), volts, min(PLAY_S, rig.limits.block_duration), ramp=0.0)
+
+
+@dataclass
+class BenchBooks(Books):
+    """Prescribes the test tones. Its steps are the indices of `LEVELS`."""
+
+    def prescribe(self, step: int, wall: float) -> Prescription:
+        return Prescription(bench_waveform(self.rig, step))
+
+
+def source_calibration(rig: Rig, device: str, currents: list[float]) -> Calibration:
+    """Turn the mApp measured at each level into a gain, and refuse readings that look like a mistake.
+
+    A gain that is taken too low raises every later current, so the larger of the two is kept.
+    """
+    assert rig.stimulator
+    driver, expected = driver_for(rig.stimulator), getattr(rig.stimulator, "expected_gain", 1.0)
+    gains = [current / driver.achievable(bench_waveform(rig, level)) for level, current in enumerate(currents)]
+    if min(gains) < (1 - LINEAR_TOLERANCE) * max(gains):
+        raise InputError(
+            f"The two readings disagree: {gains[0]:.3g} and {gains[1]:.3g} mA/V. If the second is lower, the "
+            "stimulator may be at its voltage limit: use a smaller load. Nothing was saved."
+        )
+    gain = max(gains)
+    if abs(gain / expected - 1) > GAIN_TOLERANCE:
+        likely = (
+            "a peak or RMS reading given as peak-to-peak, or a 10x probe"
+            if gain < expected
+            else "a peak-to-peak reading given as peak, or a generator that is set for a 50 ohm load"
+        )
+        raise InputError(
+            f"The readings give {gain:.3g} mA/V, but the rig expects {expected:g}. Look for {likely}. If this "
+            "gain is meant, as with an attenuator, set 'stimulator.expected_gain'. Nothing was saved."
+        )
+    return _calibration(rig, device, gain=f"{gain:.4g} mA/V")
+
+
+def stored_calibration(rig: Rig, device: str, current: float, duration: float) -> Calibration:
+    """Note what a stored program was measured to give."""
+    return _calibration(rig, device, amplitude=f"{current:.4g} mApp", duration=f"{duration:g} s")
+
+
+def _calibration(rig: Rig, device: str, **measured: str) -> Calibration:
+    assert rig.stimulator
+    known = {"wiring": rig.stimulator.wiring, "device": device, "date": datetime.date.today()}
+    return Calibration.model_validate(known | measured)

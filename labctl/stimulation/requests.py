@@ -1,0 +1,79 @@
+"""What the engine and the guard say to each other.
+
+One round runs Prepare, Prepared, Arm, Start, Started, and ends with Stopped. Whatever goes wrong on the
+way, the answer is Stopped, after which nothing is prepared or armed. None of it names the condition
+while the protocol is blinded.
+"""
+
+from typing import Literal
+
+from labctl.messages import Message
+
+ARMING_S = 30.0
+HEARTBEAT_S = 1.25
+
+Cause = Literal["finished", "halted", "exhausted", "expired", "opened", "stop", "silence", "refused", "fault"]
+
+
+class Request(Message):
+    """From the engine to the guard."""
+
+
+class Prepare(Request):
+    step: int
+
+
+class Arm(Request):
+    step: int
+    by: Literal["operator", "simulator"]
+
+
+class Start(Request):
+    step: int
+
+
+class Halt(Request):
+    """End the round, with a ramp where the device has one."""
+
+
+class Confirm(Request):
+    """The operator has seen the stimulator start, or has seen that it is off."""
+
+    state: Literal["on", "off"]
+
+
+class Mark(Request):
+    code: int
+
+
+class Reply(Message):
+    """From the guard to the engine."""
+
+
+class Prepared(Reply):
+    step: int
+    seconds: float
+    instruction: str = ""
+    condition: str | None = None
+
+
+class ConfirmStart(Reply):
+    """The device cannot report that it started, so the operator must."""
+
+    instruction: str
+
+
+class Started(Reply):
+    onset: float
+    seconds: float
+
+
+class Stopped(Reply):
+    """If not `confirmed`, current may still flow. `delivered` is in seconds, and counts what is in doubt."""
+
+    time: float
+    cause: Cause
+    confirmed: bool = True
+    delivered: float = 0.0
+    detail: str = ""
+    device: str = ""

@@ -1,0 +1,164 @@
+"""Tables as people save them, and tables that stay text when people open them."""
+
+import csv
+import io
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from labctl.config.quantities import parse_number
+from labctl.errors import InputError, suggest
+
+MAX_BYTES = 500_000_000
+MISSING = {"", "na", "n/a", "nan", "null", "none", "#n/a"}
+_NUMERIC = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+_LOOK = 200
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as text. A table with no header has its columns named 1, 2, and so on."""
+
+    path: Path
+    names: list[str]
+    rows: list[list[str]]
+    lines: list[int]
+
+    def index(self, column: str) -> int:
+        """Find a column by name, in any letter case, or by its number from 1."""
+        found = [i for i, name in enumerate(self.names) if name == column] or [
+            i for i, name in enumerate(self.names) if name.casefold() == column.casefold()
+        ]
+        if len(found) > 1:
+            raise InputError(f"{self.path} has {len(found)} columns named '{column}'. Rename one.")
+        if found:
+            return found[0]
+        if column.isdecimal() and 1 <= int(column) <= len(self.names):
+            return int(column) - 1
+        raise InputError(f"{self.path} has no column '{column}'. {suggest(column, self.names)}")
+
+    def text(self, column: str) -> list[str]:
+        index = self.index(column)
+        return [row[index].strip() for row in self.rows]
+
+    def numbers(self, column: str) -> list[float]:
+        """Return a column's values, with NaN for missing ones."""
+        cells = self.text(column)
+        try:
+            values = list(map(float, cells))
+            if math.isfinite(sum(values)):
+                return values
+        except ValueError:
+            pass
+        return [self._number(cell, column, line) for cell, line in zip(cells, self.lines, strict=True)]
+
+    @cached_property
+    def _decimal_commas(self) -> bool:
+        """Whether some cell shows that commas here cannot be separating thousands."""
+        telling = re.compile(r"-?(\d+,(\d{1,2}|\d{4,})|0,\d+|\d{4,},\d+)([eE].*)?")
+        return any(telling.fullmatch(cell.strip()) for row in self.rows for cell in row)
+
+    def _number(self, cell: str, column: str, line: int) -> float:
+        where = f"{self.path}:{line}: column '{self.names[self.index(column)]}'"
+        if cell.lower() in MISSING:
+            return math.nan
+        if not _NUMERIC.fullmatch(cell):
+            raise InputError(f"{where} holds '{cell:.40}', which is not a number.")
+        digits, sign = cell.lstrip("+-−"), -1 if cell[0] in "-−" else 1
+        try:
+            value = float(digits.replace(",", ".")) if self._decimal_commas else parse_number(digits)
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+        if math.isinf(value):
+            raise InputError(f"{where} holds '{cell:.40}', which is too large.")
+        return sign * value
+
+
+def read_table(path: Path) -> Table:
+    """Read text separated by tabs, semicolons, commas or spaces, past any title and empty rows."""
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit for a table.")
+    try:
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
+        reader = _split(lines)
+        numbered = [(reader.line_num, row) for row in reader if any(map(str.strip, row))]
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    except csv.Error as error:
+        raise InputError(f"{path} is not a table: {error}.") from None
+    if not numbered:
+        raise InputError(f"{path} is empty.")
+    width = _usual(len(row) for _, row in numbered[:_LOOK])
+    filled = _usual(_filled(row) for _, row in numbered[:_LOOK])
+    first = next(i for i, (_, row) in enumerate(numbered) if not _is_title(row, filled))
+    head = [cell.strip() for cell in numbered[first][1]]
+    below = numbered[min(first + 1, len(numbered) - 1)][1]
+    has_header = not any(map(_is_number, head)) or any(
+        cell.lower() not in MISSING and not _is_number(cell) and _is_number(under)
+        for cell, under in zip(head, below, strict=False)
+    )
+    body = numbered[first + has_header :]
+    width = max(width, len(head))
+    for line, row in body:
+        if len(row) != width:
+            if any(map(str.strip, row[width:])):
+                raise InputError(f"{path}:{line}: This row has {len(row)} cells where the table has {width}.")
+            row.extend([""] * (width - len(row)))
+    if has_header and any(map(str.strip, head)) and not body:
+        raise InputError(f"{path} has a header but no rows.")
+    names = [(has_header and i < len(head) and head[i]) or str(i + 1) for i in range(width)]
+    return Table(path, names, [row for _, row in body], [line for line, _ in body])
+
+
+def _split(lines: list[str]) -> "csv.Reader":
+    """Use the first separator that most of the opening lines contain."""
+    opening = [line for line in lines[:_LOOK] if line.strip()]
+    for separator in "\t;|,":
+        if 2 * sum(separator in line for line in opening) > len(opening):
+            return csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
+    return csv.reader((line.strip() for line in lines), delimiter=" ", skipinitialspace=True)
+
+
+def _is_title(row: list[str], usually_filled: int) -> bool:
+    sparse = _filled(row) < usually_filled and _filled(row) <= max(1, usually_filled // 2)
+    return (sparse and not all(_is_number(cell) for cell in row if cell.strip())) or (
+        row[0].startswith("#") and _filled(row) < usually_filled
+    )
+
+
+def _is_number(cell: str) -> bool:
+    return bool(_NUMERIC.fullmatch(cell.strip()))
+
+
+def _filled(row: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _usual(counts: Iterable[int]) -> int:
+    tally = Counter(counts)
+    return max(tally, key=lambda count: (tally[count], count))
+
+
+def format_table(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> bytes:
+    """Return a TSV file's bytes, with ``n/a`` for what is missing."""
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    return text.getvalue().encode()
+
+
+def _cell(value: object) -> str:
+    if value is None or value == "" or (isinstance(value, float) and math.isnan(value)):
+        return "n/a"
+    if isinstance(value, bool):
+        return str(int(value))
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    # A spreadsheet would run text that begins like a formula.
+    text = " ".join(str(value).split())
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) and not _is_number(text) else text

@@ -1,0 +1,86 @@
+"""An arm that watches the scene. Its path is a sum of minimum-jerk strokes."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from labctl_sim.participant import Participant
+
+HOME = np.array([0.25, 0.55, 0.10])
+_COMFORT = np.array([(-0.33, 0.13), (0.02, 0.36), (0.02, 0.36)])  # right, up and forward of home
+_SPEED_SPREAD = 0.17
+"""The standard deviation of a block's mean speeds, as a share of their mean."""
+
+
+class _Stroke(NamedTuple):
+    start: float
+    duration: float
+    step: np.ndarray
+
+
+class Arm:
+    def __init__(self, person: Participant, rng: np.random.Generator) -> None:
+        self._person, self._rng = person, rng
+        self._side = np.ones(3)
+        self._settled = HOME.copy()
+        self._strokes: list[_Stroke] = []
+        self._now = 0.0
+        self._trials = 0
+        self._mistake = ""
+        self._phases = rng.uniform(0, 2 * np.pi, 3)
+
+    def moving(self, now: float) -> bool:
+        return any(stroke.start <= now < stroke.start + stroke.duration for stroke in self._strokes)
+
+    def positions(self, times: np.ndarray) -> np.ndarray:
+        """Return ``(n_times, 3)``. Times must not go back."""
+        self._now = float(times[-1])
+        places = self._settled + 5e-4 * np.sin(np.add.outer(2.1 * times, self._phases))  # sway
+        for stroke in self._strokes:
+            if stroke.start < self._now:
+                done = np.clip((times - stroke.start) / stroke.duration, 0, 1)
+                places += np.outer(done**3 * (10 - 15 * done + 6 * done**2), stroke.step)
+        while self._strokes and self._strokes[0].start + self._strokes[0].duration <= self._now:
+            self._settled = self._settled + self._strokes.pop(0).step
+        return places
+
+    def use_left_hand(self) -> None:
+        self._side = np.array([-1.0, 1.0, 1.0])
+        self._move(HOME * self._side, self._now, 0.4)
+
+    def see(self, scene: dict[str, Any], onset: float, ma_pp: float) -> None:
+        """React to a scene, under the current that flows at its onset."""
+        rng, home = self._rng, HOME * self._side
+        self._strokes = [stroke for stroke in self._strokes if stroke.start <= self._now]  # drop old plans
+        start = max(onset + 0.2, self._now)
+        if scene["kind"] == "explore":
+            corners = np.array(list(itertools.product(*_COMFORT)))[[7, 3, 1, 5, 4, 0, 2, 6]] * self._side
+            for turn in range(200):
+                self._move(home + corners[turn % 8] + rng.normal(0, 0.01, 3), start + 0.5 * turn, 0.6)
+        elif scene["kind"] == "planning":
+            self._mistake = rng.choice(["early", "lapse"], p=[0.7, 0.3]) if rng.random() < self._person.mistakes else ""
+            if self._mistake == "early":
+                self._move(home + 0.4 * (np.array(scene["target"]) - home), start - 0.1, 0.3)
+        elif scene["kind"] == "go":
+            self._reach(np.array(scene["target"]), onset, ma_pp)
+        elif np.linalg.norm(self._goal() - home) > 0.008:
+            self._move(home + rng.uniform(-0.003, 0.003, 3), start, 0.7)
+
+    def _reach(self, target: np.ndarray, onset: float, ma_pp: float) -> None:
+        rng, person = self._rng, self._person
+        self._trials += 1
+        practice = 1 - 0.08 * np.exp(-self._trials / 20)
+        pace = person.vigour * practice * (1 + person.effect * _SPEED_SPREAD * min(ma_pp, 1.0))
+        reaction, miss = 0.27 * rng.lognormal(0, 0.18) / pace, rng.normal(0, 0.016, 3) / practice
+        duration = (0.35 + 1.1 * np.linalg.norm(target - self._goal())) * rng.lognormal(0, 0.1) / pace
+        if self._mistake != "lapse":
+            start = max(onset + reaction, self._now)
+            self._move(target + miss, start, duration)
+            self._move(target + miss / 8, start + 0.8 * duration, 0.35 / pace)
+
+    def _goal(self) -> np.ndarray:
+        return self._settled + sum(stroke.step for stroke in self._strokes)
+
+    def _move(self, to: np.ndarray, start: float, duration: float) -> None:
+        self._strokes.append(_Stroke(max(start, self._now), duration, to - self._goal()))

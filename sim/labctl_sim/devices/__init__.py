@@ -1,0 +1,1 @@
+"""Emulators of stimulation hardware. They follow the devices' documents, traps included, and not the drivers."""

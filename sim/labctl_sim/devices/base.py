@@ -1,0 +1,136 @@
+"""An emulated device, and the cable to it with all that can go wrong there."""
+
+import math
+from abc import ABC, abstractmethod
+from collections import deque
+from typing import Any, NamedTuple
+
+from labctl.stimulation.interface import Clock
+
+REMOTE_GAIN = 2.0
+"""mA for each volt at the stimulator's analog input."""
+BYTES_A_SECOND = 1e6
+
+
+class Current(NamedTuple):
+    """What flows through the participant."""
+
+    ma_pp: float = 0.0
+    hz: float = 0.0
+    ma_dc: float = 0.0
+
+    @property
+    def size(self) -> float:
+        """The peak-to-peak of a sine with the same peak."""
+        return self.ma_pp + 2 * abs(self.ma_dc)
+
+
+class Emulator(ABC):
+    @abstractmethod
+    def receive(self, data: bytes, now: float) -> bytes:
+        """Take bytes from the host, which may be none, and return what the device has to say by now."""
+
+    @abstractmethod
+    def current(self, now: float) -> Current: ...
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Lose power, and come back with the factory's settings."""
+
+    def hang(self, now: float) -> None:
+        """Stop executing, with whatever that does to the output."""
+
+    def opened(self, options: dict[str, Any]) -> None:
+        """The host has opened the port with these pyserial options."""
+
+
+class Cable:
+    """Carries bytes both ways. Each fault but the first two spoils one exchange."""
+
+    FAULTS = ("port-lost", "device-hang", "port-back", "device-reset", "reply-late", "reply-partial", "reply-garbled", "command-cut")
+
+    def __init__(self, device: Emulator) -> None:
+        self.device = device
+        self.lost = self._hung = False
+        self._spoil: str | None = None
+        self._replies: deque[tuple[float, bytes]] = deque()
+
+    def fail(self, fault: str, now: float) -> None:
+        if fault in ("port-lost", "port-back"):
+            self.lost = fault == "port-lost"
+        elif fault == "device-hang":
+            self._hung = True
+            self.device.hang(now)
+        elif fault == "device-reset":
+            self._hung = False
+            self.device.reset()
+        else:
+            self._spoil = fault
+
+    def write(self, data: bytes, now: float) -> None:
+        if self._hung:
+            return
+        if self._spoil == "command-cut" and len(data) > 1:
+            data, self._spoil = data[: (len(data) - 1) // 2 or 1], None
+        if reply := self.device.receive(data, now):
+            spoil, self._spoil = (None, self._spoil) if self._spoil == "command-cut" else (self._spoil, None)
+            if spoil == "reply-partial":
+                reply = reply[: len(reply) // 2]
+            elif spoil == "reply-garbled":
+                reply = bytes(byte ^ 0x55 for byte in reply)
+            self._replies.append((now + 0.8 * (spoil == "reply-late"), reply))
+
+    @property
+    def next_reply(self) -> float:
+        return self._replies[0][0] if self._replies else math.inf
+
+    def read(self, now: float) -> bytes:
+        self.write(b"", now)
+        arrived = b""
+        while self.next_reply <= now:
+            arrived += self._replies.popleft()[1]
+        return arrived
+
+
+class VirtualPort:
+    """The part of pyserial's interface that labctl uses, on a clock that waiting moves forward."""
+
+    def __init__(self, cable: Cable, clock: Clock, *, timeout: float, **options: Any) -> None:
+        self._cable, self._clock = cable, clock
+        self.timeout = self.write_timeout = timeout
+        self._buffer = b""
+        self._check()
+        cable.device.opened(options)
+
+    def write(self, data: bytes) -> None:
+        self._check()
+        if len(data) > 1000:
+            self._clock.sleep(len(data) / BYTES_A_SECOND)
+        self._cable.write(data, self._clock.now())
+
+    def read(self, size: int) -> bytes:
+        return self.read_until(None, size)
+
+    def read_until(self, ending: bytes | None, size: int) -> bytes:
+        deadline = self._clock.now() + self.timeout
+        while True:
+            self._check()
+            self._buffer += self._cable.read(now := self._clock.now())
+            if ending and ending in self._buffer:
+                size = min(size, self._buffer.index(ending) + len(ending))
+            if len(self._buffer) >= size or now >= deadline - 1e-9:
+                reply, self._buffer = self._buffer[:size], self._buffer[size:]
+                return reply
+            self._clock.sleep(max(min(deadline, self._cable.next_reply) - now, 1e-6))
+
+    def reset_input_buffer(self) -> None:
+        self._check()
+        self._cable.read(self._clock.now())
+        self._buffer = b""
+
+    def close(self) -> None:
+        pass
+
+    def _check(self) -> None:
+        if self._cable.lost:
+            raise OSError("The port is gone.")

@@ -1,0 +1,79 @@
+"""A stimulator that runs a stored program, and the trigger boxes that can start it."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from labctl_sim.devices.base import Current, Emulator
+
+_PULSE_S = 0.008
+
+
+@dataclass
+class StoredStimulator(Emulator):
+    """Worked from its front panel. In study mode, a code decides whether it stimulates for real."""
+
+    ma_pp: float
+    hz: float
+    duration: float
+    ramp: float
+    codes: dict[str, str] = field(default_factory=dict)
+    active: bool = True
+    _started: float = -math.inf
+
+    def enter_code(self, code: str) -> None:
+        self.active = self.codes[code] == "real"
+
+    def press_start(self, now: float) -> None:
+        if now >= self._started + self.duration:
+            self._started = now
+
+    def reset(self) -> None:
+        """Also what switching it off by hand does."""
+        self._started = -math.inf
+
+    def receive(self, data: bytes, now: float) -> bytes:
+        return b""
+
+    def current(self, now: float) -> Current:
+        inside = min(now - self._started, self._started + self.duration - now)
+        if inside < 0 or not self.active:
+            return Current()
+        return Current(self.ma_pp * min(1.0, inside / self.ramp if self.ramp else 1.0), self.hz)
+
+
+class TriggerBoxEmulator(Emulator):
+    """`kind` is 'triggerbox', 'biosemi', or 'mmbt-s' with its switch at 'P' (pulse) or 'S' (latch).
+
+    `codes` holds what an amplifier on its lines would note. A rising `start_line` starts the stimulator.
+    """
+
+    def __init__(
+        self, kind: str, stimulator: StoredStimulator | None = None, *, start_line: int = 8, switch: str = "S"
+    ) -> None:
+        self._kind, self.stimulator, self._start_bit = kind, stimulator, 1 << (start_line - 1)
+        self._latches = kind == "triggerbox" or (kind == "mmbt-s" and switch == "S")
+        self.codes: list[int] = []
+        self._understands = True
+        self.reset()
+
+    def reset(self) -> None:
+        self._lines, self._since = 0, -math.inf
+
+    def opened(self, options: dict[str, Any]) -> None:
+        """At 1200 baud the MMBT-S enters its bootloader; at any wrong rate, nothing gets through."""
+        wanted = {"triggerbox": 2_000_000, "mmbt-s": 9600, "biosemi": 115_200}[self._kind]
+        self._understands = options.get("baudrate", 9600) == wanted
+
+    def receive(self, data: bytes, now: float) -> bytes:
+        for code in data if self._understands else b"":
+            before = self._lines if self._latches or now < self._since + _PULSE_S else 0
+            if code and code != before:
+                self.codes.append(code)
+            if self.stimulator and code & ~before & self._start_bit:
+                self.stimulator.press_start(now)
+            self._lines, self._since = code, now
+        return b""
+
+    def current(self, now: float) -> Current:
+        return self.stimulator.current(now) if self.stimulator else Current()

@@ -1,0 +1,52 @@
+"""Who the simulated participant is."""
+
+import zlib
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from labctl.config.simulation import Simulation
+
+RESPONDER_SHARE, NEGATIVE_SHARE = 0.3, 0.2
+D_PRIME = 2.5
+
+
+def generator(seed: int, *names: str) -> np.random.Generator:
+    """Return random numbers that belong to one part of one simulation alone."""
+    return np.random.Generator(np.random.SFC64([seed, *(zlib.crc32(name.encode()) for name in names)]))
+
+
+@dataclass(frozen=True)
+class Participant:
+    effect: float
+    """How much faster they reach under 1 mApp, in standard deviations of their trials."""
+    gamma: float
+    """Strength of the high-gamma sources, in standard deviations within a group."""
+    vigour: float
+    alpha: float
+    alpha_hz: float
+    mistakes: float = 0.05
+    """Share of trials in which they start early or miss the cue."""
+
+    @property
+    def responder(self) -> bool:
+        return self.effect > 0
+
+    @classmethod
+    def draw(cls, simulation: Simulation) -> Self:
+        rng = generator(simulation.seed, simulation.participant)
+        kind, size = rng.random(), rng.random()
+        if kind < RESPONDER_SHARE:
+            effect = 0.6 + 0.9 * size
+        else:
+            effect = -0.5 - 0.6 * size if kind < RESPONDER_SHARE + NEGATIVE_SHARE else 0.0
+        effect = simulation.traits.get("effect", effect)
+        drawn = cls(
+            effect=effect,
+            gamma=rng.normal(D_PRIME / 2 if effect > 0 else -D_PRIME / 2),
+            vigour=rng.lognormal(0, 0.12),
+            alpha=rng.lognormal(0, 0.25),
+            alpha_hz=rng.normal(10, 0.7),
+        )
+        return replace(drawn, **simulation.traits)

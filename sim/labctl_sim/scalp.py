@@ -1,0 +1,108 @@
+"""Synthetic EEG: rhythms and background mixed through the head, with artefacts and the amplifier's range."""
+
+import numpy as np
+from scipy import signal
+
+from labctl_sim.devices.base import Current
+from labctl_sim.head import CAP, dipole_patterns, surface_pattern
+from labctl_sim.participant import Participant
+
+SFREQ = 500.0
+RANGE_UV = 3276.7
+MAINS_HZ = 50.0
+SENSOR_UV = 1.2
+GAMMA_UV, GAMMA_STEP = 2.6, 0.3  # RMS, and its change in log units for each SD of the trait
+DRIFT_SD, DRIFT_S = 0.35, 240.0
+ARTEFACT_UV_PER_MA = 60_000.0
+RECOVERY_S = 0.4
+
+_BLOCK = 1000
+_BACKGROUND = CAP[:32]
+_ALPHA, _BETA, _GAMMA = ("PO3", "PO4"), ("C3", "C4"), ("CCP3h", "CCP4h", "CPz")
+
+
+class _Noise:
+    """White noise through a filter, scaled to a given RMS."""
+
+    def __init__(self, b: np.ndarray, a: np.ndarray, rms: float) -> None:
+        impulse = signal.lfilter(b, a, signal.unit_impulse(4000))
+        self._b, self._a = b * rms / np.linalg.norm(impulse), a
+        self._state = np.zeros(max(len(a), len(b)) - 1)
+
+    def shape(self, white: np.ndarray) -> np.ndarray:
+        shaped, self._state = signal.lfilter(self._b, self._a, white, zi=self._state)
+        return shaped
+
+
+def _one_over_f(knee_hz: float, rms: float) -> _Noise:
+    """Alternating poles and zeros give power that falls as 1/f, and faster above the knee."""
+    poles, zeros = (np.exp(-2 * np.pi * np.array(hz) / SFREQ) for hz in ([0.7, 4.0, knee_hz], [1.7, 10.0]))
+    return _Noise(np.poly(zeros), np.poly(poles), rms)
+
+
+def _rhythm(fmin: float, fmax: float, rms: float) -> _Noise:
+    b, a = signal.butter(2, (fmin, fmax), "bandpass", fs=SFREQ)
+    return _Noise(b, a, rms)
+
+
+class Scalp:
+    """Its random numbers never depend on the current, so a block leaves no trace once it is over."""
+
+    def __init__(self, person: Participant, n_channels: int, rng: np.random.Generator) -> None:
+        self.labels, self._rng = CAP[:n_channels], rng
+        self._gamma, self.drift = person.gamma, rng.normal(0, DRIFT_SD)
+        self._sources = [
+            *(_one_over_f(knee, 8.0) for knee in rng.permutation(np.geomspace(4, 14, len(_BACKGROUND)))),
+            *(_rhythm(person.alpha_hz + shift - 1, person.alpha_hz + shift + 1, 9 * person.alpha) for shift in (-0.3, 0.3)),
+            *(_rhythm(40, 220 - 30 * side, 2.5) for side in (0, 1)),  # temporal muscles
+            *(_rhythm(16 + 2 * side, 22 + 2 * side, 3.5) for side in (0, 1)),
+            *(_rhythm(75 + 5 * k, 165 + 5 * k, GAMMA_UV * share) for k, share in enumerate((1, 0.9, 0.6))),
+        ]
+        brain = dipole_patterns(self.labels, (*_BACKGROUND, *_ALPHA, *_BETA, *_GAMMA))
+        steady, beta, gamma = np.split(brain, [-5, -3])
+        muscles = [surface_pattern(self.labels, place, 0.25) for place in ("FT9", "FT10")]
+        blink, mains = surface_pattern(self.labels, "Fpz", 0.45), rng.normal(1, 0.3, n_channels)
+        self._mixing = np.vstack([steady, *muscles, beta, gamma, blink, mains]).astype(np.float32)
+        self._beta_pattern = beta.astype(np.float32)
+        self._artefact = 0.05 + surface_pattern(self.labels, "C3", 0.5)
+        self._ready, self._beta = np.empty((0, n_channels), np.float32), np.empty((0, 2), np.float32)
+        self._made = self._read = 0
+        self._suppression = self._charge = 0.0
+
+    def read(self, count: int, *, moving: bool, current: Current) -> np.ndarray:
+        """Return the next ``(count, n_channels)`` in µV."""
+        while len(self._ready) < count:
+            self._make_block()
+        data, beta = self._ready[:count], self._beta[:count]
+        self._ready, self._beta = self._ready[count:], self._beta[count:]
+        seconds = count / SFREQ
+        self._suppression += (0.6 * moving - self._suppression) * min(1.0, seconds / 0.2)
+        if self._suppression > 1e-3:
+            data -= (beta * np.float32(self._suppression)) @ self._beta_pattern
+        self._charge = max(current.size, self._charge * np.exp(-seconds / RECOVERY_S) - 0.01 * seconds, 0.0)
+        if self._charge:
+            wave = np.sin(2 * np.pi * current.hz * (self._read + np.arange(count)) / SFREQ) * current.ma_pp / 2
+            offset = current.ma_dc + 0.02 * self._charge
+            data += np.outer(((wave + offset) * ARTEFACT_UV_PER_MA).astype(np.float32), self._artefact.astype(np.float32))
+            np.clip(data, -RANGE_UV, RANGE_UV, out=data)
+        self._read += count
+        return data
+
+    def _make_block(self) -> None:
+        rng, time = self._rng, (self._made + np.arange(_BLOCK)) / SFREQ
+        white = rng.standard_normal((len(self._sources), _BLOCK))
+        sources = np.array([source.shape(row) for source, row in zip(self._sources, white, strict=True)], np.float32)
+        keep = np.exp(-_BLOCK / SFREQ / DRIFT_S)
+        self.drift = keep * self.drift + rng.normal(0, DRIFT_SD * np.sqrt(1 - keep**2))
+        sources[-3:] *= np.exp(GAMMA_STEP * (self._gamma + self.drift))
+        sources[-7:-5] *= np.where(rng.random((2, 1)) < 0.03, 3.0, 1.0)  # a swallow, or a clenched jaw
+        blink = np.zeros(_BLOCK)
+        if rng.random() < 0.5:
+            start = rng.integers(_BLOCK - 150)
+            blink[start : start + 150] = rng.normal(130, 20) * np.hanning(150)
+        mains = sum(size * np.sin(2 * np.pi * MAINS_HZ * k * time) for k, size in ((1, 6.0), (2, 0.8), (3, 1.5)))
+        block = np.vstack([sources, blink, mains], dtype=np.float32).T @ self._mixing
+        block += np.float32(SENSOR_UV) * rng.standard_normal(block.shape, np.float32)
+        self._ready = np.concatenate([self._ready, block])
+        self._beta = np.concatenate([self._beta, sources[-5:-3].T])
+        self._made += _BLOCK

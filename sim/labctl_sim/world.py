@@ -1,0 +1,142 @@
+"""The simulated room. The arm knows only what the markers say, and the current only from the emulator."""
+
+import datetime
+import json
+import secrets
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from labctl.config.simulation import Simulation
+from labctl.errors import InputError, suggest
+from labctl.stimulation.interface import Clock
+from labctl_sim import scalp, sources
+from labctl_sim.arm import Arm
+from labctl_sim.devices.base import REMOTE_GAIN, Cable, Current, Emulator, VirtualPort
+from labctl_sim.devices.keysight import KeysightEmulator
+from labctl_sim.devices.waveplayer import WavePlayerEmulator
+from labctl_sim.participant import Participant, generator
+
+# For each driver: its emulator, what a calibration would note of the wiring, and the device's identity.
+_DEVICES: dict[str, tuple[Callable[[], Emulator], str, str]] = {
+    "waveplayer": (WavePlayerEmulator, ", channel 1", "Bpod WavePlayer, firmware 6, hardware 1, 4 channels"),
+    "keysight33250a": (KeysightEmulator, "", "Agilent Technologies,33250A,0,2.01-1.01-2.00-03-2"),
+}
+_STREAM_FAULTS = {f"{stream}-{kind}": (stream, kind) for stream in ("eeg", "tracker") for kind in sources.Source.FAULTS} | {
+    "muscle": ("eeg", "muscle"),
+    "flat-channel": ("eeg", "flat"),
+    "led-hidden": ("tracker", "led"),
+    "hand-hidden": ("tracker", "hidden"),
+}
+
+
+class World:
+    FAULTS: ClassVar[Collection[str]] = (*_STREAM_FAULTS, *Cable.FAULTS)
+
+    def __init__(self, simulation: Simulation, clock: Clock, port: str) -> None:
+        if simulation.driver not in _DEVICES:
+            raise InputError(f"The simulator serves no '{simulation.driver}'. {suggest(simulation.driver, _DEVICES)}")
+        self._simulation, self._clock, self._port = simulation, clock, port
+        self._token = secrets.token_hex(8)
+        self._faults = sorted((f for f in simulation.faults if f.name in self.FAULTS), key=lambda f: f.seconds)
+        self._began = np.inf
+
+        def rng(part: str) -> np.random.Generator:
+            return generator(simulation.seed, simulation.participant, simulation.session, part)
+
+        self.person = Participant.draw(simulation)
+        self.cable = Cable(_DEVICES[simulation.driver][0]())
+        self._arm = Arm(self.person, rng("arm"))
+        eeg: sources.Source
+        if simulation.eeg_from:
+            eeg = sources.RecordedAmplifier(Path(simulation.eeg_from), f"sim-eeg-{self._token}", clock.now())
+        else:
+            head = scalp.Scalp(self.person, simulation.channels, rng("scalp"))
+            eeg = sources.Amplifier(head, self._state, f"sim-eeg-{self._token}", clock.now(), rng("faults"))
+        tracker = sources.Tracker(self._arm, f"sim-tracker-{self._token}", clock.now(), rng("tracker"))
+        self._sources = {"eeg": eeg, "tracker": tracker}
+        vouching = {"simulator/token": self._token, "simulator/port": port}
+        self.headers = {"eeg": eeg.header.with_notes(vouching), "tracker": tracker.header}
+
+    def rig_text(self) -> str:
+        driver, (_, output, identity) = self._simulation.driver, _DEVICES[self._simulation.driver]
+        recorded = getattr(self._sources["eeg"], "file", None)
+        return _RIG.format(
+            token=self._token,
+            mains=(recorded and recorded.mains) or scalp.MAINS_HZ,
+            driver=driver,
+            port=self._port,
+            wiring=f"{driver} on {self._port}{output}",
+            identity=identity,
+            date=datetime.date.today(),
+            gain=REMOTE_GAIN,
+        )
+
+    def current(self) -> Current:
+        return self.cable.device.current(self._clock.now())
+
+    def samples(self, streams: Collection[str]) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        now = self._clock.now()
+        while self._faults and now >= (when := self._began + self._faults[0].seconds):
+            name = self._faults.pop(0).name
+            if name in _STREAM_FAULTS:
+                stream, kind = _STREAM_FAULTS[name]
+                self._sources[stream].fail(kind, when)
+            else:
+                self.cable.fail(name, now)
+        for stream in streams:
+            if chunk := self._sources[stream].until(now):
+                yield stream, *chunk
+
+    def hear(self, marker: str) -> None:
+        event = json.loads(marker)
+        if event["kind"] == "SessionStarted":
+            self._began = min(self._began, event["time"])
+            if event["left_handed"]:
+                self._arm.use_left_hand()
+        elif event["kind"] == "Onset":
+            self._arm.see(event["scene"], event["time"], self.current().ma_pp)
+
+    def open_port(self, port: str, **options: Any) -> VirtualPort:
+        return VirtualPort(self.cable, self._clock, **options)
+
+    @classmethod
+    def serve(
+        cls, simulation: Simulation, *, ready: Callable[[str], None], done: Callable[[], bool], current_log: Path | None
+    ) -> None:
+        from labctl_sim.server import serve
+
+        serve(simulation, ready=ready, done=done, current_log=current_log)
+
+    def _state(self, now: float) -> tuple[bool, Current]:
+        return self._arm.moving(now), self.cable.device.current(now)
+
+
+_RIG = """\
+# The devices of one running simulator. This file is of no use once it has stopped.
+name: simulator
+simulator_token: "{token}"
+mains: {mains:g} Hz
+eeg:
+  source_id: sim-eeg-{token}
+tracker:
+  source_id: sim-tracker-{token}
+display:
+  fullscreen: false
+stimulator:
+  driver: {driver}
+  port: {port}
+limits:
+  amplitude: 2 mApp
+  current_density: 0.5 mApeak/cm2
+  frequency: 1-150 Hz
+  block_duration: 20 min
+  daily_duration: 40 min
+calibration:
+  wiring: {wiring}
+  device: {identity}
+  date: {date}
+  gain: {gain:g} mA/V
+"""
