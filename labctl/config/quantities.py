@@ -95,11 +95,7 @@ class Dimension:
 
 
 def _amplitudes(prefixes: dict[str, float], **conventions: float) -> dict[str, float]:
-    return {
-        unit + suffix: size * factor
-        for unit, size in prefixes.items()
-        for suffix, factor in conventions.items()
-    }
+    return {unit + suffix: size * factor for unit, size in prefixes.items() for suffix, factor in conventions.items()}
 
 
 def _spelled(sizes: dict[str, float]) -> dict[str, float]:

@@ -173,8 +173,7 @@ class Limits(Settings):
     def _under_the_ceilings(self) -> Self:
         over = {
             "amplitude": self.amplitude > CEILING_MA_PP and "4 mApp",
-            "frequency": (self.frequency[0] < CEILING_HZ[0] or self.frequency[1] > CEILING_HZ[1])
-            and "0.5-300 Hz",
+            "frequency": (self.frequency[0] < CEILING_HZ[0] or self.frequency[1] > CEILING_HZ[1]) and "0.5-300 Hz",
             "daily_duration": self.daily_duration > CEILING_DAILY_S and "60 min",
         }
         if any(over.values()):

@@ -12,9 +12,7 @@ from labctl.streams.recordings import EegFile, open_eeg
 MAX_VALUES = 1_000_000_000
 
 
-def read_rest(
-    file: EegFile, *, start: float = 0.0, stop: float | None = None, mains: float | None = None
-) -> RestData:
+def read_rest(file: EegFile, *, start: float = 0.0, stop: float | None = None, mains: float | None = None) -> RestData:
     """Read the EEG from `start` to `stop`, in seconds since its first sample."""
     end = math.inf if stop is None else stop
     if not 0 <= start < end:

@@ -93,7 +93,9 @@ class RestData:
         return Features(
             log_power=log_power,
             problems=(*self._timing_problems(times), *self._signal_problems(status, spec)),
-            bad_channels={label: fault for label, fault in zip(self.layout.labels, status, strict=True) if fault != "good"},
+            bad_channels={
+                label: fault for label, fault in zip(self.layout.labels, status, strict=True) if fault != "good"
+            },
             seconds=size["seconds"],
             samples=len(times),
             spectrum=np.median(self._log_spectra()[:_SPECTRUM_TOP_HZ], axis=1).round(3).tolist(),

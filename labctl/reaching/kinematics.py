@@ -32,9 +32,7 @@ def _lowpass(cutoff: float) -> np.ndarray:
     return signal.butter(4, cutoff, fs=GRID_HZ, output="sos")
 
 
-def measure(
-    times: np.ndarray, positions: np.ndarray, *, start: float, stop: float, cutoff: float = 6.0
-) -> Kinematics:
+def measure(times: np.ndarray, positions: np.ndarray, *, start: float, stop: float, cutoff: float = 6.0) -> Kinematics:
     """Measure the movement from `start` to `stop` in `positions` of shape ``(n_times, 3)``.
 
     All the data are resampled to 1 kHz and low-passed (fourth order, zero phase) before they are

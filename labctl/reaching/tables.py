@@ -35,7 +35,11 @@ def table_kinematics(
         raise InputError(f"Give four different columns, T,X,Y,Z, not '{','.join(columns)}'.")
     values = np.array([table.numbers(column) for column in columns]).T
     whole = ~np.isnan(values).any(axis=1)
-    times, positions, lines = values[whole, 0] * seconds, values[whole, 1:] * metres, np.array(table.lines)[whole]
+    times, positions, lines = (
+        values[whole, 0] * seconds,
+        values[whole, 1:] * metres,
+        np.array(table.lines)[whole],
+    )
     if len(times) < MIN_ROWS:
         raise InputError(f"{path} has {len(times)} complete rows. A movement needs at least {MIN_ROWS}.")
     intervals = np.diff(times)

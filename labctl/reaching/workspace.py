@@ -24,9 +24,7 @@ class Workspace:
         self._lengths = np.linalg.norm(self._reaches, axis=1)
         far = np.percentile(self._lengths, _FAR_PERCENTILE) if len(self._lengths) >= 100 else 0.0
         if far <= min_distance:
-            raise InputError(
-                f"The movement was too small or too flat for targets {min_distance * 100:g} cm from home."
-            )
+            raise InputError(f"The movement was too small or too flat for targets {min_distance * 100:g} cm from home.")
         self.distances = np.linspace(min_distance, far, LEVELS)
 
     @classmethod

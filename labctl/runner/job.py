@@ -1,13 +1,16 @@
 """One run of a session: who, what, where and how."""
 
+import os
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from labctl.config.rig import Rig
 from labctl.config.simulation import Fault, Simulation
 from labctl.runner.experiment import Experiment
 from labctl.session.events import Event
 from labctl.session.progress import Progress
+from labctl.stimulation.ledger import Ledger
 from labctl.stimulation.prescriber import Prescriber
 from labctl.store.sessions import Part
 from labctl.store.study import Participant, Study
@@ -44,6 +47,8 @@ class Job:
     part_number: int = 1
     history: list[Event] = field(default_factory=list)
     """The events of earlier parts."""
+    dry: bool = False
+    """Preflight only: the guard is asked for nothing, and keeps no books."""
 
     @property
     def part(self) -> Part:
@@ -58,8 +63,8 @@ class Job:
         return Prescriber(
             rig,
             protocol.name,
-            self.study.ledger(who),
-            self.study.sealed.folder / f"sub-{who}_ses-{protocol.name}.jsonl",
+            Ledger(Path(os.devnull)) if self.dry else self.study.ledger(who),
+            Path(os.devnull) if self.dry else self.study.sealed.folder / f"sub-{who}_ses-{protocol.name}.jsonl",
             blinded=protocol.blinded,
             simulated=claims_simulator(rig),
             protocol=protocol,

@@ -1,7 +1,6 @@
 """Run, resume or check a session."""
 
 import secrets
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
@@ -52,11 +51,20 @@ def run(
     drawn = secrets.randbits(32) if seed is None else seed
     simulation = None
     if isinstance(rig, Simulation):
-        simulation = rig.model_copy(update={"seed": drawn, "participant": participant, "session": experiment.protocol.name})
+        simulation = rig.model_copy(
+            update={"seed": drawn, "participant": participant, "session": experiment.protocol.name}
+        )
     simulated = isinstance(rig, Simulation) or bool(load_settings(rig, Rig)[0].simulator_token)
     with place.lock():
         who = place.admit(participant, left_handed=left_handed, stratum=stratum, simulated=simulated)
-        job = Job(experiment=experiment, study=place, participant=who, seed=drawn, options=options, simulation=simulation)
+        job = Job(
+            experiment=experiment,
+            study=place,
+            participant=who,
+            seed=drawn,
+            options=options,
+            simulation=simulation,
+        )
         if job.part.folder.exists():
             advice = f"Check the ID, or go on with: labctl resume {job.part.folder}"
             raise InputError(f"Participant {participant} has a session '{experiment.protocol.name}' already. {advice}")
@@ -76,8 +84,13 @@ def resume(session: Path, *, rig: Path | None = None, options: Options = Options
         header, last = earlier.header, earlier.parts[-1]
         if earlier.outcome in ("completed", "excluded"):
             raise InputError(f"{earlier.folder} cannot be resumed: it is {earlier.outcome}.")
-        if not place.exists or place.session_folder(header.participant, header.setup.protocol.name) != earlier.folder.resolve():
-            raise InputError(f"{earlier.folder} is not in its study, whose allocation and doses it needs. Move it back.")
+        if (
+            not place.exists
+            or place.session_folder(header.participant, header.setup.protocol.name) != earlier.folder.resolve()
+        ):
+            raise InputError(
+                f"{earlier.folder} is not in its study, whose allocation and doses it needs. Move it back."
+            )
         simulation = None if rig else last.header.simulation
         simulated = bool(simulation or load_settings(rig or last.file("rig.yaml"), Rig)[0].simulator_token)
         job = Job(
@@ -93,15 +106,22 @@ def resume(session: Path, *, rig: Path | None = None, options: Options = Options
         return _carry_out(job, simulation or rig or last.file("rig.yaml"))
 
 
-def check_rig(experiment: Experiment, rig: Path, *, headless: bool = False, left_handed: bool = False) -> list[Check]:
-    """Run preflight alone. It opens the stimulator's port, and makes sure that no current flows."""
-    with tempfile.TemporaryDirectory() as scratch:
-        place = Study(Path(scratch))
-        place.create()
-        nobody = Participant(id="", left_handed=left_handed)
-        job = Job(experiment=experiment, study=place, participant=nobody, seed=0, options=Options(headless=headless))
-        with _room(job, rig) as room:
-            return run_checks(job, room)
+def check_rig(
+    experiment: Experiment, rig: Path, *, study: Path, participant: str = "", headless: bool = False
+) -> list[Check]:
+    """Run preflight alone, and write nothing. It opens the stimulator's port, and makes sure that it is off."""
+    place, simulated = Study(study), bool(load_settings(rig, Rig)[0].simulator_token)
+    known = place.participants().get(participant) or Participant(id=participant, simulated=simulated)
+    job = Job(
+        experiment=experiment,
+        study=place,
+        participant=known,
+        seed=0,
+        options=Options(headless=headless),
+        dry=True,
+    )
+    with _room(job, rig) as room:
+        return run_checks(job, room)
 
 
 def rebuild(session: RecordedSession, *, report: bool = True) -> None:

@@ -78,7 +78,7 @@ class LiveRoom(Room):
             self._stack.callback(self._console.close)
             self._console.wait_until_ready()
         for event in self._job.history:
-            if isinstance(event, events.HomeFound | events.WorkspaceFound | events.TrialEnded | events.CurrentOff):
+            if isinstance(event, windows.CARRIED_OVER):
                 windows.tell_windows(event, self._display, self._console)
         # The simulated participant, or a recorder that waits for the stream, must not miss the first marker.
         self._outlet.wait_for_consumers(lsl.CONNECT_S if self.rig.simulator_token else 0.5)
@@ -123,7 +123,11 @@ class LiveRoom(Room):
     def break_down(self, fault: str) -> None:
         if fault == "runner-crash":
             os._exit(1)
-        owner = {"display-crash": self._display, "console-crash": self._console, "guard-crash": self._guardian}.get(fault)
+        owner = {
+            "display-crash": self._display,
+            "console-crash": self._console,
+            "guard-crash": self._guardian,
+        }.get(fault)
         if owner:
             owner.child.crash()
 

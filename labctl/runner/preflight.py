@@ -70,9 +70,18 @@ _NO_TOKEN = "Use the rig that the running 'labctl sim' wrote, or for real device
 def simulator_check(rig: Rig, eeg: Header) -> Iterator[Check]:
     """A token counts only if the EEG stream shows it too, along with the very port that the rig names."""
     port = rig.stimulator.port if rig.stimulator else None
-    vouched = eeg.note("simulator/token") == rig.simulator_token and port in (None, eeg.note("simulator/port"))
+    vouched = eeg.note("simulator/token") == rig.simulator_token and port in (
+        None,
+        eeg.note("simulator/port"),
+    )
     if rig.simulator_token:
-        yield ok("simulator", "This is a rehearsal.") if vouched else fail("simulator", "The rig is not the running simulator's.", _NO_TOKEN)
+        yield (
+            ok("simulator", "This is a rehearsal.")
+            if vouched
+            else fail("simulator", "The rig is not the running simulator's.", _NO_TOKEN)
+        )
+    elif eeg.note("labctl_replay"):
+        yield fail("eeg", "The EEG stream is a replay of a recording.", "Stop 'labctl replay'.")
     elif eeg.note("simulator/token"):
         yield warn("simulator", "The EEG comes from labctl's simulator, but the rig counts as real.", _NO_TOKEN)
 
@@ -84,14 +93,24 @@ def participant_checks(job: Job, rig: Rig, wall: float) -> Iterator[Check]:
         try:
             earlier = RecordedSession.open(folder)
             whole = all(part.recording.exists() for part in earlier.parts)
-            problem = "has lost a recording" if not whole else "" if earlier.outcome == "completed" else f"was {earlier.outcome}"
+            problem = (
+                "has lost a recording"
+                if not whole
+                else ""
+                if earlier.outcome == "completed"
+                else f"was {earlier.outcome}"
+            )
         except InputError:
             problem = "is damaged" if folder.exists() else "does not exist"
         if not problem:
             yield ok(name, f"Participant {who} completed it.")
         else:
             verdict = warn if job.participant.simulated else fail
-            yield verdict(name, f"Session {name} of participant {who} {problem}.", "Check the ID, or run or resume it first.")
+            yield verdict(
+                name,
+                f"Session {name} of participant {who} {problem}.",
+                "Check the ID, or run or resume it first.",
+            )
     if protocol.blocks and rig.limits:
         ledger, finished = job.study.ledger(who), job.progress().finished
         given = ledger.today(protocol.name, wall)
@@ -101,7 +120,11 @@ def participant_checks(job: Job, rig: Rig, wall: float) -> Iterator[Check]:
             if step not in finished
         )
         reason = limits.daily_objection(given, planned, rig.limits)
-        yield fail("dose", reason, "Run it on another day.") if reason else ok("dose", f"{clock_text(planned)} to come; {clock_text(given)} so far today.")
+        yield (
+            fail("dose", reason, "Run it on another day.")
+            if reason
+            else ok("dose", f"{clock_text(planned)} to come; {clock_text(given)} so far today.")
+        )
     if job.participant.left_handed:
         yield warn("handedness", "Left-handed: montage and channels are mirrored.", "No model is validated for that.")
 
@@ -120,7 +143,11 @@ def rate_check(key: str, header: Header, times: np.ndarray, now: float, slowest:
     if len(times) < 5 or times[-1] <= times[0]:
         return fail(name, f"Stream '{header.name}' sends no samples.", "Start the device.")
     if abs(now - times[-1]) > 2:
-        return fail(name, f"Its timestamps are {now - times[-1]:.1f} s off the clock.", "Make it stamp with LSL's clock.")
+        return fail(
+            name,
+            f"Its timestamps are {now - times[-1]:.1f} s off the clock.",
+            "Make it stamp with LSL's clock.",
+        )
     # A fit, and not the first and last stamps, since many amplifiers stamp whole chunks at once.
     rate = 1 / np.polyfit(np.arange(len(times)), times - times[0], 1)[0]
     if rate < slowest:
@@ -133,7 +160,9 @@ def rate_check(key: str, header: Header, times: np.ndarray, now: float, slowest:
 
 def hand_check(layout: TrackerLayout, data: np.ndarray) -> Check:
     markers = layout.metres(data)
-    hidden = [name for name, share in zip(layout.markers, np.isnan(markers[:, :, 0]).mean(axis=0), strict=True) if share > 0.5]
+    hidden = [
+        name for name, share in zip(layout.markers, np.isnan(markers[:, :, 0]).mean(axis=0), strict=True) if share > 0.5
+    ]
     if hidden:
         verdict = fail if len(hidden) == len(layout.markers) else warn
         return verdict("hand", f"Not in view: {', '.join(hidden)}.", "Uncover the markers, or check 'tracker.markers'.")

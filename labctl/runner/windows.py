@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from labctl.display.brief import DisplayBrief, DisplayReady
 from labctl.console.brief import ConsoleBrief
+from labctl.display.brief import DisplayBrief, DisplayReady
 from labctl.links import StopLine
 from labctl.messages import Message
 from labctl.runner.children import Child
@@ -13,6 +13,14 @@ from labctl.session import events, inputs
 
 FROZEN_S = 3.0
 REOPENINGS = 5
+CARRIED_OVER = (
+    events.HomeFound,
+    events.WorkspaceFound,
+    events.TrialEnded,
+    events.CurrentOff,
+    events.StepEnded,
+)
+"""What the windows are told of a session's earlier parts."""
 
 
 class Window:
@@ -73,9 +81,9 @@ def open_console(brief: ConsoleBrief, stop_line: StopLine | None, deliver: Calla
     return Window("console", "labctl.console.app:serve", (brief, stop_line), deliver)
 
 
-def tell_windows(output: Message, display: Window | None, console: Window | None) -> None:
+def tell_windows(output: Message, display: Window | None, console: Window | None, *, remember: bool = True) -> None:
     """Pass an output of the engine to the windows that want it."""
     if display and isinstance(output, events.Show | events.HomeFound | events.WorkspaceFound):
-        display.send(output, remember=not isinstance(output, events.Show))
+        display.send(output, remember=remember and not isinstance(output, events.Show))
     if console and isinstance(output, events.Event):
-        console.send(output, remember=not isinstance(output, events.Gamma | events.Onset))
+        console.send(output, remember=remember and not isinstance(output, events.Gamma | events.Onset))

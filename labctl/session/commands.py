@@ -31,7 +31,11 @@ def obey(s: Session, command: Operator) -> None:
         case "repeat" if s.step in s.protocol.blocks:
             _hint(s, "A stimulated block cannot be repeated, since that would repeat its dose.")
         case "skip" | "repeat" if not s.ending:
-            _log(s, command, f"Step {s.step + 1}, {step.title}, {'skipped' if command.action == 'skip' else 'repeated'}")
+            _log(
+                s,
+                command,
+                f"Step {s.step + 1}, {step.title}, {'skipped' if command.action == 'skip' else 'repeated'}",
+            )
             s.interruption = Interrupted(command.action)
         case "confirm" if s.in_doubt:
             s.emit(requests.Confirm(state="off"))

@@ -115,7 +115,7 @@ def checkpoint(s: Session) -> Plan[None]:
         yield from switch_off(s)
         yield from s.wait(s.now)
         if pause := s.pause:
-            yield from s.ask(pause, unless=lambda: s.in_doubt or s.pause is not pause)  # noqa: B023
+            yield from s.ask(pause, unless=lambda: s.in_doubt or s.pause is not pause)
             if s.response:
                 s.pause = None
 
@@ -129,7 +129,9 @@ def _mask(s: Session, *, on: bool) -> None:
 def _arming_prompt(s: Session, label: str, prepared: requests.Prepared) -> events.Prompt:
     assert s.protocol.stimulation
     electrodes = s.protocol.stimulation.electrodes
-    centre, *returns = (mirror(name) if s.setup.left_handed else name for name in (electrodes.centre, *electrodes.returns))
+    centre, *returns = (
+        mirror(name) if s.setup.left_handed else name for name in (electrodes.centre, *electrodes.returns)
+    )
     which = f"{label} ({prepared.condition})" if prepared.condition else label
     parts = [
         f"Block {which}: {clock_text(prepared.seconds)} of stimulation at {centre}, returns {', '.join(returns)}.",

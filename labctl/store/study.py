@@ -119,7 +119,9 @@ class Study:
 
     def orders(self) -> dict[str, dict[str, str]]:
         """Return the conditions of each participant who has been unblinded."""
-        return {who: order for entry in read_lines(self._unblindings, Unblinding) for who, order in entry.orders.items()}
+        return {
+            who: order for entry in read_lines(self._unblindings, Unblinding) for who, order in entry.orders.items()
+        }
 
     def unblind(self, reason: str, participant: str | None = None) -> Unblinding:
         """Reveal one participant's order, or that of everyone allocated so far. It is logged first."""

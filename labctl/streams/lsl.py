@@ -1,5 +1,6 @@
 """Live streams, through pylsl."""
 
+import threading
 import time
 from contextlib import suppress
 from xml.etree import ElementTree
@@ -35,7 +36,9 @@ class Directory:
             advice = f"Close one, or set '{key}.name' or '{key}.source_id' in the rig."
             raise InputError(f"{len(found)} streams match: {_listing(found)}. {advice}")
         if not found:
-            wanted = ", ".join(f"{field} '{value}'" for field in Source.model_fields if (value := getattr(source, field)))
+            wanted = ", ".join(
+                f"{field} '{value}'" for field in Source.model_fields if (value := getattr(source, field))
+            )
             seen = _listing([info for _, info in self.all()]) or "none"
             advice = f"Start the device's LSL connector, or correct '{key}' in the rig."
             raise InputError(f"No stream has {wanted} (in sight: {seen}). {advice}")
@@ -46,12 +49,6 @@ def _listing(infos: list[pylsl.StreamInfo]) -> str:
     return "; ".join(
         f"'{info.name()}' ({info.type()}, source_id '{info.source_id()}', on {info.hostname()})" for info in infos
     )
-
-
-def resolve(source_id: str, name: str, timeout: float = CONNECT_S) -> pylsl.StreamInfo | None:
-    """Find again a stream that the runner has already chosen."""
-    found = pylsl.resolve_byprop(*(("source_id", source_id) if source_id else ("name", name)), timeout=timeout)
-    return next((info for info in found if info.name() == name), None)
 
 
 class Inlet:
@@ -95,6 +92,30 @@ class Inlet:
 
     def close(self) -> None:
         self._inlet.close_stream()
+
+
+class Tap:
+    """A second look at a stream, only for drawing. It connects in the background, and never blocks."""
+
+    def __init__(self, name: str, source_id: str) -> None:
+        self._inlet: Inlet | None = None
+        threading.Thread(target=self._connect, args=(name, source_id), daemon=True).start()
+
+    def pull(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return what has arrived, with timestamps on this computer's clock, or None if nothing has."""
+        if not self._inlet:
+            return None
+        times, data = self._inlet.pull()
+        return (times + self._inlet.clock_offset(), data) if len(times) else None
+
+    def _connect(self, name: str, source_id: str) -> None:
+        directory = Directory()
+        while not self._inlet:
+            time.sleep(0.02)
+            for header, info in directory.all():
+                if (header.name, header.source_id) == (name, source_id):
+                    with suppress(InputError):
+                        self._inlet = Inlet(info, buffer_s=5)
 
 
 def open_outlet(header: Header) -> pylsl.StreamOutlet:

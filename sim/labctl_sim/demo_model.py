@@ -29,7 +29,9 @@ def simulated_rest(person: Participant, seconds: float, rng: np.random.Generator
 
 def train(participants: int = 100, seconds: float = 30.0) -> Model:
     people = [Participant.draw(Simulation(seed=SEED, participant=str(number))) for number in range(participants)]
-    rests = (simulated_rest(person, seconds, generator(SEED, str(number), "rest")) for number, person in enumerate(people))
+    rests = (
+        simulated_rest(person, seconds, generator(SEED, str(number), "rest")) for number, person in enumerate(people)
+    )
     features = np.array([list(rest.features(FeatureSpec()).log_power.values()) for rest in rests])
     responder = np.array([person.responder for person in people])
     source = f"simulated rests of {seconds:g} s, seed {SEED}, labelled by the simulator's planted effect"

@@ -53,7 +53,10 @@ class Scalp:
         self._gamma, self.drift = person.gamma, rng.normal(0, DRIFT_SD)
         self._sources = [
             *(_one_over_f(knee, 8.0) for knee in rng.permutation(np.geomspace(4, 14, len(_BACKGROUND)))),
-            *(_rhythm(person.alpha_hz + shift - 1, person.alpha_hz + shift + 1, 9 * person.alpha) for shift in (-0.3, 0.3)),
+            *(
+                _rhythm(person.alpha_hz + shift - 1, person.alpha_hz + shift + 1, 9 * person.alpha)
+                for shift in (-0.3, 0.3)
+            ),
             *(_rhythm(40, 220 - 30 * side, 2.5) for side in (0, 1)),  # temporal muscles
             *(_rhythm(16 + 2 * side, 22 + 2 * side, 3.5) for side in (0, 1)),
             *(_rhythm(75 + 5 * k, 165 + 5 * k, GAMMA_UV * share) for k, share in enumerate((1, 0.9, 0.6))),
@@ -83,7 +86,9 @@ class Scalp:
         if self._charge:
             wave = np.sin(2 * np.pi * current.hz * (self._read + np.arange(count)) / SFREQ) * current.ma_pp / 2
             offset = current.ma_dc + 0.02 * self._charge
-            data += np.outer(((wave + offset) * ARTEFACT_UV_PER_MA).astype(np.float32), self._artefact.astype(np.float32))
+            data += np.outer(
+                ((wave + offset) * ARTEFACT_UV_PER_MA).astype(np.float32), self._artefact.astype(np.float32)
+            )
             np.clip(data, -RANGE_UV, RANGE_UV, out=data)
         self._read += count
         return data

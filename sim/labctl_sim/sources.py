@@ -20,7 +20,17 @@ Chunk = tuple[np.ndarray, np.ndarray]
 class Source(ABC):
     """Samples at a steady rate. Its faults are named ``<stream>-<one of FAULTS>``."""
 
-    FAULTS = ("stop", "dropout", "freeze", "gap", "reorder", "late", "clock-jump", "clock-reset", "fast-clock")
+    FAULTS = (
+        "stop",
+        "dropout",
+        "freeze",
+        "gap",
+        "reorder",
+        "late",
+        "clock-jump",
+        "clock-reset",
+        "fast-clock",
+    )
 
     def __init__(self, header: Header, start: float) -> None:
         self.header = header
@@ -64,14 +74,19 @@ class Source(ABC):
             self._frozen = data[frozen][0] if self._frozen is None else self._frozen
             data[frozen] = self._frozen
         sent = ~(self._during("stop", times) | self._during("dropout", times) | self._during("gap", times))
-        times, data = np.concatenate([self._held[0], times[sent]]), np.concatenate([self._held[1], data[sent]])
+        times, data = (
+            np.concatenate([self._held[0], times[sent]]),
+            np.concatenate([self._held[1], data[sent]]),
+        )
         due = np.ones(len(times), bool)
         if "late" in self._spans:  # 300 ms late, in chunks of 100 ms
             due = times < math.floor((now - 0.3) * 10) / 10
         elif start := self._spans.get("reorder", (0, 0))[0]:  # two chunks of 80 ms change places
             due = (times < start) | (now >= start + 0.16)
             if now >= start + 0.16:
-                order = np.argsort(np.where((times >= start) & (times < start + 0.08), start + 0.16, times), kind="stable")
+                order = np.argsort(
+                    np.where((times >= start) & (times < start + 0.08), start + 0.16, times), kind="stable"
+                )
                 times, data = times[order], data[order]
                 del self._spans["reorder"]
         self._held = times[~due], data[~due]
@@ -147,7 +162,9 @@ class Tracker(Source):
     def _make(self, times: np.ndarray) -> np.ndarray:
         leds = np.empty((len(times), 3, 4), np.float32)
         hand = self._arm.positions(times) * (1, 1, -1)
-        leds[:, :, :3] = hand[:, None] + self._LEDS + self.NOISE_M * self._rng.standard_normal((len(times), 3, 3), np.float32)
+        leds[:, :, :3] = (
+            hand[:, None] + self._LEDS + self.NOISE_M * self._rng.standard_normal((len(times), 3, 3), np.float32)
+        )
         leds[:, :, 3] = 8.0
         if self._spans:
             leds[self._during("led", times), 0] = leds[self._during("hidden", times)] = (0, 0, 0, -1)

@@ -24,7 +24,9 @@ _DEVICES: dict[str, tuple[Callable[[], Emulator], str, str]] = {
     "waveplayer": (WavePlayerEmulator, ", channel 1", "Bpod WavePlayer, firmware 6, hardware 1, 4 channels"),
     "keysight33250a": (KeysightEmulator, "", "Agilent Technologies,33250A,0,2.01-1.01-2.00-03-2"),
 }
-_STREAM_FAULTS = {f"{stream}-{kind}": (stream, kind) for stream in ("eeg", "tracker") for kind in sources.Source.FAULTS} | {
+_STREAM_FAULTS = {
+    f"{stream}-{kind}": (stream, kind) for stream in ("eeg", "tracker") for kind in sources.Source.FAULTS
+} | {
     "muscle": ("eeg", "muscle"),
     "flat-channel": ("eeg", "flat"),
     "led-hidden": ("tracker", "led"),
@@ -104,7 +106,12 @@ class World:
 
     @classmethod
     def serve(
-        cls, simulation: Simulation, *, ready: Callable[[str], None], done: Callable[[], bool], current_log: Path | None
+        cls,
+        simulation: Simulation,
+        *,
+        ready: Callable[[str], None],
+        done: Callable[[], bool],
+        current_log: Path | None,
     ) -> None:
         from labctl_sim.server import serve
 

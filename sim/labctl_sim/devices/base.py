@@ -47,7 +47,16 @@ class Emulator(ABC):
 class Cable:
     """Carries bytes both ways. Each fault but the first two spoils one exchange."""
 
-    FAULTS = ("port-lost", "device-hang", "port-back", "device-reset", "reply-late", "reply-partial", "reply-garbled", "command-cut")
+    FAULTS = (
+        "port-lost",
+        "device-hang",
+        "port-back",
+        "device-reset",
+        "reply-late",
+        "reply-partial",
+        "reply-garbled",
+        "command-cut",
+    )
 
     def __init__(self, device: Emulator) -> None:
         self.device = device

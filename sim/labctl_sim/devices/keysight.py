@@ -7,7 +7,14 @@ from labctl_sim.devices.base import REMOTE_GAIN, Current, Emulator
 
 _INFINITE = 9.9e37
 _NUMBERS = {"FREQ": 1e3, "VOLT": 0.1, "VOLT:OFFS": 0.0, "BURS:NCYC": 1.0, "BURS:PHAS": 0.0, "OUTP:LOAD": 50.0}
-_WORDS = {"FUNC": "SIN", "VOLT:UNIT": "VPP", "BURS:MODE": "TRIG", "TRIG:SOUR": "IMM", "OUTP": "0", "BURS:STAT": "0"}
+_WORDS = {
+    "FUNC": "SIN",
+    "VOLT:UNIT": "VPP",
+    "BURS:MODE": "TRIG",
+    "TRIG:SOUR": "IMM",
+    "OUTP": "0",
+    "BURS:STAT": "0",
+}
 _SWITCH = {"ON": "1", "OFF": "0"}
 
 
@@ -90,7 +97,12 @@ class KeysightEmulator(Emulator):
             self._errors.append('-104,"Data type error"')
             return
         shown = 2 / self._open_circuit(self._numbers["OUTP:LOAD"])
-        limits = {"VOLT": (0.001 * shown, 10 * shown), "BURS:NCYC": (1, 1e6), "FREQ": (1e-6, 8e7), "OUTP:LOAD": (1, _INFINITE)}
+        limits = {
+            "VOLT": (0.001 * shown, 10 * shown),
+            "BURS:NCYC": (1, 1e6),
+            "FREQ": (1e-6, 8e7),
+            "OUTP:LOAD": (1, _INFINITE),
+        }
         low, high = limits.get(name, (-360, 360))
         if not low <= value <= high:
             value = min(max(value, low), high)

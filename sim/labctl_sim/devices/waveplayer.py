@@ -75,7 +75,10 @@ class WavePlayerEmulator(Emulator):
             return Current(ma_dc=self._milliamps(codes[index]))
         width = int(np.ceil(cycle)) + 1
         first = max(0, min(index - width // 2, len(codes) - width))
-        low, high = self._milliamps(codes[first : first + width].min()), self._milliamps(codes[first : first + width].max())
+        low, high = (
+            self._milliamps(codes[first : first + width].min()),
+            self._milliamps(codes[first : first + width].max()),
+        )
         swing = 2 * max(high, -low) if low <= 0 <= high else high - low
         return Current(swing, 1 / (cycle * self._period), 0.0 if low <= 0 <= high else (low + high) / 2)
 

@@ -1,0 +1,60 @@
+"""The ``labctl`` command. Each module holds thin commands that import what they need when they run."""
+
+import sys
+
+import typer
+
+from labctl.cli import check, files, replay, run, sim, study
+from labctl.errors import LabctlError
+
+app = typer.Typer(
+    help="Run EEG/tACS reaching experiments from a protocol file. Start with: labctl demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    run.demo,
+    study.init,
+    check.check,
+    check.calibrate,
+    run.run,
+    run.resume,
+    sim.sim,
+    replay.replay,
+    replay.report,
+    files.inspect,
+    files.features,
+    files.kinematics,
+    study.unblind,
+    check.schema,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    """Exit with 0 when done, 2 for bad input, and 1 otherwise."""
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        app()
+    except LabctlError as error:
+        _fail(str(error), error.exit_status)
+    except (
+        FileNotFoundError,
+        IsADirectoryError,
+        NotADirectoryError,
+        FileExistsError,
+        PermissionError,
+    ) as error:
+        _fail(f"{error.filename}: {error.strerror}.", 2)
+    except OSError as error:
+        _fail(str(error), 1)
+
+
+def _fail(message: str, status: int) -> None:
+    from labctl.console.printing import say
+
+    say(message, "red", stderr=True)
+    sys.exit(status)

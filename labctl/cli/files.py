@@ -1,0 +1,117 @@
+"""``inspect``, ``features`` and ``kinematics``: commands on files from anywhere."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from labctl.cli import common
+from labctl.errors import InputError
+
+if TYPE_CHECKING:
+    from labctl.config.rig import Amplifier
+
+Recording = Annotated[Path, typer.Argument(help="XDF, BrainVision, EDF, BDF, EEGLAB or FIF.")]
+Start = Annotated[float, typer.Option(help="Seconds from the first EEG sample.")]
+Stop = Annotated[float | None, typer.Option(help="Likewise; by default the end.")]
+Mains = Annotated[
+    float | None, typer.Option(min=45, max=65, help="In Hz. By default the file's, or else both 50 and 60.")
+]
+Stream = Annotated[str | None, typer.Option(help="The EEG stream's name, if an XDF file has several.")]
+Unit = Annotated[str | None, typer.Option(help="The EEG's unit, if the file states none.")]
+
+
+def source(stream: str | None, unit: str | None) -> "Amplifier":
+    from labctl.config.quantities import POTENTIAL
+    from labctl.config.rig import Amplifier, unit_size
+
+    if unit and not unit_size(unit, POTENTIAL):
+        raise InputError("The unit must be more than zero.")
+    return Amplifier(name=stream, unit=unit)
+
+
+def inspect(file: Recording, json: common.Json = False) -> None:
+    """List the streams in a recording."""
+    from labctl.streams import recordings
+
+    result = recordings.inspect(file)
+    if json:
+        common.print_json(result)
+        return
+    from labctl.console.printing import say, show_table
+
+    rows = [
+        (
+            s["name"],
+            s["type"],
+            s["channels"],
+            f"{s['rate']:g} Hz" if s["rate"] else "irregular",
+            f"{s['samples']:,}",
+        )
+        for s in result["streams"]
+    ]
+    show_table(["Stream", "Type", "Channels", "Rate", "Samples"], rows)
+    if result["unreadable_bytes"]:
+        say(f"The last {result['unreadable_bytes']:,} bytes are torn or damaged, and were left out.", "yellow")
+
+
+def features(
+    file: Recording,
+    band: Annotated[str, typer.Option(metavar="LO-HI", help="In Hz.")] = "90-160",
+    channels: Annotated[str, typer.Option(metavar="A,B")] = "CCP3h,CCP4h,Pz",
+    start: Start = 0.0,
+    stop: Stop = None,
+    mains: Mains = None,
+    keep_mains: Annotated[bool, typer.Option("--keep-mains", help="Keep the bins at mains harmonics.")] = False,
+    stream: Stream = None,
+    unit: Unit = None,
+    json: common.Json = False,
+) -> None:
+    """Compute log band power, as a live session does."""
+    from labctl.config.base import split_names
+    from labctl.config.quantities import FREQUENCY
+    from labctl.console.printing import say
+    from labctl.predictor.offline import file_features
+    from labctl.predictor.spec import FeatureSpec
+    from labctl.study.blinding import refuse_blinded_eeg
+
+    if not (names := split_names(channels)):
+        raise InputError("Name at least one channel, such as --channels C3,C4.")
+    hertz = FREQUENCY.parse_range(band if band.lower().endswith("hz") else f"{band} Hz")
+    spec = FeatureSpec(band=hertz, channels=names, keep_mains=keep_mains)
+    refuse_blinded_eeg(file, start, stop)
+    result = file_features(file, spec, start=start, stop=stop, mains=mains, source=source(stream, unit))
+    if set(names) - set(result.log_power):
+        raise InputError(f"{file} gives no band power. {' '.join(result.problems)}")
+    if json:
+        common.print_json(result.model_dump(exclude={"spectrum", "topography"}))
+        return
+    say(f"Log power, {spec}, over {result.seconds:g} s:")
+    for name, power in result.log_power.items():
+        say(f"  {name}\t{power:.4f}")
+    for problem in result.problems:
+        say(f"Not fit for a prediction: {problem}", "yellow")
+
+
+def kinematics(
+    table: Annotated[Path, typer.Argument(help="One movement, as CSV or TSV.")],
+    columns: Annotated[str, typer.Option(metavar="T,X,Y,Z", help="Names, or numbers from 1.")],
+    unit: Annotated[str, typer.Option(help="Of the positions: m, cm or mm.")],
+    time_unit: Annotated[str, typer.Option(help="s or ms.")] = "s",
+    smoothing: Annotated[float, typer.Option(help="The low-pass filter's cut-off, in Hz.")] = 6.0,
+    max_gap: Annotated[float, typer.Option(help="The longest gap to bridge, in seconds.")] = 0.05,
+    json: common.Json = False,
+) -> None:
+    """Measure the speed and smoothness of a movement."""
+    from labctl.config.base import split_names
+    from labctl.console.printing import say
+    from labctl.reaching.tables import table_kinematics
+
+    measures = table_kinematics(
+        table, split_names(columns), unit=unit, time_unit=time_unit, cutoff=smoothing, max_gap=max_gap
+    )
+    result = measures.model_dump(exclude={"path"})
+    if json:
+        common.print_json(result)
+    else:
+        say("\n".join(f"{name:20}{'n/a' if value is None else format(value, '.4g')}" for name, value in result.items()))

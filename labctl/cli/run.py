@@ -1,0 +1,104 @@
+"""``demo``, ``run`` and ``resume``."""
+
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from labctl.cli import common
+from labctl.errors import InputError
+
+if TYPE_CHECKING:
+    from labctl.runner.job import Options
+    from labctl.store.sessions import RecordedSession
+
+Manual = Annotated[bool, typer.Option("--manual", help="On the simulator too, arm and answer by hand.")]
+NoConsole = Annotated[
+    bool, typer.Option("--no-console", help="Work from the terminal, with only the participant's window.")
+]
+
+
+def demo(
+    study: Annotated[Path, typer.Option(help="Where the session goes.")] = Path("labctl-demo"),
+    headless: common.Headless = False,
+    fast: common.Fast = False,
+    seed: common.Seed = None,
+    json: common.Json = False,
+) -> None:
+    """Run a simulated session of about 45 seconds."""
+    from labctl.config.bundled import bundled_folder
+
+    participant = next(name for n in count(1) if not (study / f"sub-{(name := f'demo{n}')}").exists())
+    protocol = str(bundled_folder() / "demo.yaml")
+    run(protocol, participant, study, sim=True, headless=headless, fast=fast, seed=seed, json=json)
+
+
+def run(
+    protocol: common.Protocol,
+    participant: Annotated[str, typer.Option(metavar="ID", help="Letters and digits.")],
+    study: Annotated[Path, typer.Option(help="The study's folder.")] = Path(),
+    rig: Annotated[Path | None, typer.Option(help="The rig file.")] = None,
+    sim: Annotated[bool, typer.Option("--sim", help="Run on the simulator.")] = False,
+    headless: common.Headless = False,
+    no_console: NoConsole = False,
+    fast: common.Fast = False,
+    manual: Manual = False,
+    seed: common.Seed = None,
+    eeg_from: common.EegFrom = None,
+    faults: common.Faults = None,
+    left_handed: common.LeftHanded = False,
+    stratum: Annotated[str | None, typer.Option(help="In a stratified study, a new participant's stratum.")] = None,
+    json: common.Json = False,
+) -> None:
+    """Run a protocol for a participant."""
+    if sim == (rig is not None):
+        raise InputError("Give either --rig RIG or --sim.")
+    if eeg_from and not sim:
+        raise InputError("--eeg-from works only with --sim.")
+    from labctl.config.simulation import Simulation
+    from labctl.runner import launch
+
+    session = launch.run(
+        protocol,
+        participant,
+        study=study,
+        rig=rig or Simulation(eeg_from=eeg_from and str(eeg_from.resolve())),
+        options=_options(headless, no_console, fast, manual, faults),
+        seed=seed,
+        left_handed=left_handed or None,
+        stratum=stratum,
+    )
+    _conclude(session, json)
+
+
+def resume(
+    session: common.Session,
+    rig: Annotated[Path | None, typer.Option(help="Another rig file than the session's own.")] = None,
+    headless: common.Headless = False,
+    no_console: NoConsole = False,
+    fast: common.Fast = False,
+    manual: Manual = False,
+    faults: common.Faults = None,
+    json: common.Json = False,
+) -> None:
+    """Go on with a session that crashed or was ended early."""
+    from labctl.runner import launch
+
+    _conclude(launch.resume(session, rig=rig, options=_options(headless, no_console, fast, manual, faults)), json)
+
+
+def _options(headless: bool, no_console: bool, fast: bool, manual: bool, faults: list[str] | None) -> "Options":
+    from labctl.config.simulation import Fault
+    from labctl.runner.job import Options
+
+    parsed = tuple(map(Fault.parse, faults or ()))
+    return Options(headless=headless, console=not no_console, fast=fast, manual=manual, terminal=True, faults=parsed)
+
+
+def _conclude(session: "RecordedSession", json: bool) -> None:
+    from labctl.store.summary import summarise
+
+    summary = summarise(session)
+    (common.print_json if json else common.print_summary)(summary)
+    raise typer.Exit(int(summary["outcome"] != "completed"))

@@ -1,0 +1,42 @@
+"""``sim``."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from labctl.cli import common
+from labctl.errors import InputError
+
+
+def sim(
+    rig_out: Annotated[Path, typer.Option(help="Where to write the rig file for these devices.")],
+    current_log: Annotated[Path | None, typer.Option(help="Log the emulator's current to this TSV file.")] = None,
+    driver: Annotated[str, typer.Option(help="The device to emulate: waveplayer or keysight33250a.")] = "waveplayer",
+    seed: common.Seed = None,
+    eeg_from: common.EegFrom = None,
+    faults: common.Faults = None,
+) -> None:
+    """Run the simulated devices alone, until interrupted."""
+    from labctl.config.simulation import Fault, Simulation
+    from labctl.console.printing import say
+    from labctl.files import replace
+    from labctl.runner import simulator
+
+    if rig_out.exists() and b"simulator_token" not in rig_out.read_bytes():
+        raise InputError(f"{rig_out} is not a simulator's rig, so it is not overwritten. Choose another name.")
+    simulation = Simulation(
+        seed=seed or 0,
+        driver=driver,
+        eeg_from=eeg_from and str(eeg_from),
+        faults=tuple(map(Fault.parse, faults or ())),
+    )
+    simulator.check_faults(simulation)
+
+    def ready(rig: str) -> None:
+        replace(rig_out, rig.encode())
+        say(f"Simulating. In another terminal: labctl run demo --participant P1 --rig {rig_out}\nCtrl-C ends this.")
+
+    with suppress(KeyboardInterrupt):
+        simulator.serve(simulation, ready=ready, current_log=current_log)

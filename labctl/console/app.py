@@ -1,0 +1,44 @@
+"""The console as a process."""
+
+import gc
+from queue import SimpleQueue
+from typing import Any
+
+from PyQt6.QtCore import QTimer
+from PyQt6.QtWidgets import QApplication
+
+from labctl.console.brief import ConsoleBrief
+from labctl.console.window import ConsoleWindow
+from labctl.display.brief import DisplayReady
+from labctl.links import Closed, Link, StopLine
+from labctl.streams.clock import LiveClock
+from labctl.streams.lsl import Tap
+
+REFRESH_MS = 100
+
+
+def serve(connection: Any, brief: ConsoleBrief, stop_line: StopLine | None) -> None:
+    inbox: SimpleQueue[Any] = SimpleQueue()
+    link, app = Link(connection, inbox.put), QApplication([])
+    taps = {stream: Tap(address.name, address.source_id) for stream, address in brief.streams.items()}
+    window = ConsoleWindow(brief, link.send, stop_line.release if stop_line else lambda: None)
+
+    def refresh() -> None:
+        # Samples first, then events: a mask that was ordered before a sample is in place before it is drawn.
+        chunks = {stream: tap.pull() for stream, tap in taps.items()}
+        while not inbox.empty():
+            if isinstance(item := inbox.get(), Closed):
+                app.exit()
+                return
+            window.receive(item)
+        window.refresh(LiveClock.now(), chunks)
+        link.beat(LiveClock.now())
+
+    timer = QTimer()
+    timer.timeout.connect(refresh)
+    timer.start(REFRESH_MS)
+    window.show()
+    gc.freeze()
+    link.send(DisplayReady())
+    app.exec()
+    link.close()

@@ -1,0 +1,121 @@
+"""What the operator needs to know, kept up to date from the events. It draws nothing."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Literal
+
+from labctl.config.protocol import Protocol
+from labctl.config.quantities import clock_text
+from labctl.messages import Message
+from labctl.session import events
+
+Tone = Literal["step", "plain", "good", "warning", "alarm"]
+
+
+@dataclass
+class Board:
+    protocol: Protocol
+    began: float | None = None
+    step: int | None = None
+    until: float | None = None
+    outcomes: dict[int, str] = field(default_factory=dict)
+    prompt: events.Prompt | None = None
+    alarms: dict[str, events.Alarm] = field(default_factory=dict)
+    mask: events.Masked | None = None
+    current: events.CurrentOn | None = None
+    delivered: float = 0.0
+    scene: events.Scene = field(default_factory=lambda: events.Scene(kind="text"))
+    home: events.HomeFound | None = None
+    workspace: events.WorkspaceFound | None = None
+    trials: list[events.TrialEnded] = field(default_factory=list)
+    gamma: deque[events.Gamma] = field(default_factory=lambda: deque(maxlen=3600))
+    _unconfirmed: float = 0.0
+
+    @property
+    def masked(self) -> bool:
+        return bool(self.mask and self.mask.on)
+
+    def apply(self, event: Message) -> None:
+        match event:
+            case events.SessionStarted():
+                self.began = event.time
+            case events.StepStarted():
+                self.step, self.until = event.step, None
+            case events.StepEnded():
+                self.outcomes[event.step], self.until = event.outcome, None
+            case events.Countdown():
+                self.until = event.until
+            case events.Prompt():
+                self.prompt = event
+            case events.PromptClosed():
+                self.prompt = None
+            case events.Alarm():
+                self.alarms[event.key] = event
+            case events.AlarmCleared():
+                self.alarms.pop(event.key, None)
+            case events.Masked():
+                self.mask = event
+            case events.CurrentOn():
+                self.current = event
+            case events.CurrentOff():
+                self.current = None
+                self.delivered += event.delivered - self._unconfirmed  # a confirmation corrects the figure in doubt
+                self._unconfirmed = 0.0 if event.confirmed else event.delivered
+            case events.Onset():
+                self.scene = event.scene
+            case events.HomeFound():
+                self.home = event
+            case events.WorkspaceFound():
+                self.workspace = event
+            case events.TrialEnded():
+                self.trials.append(event)
+            case events.Gamma():
+                self.gamma.append(event)
+
+    def stimulation_text(self, now: float) -> str:
+        planned = sum(seconds for _, seconds in self.protocol.blocks.values())
+        if not planned:
+            return "No stimulation in this session"
+        flowing = min(max(now - self.current.time, 0), self.current.seconds) if self.current else 0
+        state = "UNCONFIRMED" if self._unconfirmed else f"ON, block {_block(self.current)}" if self.current else "off"
+        return f"Stimulation {state} · {clock_text(self.delivered + flowing)} of {clock_text(planned)} delivered"
+
+    def describe(self, event: Message) -> tuple[Tone, str] | None:
+        """Return an event as a line for the operator, or None if it needs none."""
+        match event:
+            case events.StepStarted():
+                step = self.protocol.steps[event.step]
+                seconds = step.seconds(self.protocol.task)
+                details = ", ".join(filter(None, [seconds and clock_text(seconds), step.summary()]))
+                again = f", attempt {event.attempt}" * (event.attempt > 1)
+                return (
+                    "step",
+                    f"Step {event.step + 1} of {len(self.protocol.steps)}: {event.title}{again}  {details}",
+                )
+            case events.TrialEnded(kinematics=reach) if reach:
+                measures = f"{reach.mean_speed_m_s:.2f} m/s, NARJ {reach.narj:.1f}, score {event.score}"
+                return "plain", f"Trial {event.trial}: reached, {measures}"
+            case events.TrialEnded():
+                return "plain", f"Trial {event.trial}: {event.outcome}" + f" ({event.reason})" * bool(event.reason)
+            case events.RestEnded(features=features) if not features.problems:
+                bad = ", ".join(f"{label} ({fault})" for label, fault in features.bad_channels.items())
+                return "good", f"The rest is usable: {features.seconds:.0f} s." + f" Check {bad}." * bool(bad)
+            case events.Predicted():
+                return "good" if event.result.prediction else "warning", f"Prediction: {event}"
+            case events.CurrentOn():
+                return "warning", f"Stimulation ON: block {_block(event)}, {clock_text(event.seconds)}."
+            case events.CurrentOff(confirmed=True):
+                return "good", f"Stimulation off ({event.cause}) after {clock_text(event.delivered)}."
+            case events.Alarm():
+                return "alarm", f"ALARM: {event.text} {event.remedy}"
+            case events.AlarmCleared():
+                return "good", f"The {event.key} alarm is over."
+            case events.Notice():
+                return ("plain", f"Note: {event.text}") if event.topic == "note" else ("warning", event.text)
+            case events.SessionEnded():
+                return "step", f"Session {event.outcome}. {event.reason}".strip()
+        return None
+
+
+def _block(on: events.CurrentOn) -> str:
+    return f"{on.label} ({on.condition})" if on.condition else on.label

@@ -1,0 +1,98 @@
+"""The console's plots of behaviour."""
+
+import numpy as np
+import pyqtgraph as pg
+from PyQt6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
+from scipy.spatial import ConvexHull
+
+from labctl.console import theme
+from labctl.console.board import Board
+from labctl.reaching.hand import locate
+from labctl.session.setup import Setup
+
+_VIEWS = {"From behind": [0, 1], "From above": [0, 2]}
+
+
+def new_plot(title: str, *, x_label: str | None = None) -> pg.PlotWidget:
+    plot = pg.PlotWidget(background=theme.PANEL, enableMenu=False)
+    plot.setTitle(title, color=theme.MUTED, size="9pt")
+    plot.setMouseEnabled(False, False)
+    plot.hideButtons()
+    if x_label:
+        plot.setLabel("bottom", x_label)
+        plot.getAxis("bottom").enableAutoSIPrefix(False)
+    return plot
+
+
+class ReachViews(QWidget):
+    """The hand and its target from two sides, and speed and score by trial."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__()
+        self._tracker = setup.tracker
+        self._hand: np.ndarray | None = None
+        self._drawn: tuple[object, int] = None, -1
+        column, sides = QVBoxLayout(self), QHBoxLayout()
+        column.setContentsMargins(0, 0, 0, 0)
+        column.addLayout(sides, 1)
+        self._sides = []
+        for title, axes in _VIEWS.items():
+            plot = new_plot(title)
+            plot.setAspectLocked()
+            plot.hideAxis("left")
+            plot.hideAxis("bottom")
+            dots = pg.ScatterPlotItem(pen=None)
+            self._sides.append((axes, plot, plot.plot(pen=theme.LINE), dots))
+            plot.addItem(dots)
+            sides.addWidget(plot)
+        self._series = {}
+        for name, title in (("speed", "Mean speed, m/s"), ("score", "Score (× marks a failed trial)")):
+            plot = new_plot(title, x_label="trial" if name == "score" else None)
+            self._series[name] = plot.plot(pen=None, symbol="o", symbolSize=6, symbolPen=None)
+            column.addWidget(plot, 1)
+        self._failures = plot.plot(pen=None, symbol="x", symbolSize=8, symbolPen=None, symbolBrush=theme.RED)
+        plot.setYRange(0, 100)
+        self._brushes = {colour: pg.mkBrush(colour) for colour in (theme.MUTED, theme.TEXT, *theme.SERIES)}
+
+    def update_from(self, board: Board, chunk: tuple[np.ndarray, np.ndarray] | None) -> None:
+        if chunk and self._tracker and board.home:
+            (self._hand,) = locate(self._tracker.metres(chunk[1][-1:]), np.array(board.home.offsets))
+        if self._drawn != (board.workspace, len(board.trials)):
+            self._drawn = board.workspace, len(board.trials)
+            self._draw_workspace(board)
+            self._draw_trials(board)
+        points = [(board.home.home, theme.MUTED, 7)] if board.home else []
+        if board.scene.target:
+            points.append((board.scene.target, theme.GREEN if board.scene.kind == "go" else theme.AMBER, 16))
+        if self._hand is not None and not np.isnan(self._hand[0]):
+            points.append((tuple(self._hand), theme.TEXT, 11))
+        for axes, _, _, dots in self._sides:
+            dots.setData(
+                [
+                    {"pos": np.array(place)[axes], "brush": self._brushes[colour], "size": size}
+                    for place, colour, size in points
+                ]
+            )
+
+    def _draw_workspace(self, board: Board) -> None:
+        for axes, plot, outline, _ in self._sides if board.workspace else ():
+            assert board.workspace
+            corners = np.array(board.workspace.corners)[:, axes]
+            ring = corners[np.append(vertices := ConvexHull(corners).vertices, vertices[0])]
+            outline.setData(ring)
+            plot.setRange(
+                xRange=(ring[:, 0].min(), ring[:, 0].max()),
+                yRange=(ring[:, 1].min(), ring[:, 1].max()),
+                padding=0.12,
+            )
+
+    def _draw_trials(self, board: Board) -> None:
+        numbered = list(enumerate((trial for trial in board.trials if trial.outcome != "void"), 1))
+        blocks = list(dict.fromkeys(trial.step for _, trial in numbered))
+        reached = [(number, trial, trial.kinematics) for number, trial in numbered if trial.kinematics]
+        places = [number for number, _, _ in reached]
+        brushes = [self._brushes[theme.SERIES[blocks.index(trial.step) % 4]] for _, trial, _ in reached]
+        self._series["speed"].setData(places, [reach.mean_speed_m_s for _, _, reach in reached], symbolBrush=brushes)
+        self._series["score"].setData(places, [trial.score for _, trial, _ in reached], symbolBrush=brushes)
+        failed = [number for number, trial in numbered if not trial.kinematics]
+        self._failures.setData(failed, [0] * len(failed))

@@ -1,0 +1,128 @@
+"""The participant's window as a process: it draws each frame, and reports when scenes appeared."""
+
+import gc
+from queue import SimpleQueue
+from statistics import median
+from typing import Any
+
+import numpy as np
+from pyglet.window import key
+
+from labctl.display.brief import DisplayBrief, DisplayReady
+from labctl.display.stage import Stage
+from labctl.links import Closed, Link, StopLine
+from labctl.reaching.hand import locate
+from labctl.session import events
+from labctl.session.inputs import Flip, Frames, Operator
+from labctl.streams.clock import LiveClock
+from labctl.streams.lsl import Tap
+
+LATE_FRAMES = 1.5
+REPORT_S = 5.0
+_TRIAL_FRAMES = 30
+_HAND_KEPT_S = 0.25
+
+
+class Window:
+    def __init__(self, connection: Any, brief: DisplayBrief, stop_line: StopLine | None) -> None:
+        self._inbox: SimpleQueue[Any] = SimpleQueue()
+        self._link, self._clock, self._brief = Link(connection, self._inbox.put), LiveClock(), brief
+        self._stop_line = stop_line
+        self._tap = Tap(brief.tracker[0].name, brief.tracker[0].source_id) if brief.tracker else None
+        self._stage = Stage(brief)
+        self._stage.window.winHandle.on_key_press = self._key_pressed
+        self._stage.window.winHandle.on_close = lambda: True
+        self._scene, self._unreported, self._patch_lit = events.Scene(kind="text"), 0, False
+        self._offsets: np.ndarray | None = None
+        self._hand: np.ndarray | None = None
+        self._hand_seen = 0.0
+        self._intervals: list[float] = []
+        self._ages: list[float] = []
+
+    def run(self) -> None:
+        clock, period = self._clock, 1 / self._brief.settings.refresh_rate
+        ready = self._measure_refresh(period)
+        period = 1 / ready.refresh_rate if ready.synchronised else period
+        gc.freeze()  # or each full collection would walk all of PsychoPy, and drop a frame
+        self._link.send(ready)
+        due = flipped = reported = clock.now()
+        while True:
+            if not ready.synchronised:
+                due = max(due + period, clock.now())
+                clock.sleep(max(due - clock.now(), 0))
+            if not self._read_inbox():
+                break
+            self._find_hand()
+            self._stage.draw(self._scene, self._hand, patch_lit=self._patch_lit)
+            self._stage.window.flip()
+            before, flipped = flipped, clock.now()
+            self._intervals.append(flipped - before)
+            if self._unreported:
+                self._link.send(Flip(number=self._unreported, onset=flipped))
+                self._unreported = 0
+            if flipped > reported + REPORT_S:
+                reported = flipped
+                self._report_frames(period)
+            self._link.beat(flipped)
+        self._stage.window.close()
+
+    def _measure_refresh(self, period: float) -> DisplayReady:
+        """Draw each kind of thing once, unseen, so that none is slow the first time. Then time empty frames."""
+        for scene in (
+            events.Scene(kind="go", target=(0, 0, 0)),
+            events.Scene(kind="score", text="0123456789"),
+        ):
+            self._stage.draw(scene, np.zeros(3))
+        self._stage.window.clearBuffer()
+        flips = []
+        for _ in range(_TRIAL_FRAMES):
+            self._stage.window.flip()
+            flips.append(self._clock.now())
+        intervals = np.diff(flips)
+        usual = float(np.median(intervals))
+        steady = np.median(np.abs(intervals - usual)) < 0.05 * usual
+        return DisplayReady(refresh_rate=1 / usual, synchronised=bool(steady and usual > min(period / 2, 1 / 165)))
+
+    def _read_inbox(self) -> bool:
+        while not self._inbox.empty():
+            match item := self._inbox.get():
+                case Closed():
+                    return False
+                case events.Show():
+                    self._patch_lit ^= not self._unreported
+                    self._scene, self._unreported = item.scene, item.number
+                case events.HomeFound():
+                    self._offsets = np.array(item.offsets)
+                    self._stage.set_home(np.array(item.home))
+                case events.WorkspaceFound():
+                    self._stage.frame(np.array(item.corners))
+        return True
+
+    def _find_hand(self) -> None:
+        """Take the newest sample in which the hand was seen, however many have come since the last frame."""
+        chunk, now = self._tap.pull() if self._tap else None, self._clock.now()
+        if chunk and self._brief.tracker and self._offsets is not None:
+            hand = locate(self._brief.tracker[1].metres(chunk[1][-32:]), self._offsets)
+            if len(seen := np.flatnonzero(~np.isnan(hand[:, 0]))):
+                self._hand, self._hand_seen = hand[seen[-1]], now
+                self._ages.append(now - chunk[0][-32:][seen[-1]])
+        if now - self._hand_seen > _HAND_KEPT_S:
+            self._hand = None
+
+    def _report_frames(self, period: float) -> None:
+        late = sum(interval > LATE_FRAMES * period for interval in self._intervals)
+        age = median(self._ages) if self._ages else None
+        self._link.send(Frames(drawn=len(self._intervals), late=late, sample_age=age))
+        self._intervals, self._ages = [], []
+
+    def _key_pressed(self, symbol: int, modifiers: int) -> bool:
+        """Escape is STOP here too, since this window may have the keyboard."""
+        if symbol == key.ESCAPE:
+            if self._stop_line:
+                self._stop_line.release()
+            self._link.send(Operator(action="stop"))
+        return True
+
+
+def serve(connection: Any, brief: DisplayBrief, stop_line: StopLine | None) -> None:
+    Window(connection, brief, stop_line).run()

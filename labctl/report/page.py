@@ -1,0 +1,51 @@
+"""Self-contained HTML pages, in which users' text stays text."""
+
+import base64
+import io
+import warnings
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+
+from labctl.config.quantities import clock_text
+
+COLOURS = ("#2a6fdb", "#e08a00", "#8e4ec6", "#1f9d62", "#d6453d", "#0f9bb0", "#7a6a53", "#c2529b")
+GREY = "#8b95a3"
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("labctl.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+)
+_TEMPLATES.filters["clock"] = clock_text
+_TEMPLATES.filters["number"] = lambda value, digits=2: "–" if value is None or value != value else f"{value:.{digits}f}"
+
+
+def new_figure(width: float, height: float, columns: int = 1, rows: int = 1, **shared: Any) -> tuple[Figure, list[Any]]:
+    figure = Figure((width, height), dpi=110, layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.tick_params(labelsize=8)
+    return figure, axes
+
+
+def literal(text: str) -> str:
+    """Keep matplotlib from reading dollar signs as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def image(figure: Figure | None) -> str | None:
+    """Return a figure as the source of an ``img``."""
+    if figure is None:
+        return None
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's own text has every letter
+        figure.savefig(png := io.BytesIO(), format="png", metadata={"Software": None})
+    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+
+
+def render(template: str, **values: Any) -> bytes:
+    return _TEMPLATES.get_template(template).render(values).encode()

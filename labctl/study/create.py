@@ -1,0 +1,62 @@
+"""Start a study: its allocation, and protocols and a rig to edit."""
+
+import json
+import shutil
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from labctl.config.bundled import bundled_folder
+from labctl.errors import InputError
+from labctl.store.study import Study
+
+SEARCH_S = 1.5
+
+
+@dataclass
+class Findings:
+    """Streams as (name, type), and serial ports as (name, description)."""
+
+    streams: list[tuple[str, str]] = field(default_factory=list)
+    ports: list[tuple[str, str]] = field(default_factory=list)
+
+
+def find_devices() -> Findings:
+    """List the LSL streams and serial ports in sight, without connecting to any."""
+    from serial.tools import list_ports
+
+    from labctl.streams.lsl import Directory
+
+    directory = Directory()
+    time.sleep(SEARCH_S)
+    streams = sorted({(header.name, header.type) for header, _ in directory.all()})
+    return Findings(streams, [(port.device, port.description) for port in sorted(list_ports.comports())])
+
+
+def init(folder: Path, *, strata: Sequence[str] = (), found: Findings | None = None) -> Study:
+    """Make a study in `folder`. What was `found` goes into the rig file."""
+    study, rig, protocols = Study(folder), folder / "rig.yaml", folder / "protocols"
+    if not study.exists and (taken := [path for path in (rig, protocols) if path.exists()]):
+        raise InputError(f"{taken[0]} is there already, and nothing is ever overwritten. Choose another folder.")
+    study.create(strata)
+    shutil.copytree(
+        bundled_folder(),
+        protocols,
+        ignore=shutil.ignore_patterns("__pycache__"),
+        copy_function=shutil.copyfile,
+    )
+    rig.write_text(_rig_text(found or Findings()), encoding="utf-8")
+    return study
+
+
+def _rig_text(found: Findings) -> str:
+    """Fill in a stream only where exactly one fits. A port is never guessed: current leaves through it."""
+    text = (bundled_folder() / "rigs" / "waveplayer.yaml").read_text(encoding="utf-8")
+    for example, kind in (("BrainAmpSeries", "eeg"), ("PhaseSpace", "mocap")):
+        names = [name for name, type in found.streams if type.lower() == kind]
+        if len(names) == 1:
+            text = text.replace(f"name: {example}", f"name: {json.dumps(names[0])}")
+    seen = [f"stream {json.dumps(name)}, of type {json.dumps(kind)}" for name, kind in found.streams]
+    seen += [f"port {json.dumps(name)}: {json.dumps(description)}" for name, description in found.ports]
+    return "".join(["# Found by 'labctl init':\n", *(f"#   {line}\n" for line in seen), "\n"]) + text if seen else text
