@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from labctl.config.quantities import parse_number
 from labctl.errors import InputError, suggest
@@ -114,7 +115,7 @@ def read_table(path: Path) -> Table:
     return Table(path, names, [row for _, row in body], [line for line, _ in body])
 
 
-def _split(lines: list[str]) -> "csv.Reader":
+def _split(lines: list[str]) -> Any:
     """Use the first separator that most of the opening lines contain."""
     opening = [line for line in lines[:_LOOK] if line.strip()]
     for separator in "\t;|,":

@@ -63,7 +63,7 @@ def run(
         protocol,
         participant,
         study=study,
-        rig=rig or Simulation(eeg_from=eeg_from and str(eeg_from.resolve())),
+        rig=rig or Simulation(eeg_from=str(eeg_from.resolve()) if eeg_from else None),
         options=_options(headless, no_console, fast, manual, faults),
         seed=seed,
         left_handed=left_handed or None,

@@ -29,7 +29,7 @@ def sim(
     simulation = Simulation(
         seed=seed or 0,
         driver=driver,
-        eeg_from=eeg_from and str(eeg_from),
+        eeg_from=str(eeg_from) if eeg_from else None,
         faults=tuple(map(Fault.parse, faults or ())),
     )
     simulator.check_faults(simulation)

@@ -86,7 +86,7 @@ class Board:
             case events.StepStarted():
                 step = self.protocol.steps[event.step]
                 seconds = step.seconds(self.protocol.task)
-                details = ", ".join(filter(None, [seconds and clock_text(seconds), step.summary()]))
+                details = ", ".join(filter(None, [clock_text(seconds) if seconds else "", step.summary()]))
                 again = f", attempt {event.attempt}" * (event.attempt > 1)
                 return (
                     "step",

@@ -51,7 +51,7 @@ class Controls(QWidget):
         self.field.returnPressed.connect(
             lambda: self._click("answer" if self.buttons["answer"].isEnabled() else "note")
         )
-        self.buttons = {
+        self.buttons: dict[Action, QPushButton] = {
             action: mouse_button(action.capitalize(), partial(self._click, action)) for action in _ALWAYS + _WHEN_ASKED
         }
         self.choices: list[QPushButton] = []

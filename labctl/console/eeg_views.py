@@ -150,6 +150,6 @@ class EegViews(QStackedWidget):
             return
         self._gamma_drawn = newest
         minutes = np.array([event.time - (board.began or 0) for event in board.gamma]) / 60
-        joined = np.append(np.diff(minutes) < 3 / 60, False)[: len(minutes)]
+        joined = np.append(np.diff(minutes) < 5 / 60, False)[: len(minutes)]
         for name, curve in self._gamma.items():
             curve.setData(minutes, [event.log_power.get(name, np.nan) for event in board.gamma], connect=joined)

@@ -11,7 +11,7 @@ STYLE = f"""
 QWidget {{ background: {BACKGROUND}; color: {TEXT}; font-size: 13px; }}
 QLabel#heading {{ font-size: 18px; font-weight: 600; }}
 QLabel#caption {{ color: {MUTED}; }}
-QLabel#alarm {{ background: #b3261e; color: white; font-size: 15px; font-weight: 600; padding: 8px; border-radius: 4px; }}
+QLabel#alarm {{ background: #b3261e; color: white; font-size: 15px; font-weight: 600; padding: 8px; }}
 QLabel#prompt {{ background: #4a3b10; font-size: 15px; padding: 8px; border-radius: 4px; }}
 QLabel#current {{ background: {PANEL}; padding: 10px; border-radius: 4px; font-size: 15px; }}
 QLabel#current[on="true"] {{ background: {AMBER}; color: black; font-weight: 600; }}
@@ -20,6 +20,6 @@ QPushButton {{ background: #2a3341; border: 1px solid {LINE}; border-radius: 4px
 QPushButton:hover {{ background: #364154; }}
 QPushButton:disabled {{ color: #566070; background: {PANEL}; }}
 QPushButton[wanted="true"] {{ background: {AMBER}; color: black; font-weight: 600; }}
-QPushButton#stop {{ background: #d92b21; color: white; font-size: 22px; font-weight: 700; padding: 10px 34px; border: none; }}
+QPushButton#stop {{ background: #d92b21; color: white; font-size: 22px; font-weight: 700; padding: 10px 34px; }}
 QPushButton#stop:disabled {{ background: {PANEL}; color: #566070; }}
 """

@@ -146,7 +146,7 @@ class ConsoleWindow(QWidget):
             item, seconds = self.timetable.item(index), step.seconds(protocol.task)
             mark = "▶" if index == board.step else _MARKS.get(board.outcomes.get(index, ""), "·")
             label = protocol.blocks[index][0] if index in protocol.blocks else ""
-            text = "  ".join(filter(None, [mark, step.title, label, seconds and clock_text(seconds)]))
+            text = "  ".join(filter(None, [mark, step.title, label, clock_text(seconds) if seconds else ""]))
             if item and item.text() != text:
                 item.setText(text)
                 item.setForeground(QColor(theme.BLUE if index == board.step else theme.MUTED))

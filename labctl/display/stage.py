@@ -18,9 +18,10 @@ _TARGET_COLOURS = {"planning": YELLOW, "go": GREEN}
 _IN_THE_ROOM = ("explore", "return", "baseline", "planning", "go")
 _USUAL_REACH = np.array([[-0.35, 0.0, 0.0], [0.15, 0.4, 0.4]])  # from home, until it has been measured
 _TO_GL = np.array([1.0, 1.0, -1.0])
-_LYING_FLAT = (-np.sqrt(0.5), 0.0, 0.0, np.sqrt(0.5))
 _TILTED = (0.26, 0.0, 0.26, 0.93)
-_FLOOR_M, _TILE_M = 1.6, 0.1
+# PsychoPy's lookAt distorts the picture unless these two are at right angles.
+_TO_CAMERA, _CAMERA_UP = np.array([0.0, 0.42, 0.91]), np.array([0.0, 0.91, -0.42])
+_FLOOR_M, _TILES = 1.6, 16
 
 
 class Stage:
@@ -51,13 +52,9 @@ class Stage:
             )
             for colour in (WHITE, YELLOW, GREEN)
         }
-        line = np.arange(32) < 1
-        tiles = _texture(np.where(line[:, None] | line, 0.6, 0.34))
-        self._floor = self._plane(_FLOOR_M, self._material((0.8, 0.87, 1.0), tiles, lit=False), _FLOOR_M / _TILE_M)
-        distance = np.hypot(*np.meshgrid(*[np.linspace(-1, 1, 64)] * 2))
-        blot = _texture(np.zeros_like(distance), alpha=0.85 * np.clip((1 - distance) * 4, 0, 1))
-        self._shadow = self._plane(2.4 * self._radius, self._material(WHITE, blot, lit=False))
-        self._light = visual.LightSource(window, pos=(-0.6, 2.0, 1.2), ambientColor=(-0.5, -0.5, -0.5))
+        self._floor = _floor()
+        self._shadow = _shadow(self._radius)
+        self._light = visual.LightSource(window, pos=(-0.6, 2.0, 1.2), ambientColor=(-0.3, -0.3, -0.3))
         self._cross = visual.ShapeStim(window, vertices="cross", size=0.05, fillColor="white", lineWidth=0)
         self._bar = visual.Rect(window, width=0.7, height=0.07, fillColor="red", lineWidth=0)
         corner = (0.04 - window.aspect / 2, 0.04 - 0.5)
@@ -74,14 +71,14 @@ class Stage:
     def frame(self, corners: np.ndarray) -> None:
         """Look at a workspace from behind and above, so that all of it and its shadow are in view."""
         low, high = corners.min(axis=0), corners.max(axis=0)
-        self._floor_y = low[1] = low[1] - 2.5 * self._radius
+        low[1] -= 2.5 * self._radius
         centre, size = (low + high) / 2 * _TO_GL, float(np.linalg.norm(high - low))
-        eye = centre + size * 1.5 * np.array([0.0, 0.42, 0.91])
-        self._floor.pos = centre[0], self._floor_y, centre[2] - 0.2 * _FLOOR_M
+        eye = centre + size * 1.4 * _TO_CAMERA
+        self._floor_centre = centre[0], low[1], centre[2] - 0.2 * _FLOOR_M
         half = 0.05 * np.tan(np.radians(FIELD_OF_VIEW / 2))
         wide = half * self.window.aspect
         self._projection = viewtools.perspectiveProjectionMatrix(-wide, wide, -half, half, 0.05, 20.0, dtype=np.float32)
-        self._view = viewtools.lookAt(eye, centre, dtype=np.float32)
+        self._view = viewtools.lookAt(eye, centre, _CAMERA_UP, dtype=np.float32)
 
     def draw(self, scene: Scene, hand: np.ndarray | None, *, patch_lit: bool = False) -> None:
         if scene.kind in _IN_THE_ROOM:
@@ -103,12 +100,22 @@ class Stage:
     def _draw_room(self, spheres: list[tuple[np.ndarray, tuple[float, float, float]]]) -> None:
         window = self.window
         window.lights = [self._light]  # while the view is still the eye's own, so that the light stays with it
-        window.projectionMatrix, window.viewMatrix = self._projection, self._view
+        window.projectionMatrix, window.viewMatrix = self._projection.copy(), self._view.copy()  # it overwrites them
         window.applyEyeTransform()
-        self._floor.draw()
-        for number, (place, _) in enumerate(spheres, 1):
-            self._shadow.pos = place[0], self._floor_y + 0.001 * number, -place[2]
-            self._shadow.draw()
+        # The floor and shadows lie behind all else, so they need no depth test, which is slow with no GPU.
+        gl.glPushAttrib(gl.GL_ENABLE_BIT | gl.GL_LIGHTING_BIT)
+        gl.glShadeModel(gl.GL_FLAT)
+        for costly in (gl.GL_TEXTURE_2D, gl.GL_BLEND, gl.GL_LINE_SMOOTH, gl.GL_POLYGON_SMOOTH):
+            gl.glDisable(costly)
+        gl.glLineWidth(1.0)
+        _draw_at(self._floor, self._floor_centre)
+        for place, _ in spheres:
+            _draw_at(
+                self._shadow,
+                (place[0], self._floor_centre[1] + 0.002, -place[2]),
+                height=place[1] - self._floor_centre[1],
+            )
+        gl.glPopAttrib()
         window.useLights = True
         for place, colour in spheres:
             self._spheres[colour].pos = place * _TO_GL
@@ -116,17 +123,9 @@ class Stage:
         window.useLights = False
         window.resetEyeTransform()
 
-    def _material(self, colour: tuple[float, float, float], texture: Any, *, lit: bool = True) -> Any:
+    def _material(self, colour: tuple[float, float, float], texture: Any) -> Any:
         rgb = tuple(2 * part - 1 for part in colour)
-        shading = (
-            {"diffuseColor": rgb, "ambientColor": rgb, "specularColor": (-0.4,) * 3}
-            if lit
-            else {"emissionColor": rgb, "diffuseColor": rgb, "ambientColor": rgb}
-        )
-        return visual.BlinnPhongMaterial(self.window, diffuseTexture=texture, shininess=40, **shading)
-
-    def _plane(self, size: float, material: Any, repeats: float = 1.0) -> Any:
-        return visual.PlaneStim(self.window, (size, size), ori=_LYING_FLAT, useMaterial=material, textureScale=repeats)
+        return visual.BlinnPhongMaterial(self.window, rgb, (-0.4,) * 3, rgb, shininess=40, diffuseTexture=texture)
 
     def _make_text(self, text: str, kind: str) -> Any:
         """Longer texts get smaller letters, so that they always fit."""
@@ -146,8 +145,43 @@ class Stage:
         )
 
 
-def _texture(grey: np.ndarray, alpha: np.ndarray | float = 1.0) -> Any:
-    pixels = (np.stack(np.broadcast_arrays(grey, grey, grey, alpha), axis=-1) * 255).astype(np.uint8)
+def _floor() -> int:
+    """Flat colours and lines, since a texture this large takes most of a frame on a computer with no GPU."""
+    edge, marks = _FLOOR_M / 2, np.linspace(-_FLOOR_M / 2, _FLOOR_M / 2, _TILES + 1)
+    ground = [(-edge, 0, edge), (edge, 0, edge), (edge, 0, -edge), (-edge, 0, -edge)]
+    grid = [(x, 0.001, z) for mark in marks for x, z in ((mark, -edge), (mark, edge), (-edge, mark), (edge, mark))]
+    return _shape((gl.GL_QUADS, (0.27, 0.30, 0.35), ground), (gl.GL_LINES, (0.38, 0.42, 0.49), grid))
+
+
+def _shadow(radius: float) -> int:
+    """A dark disc, with a line of unit height that leads up to its sphere."""
+    disc = [(radius * np.cos(angle), 0, -radius * np.sin(angle)) for angle in np.linspace(0, 2 * np.pi, 32)]
+    return _shape((gl.GL_POLYGON, (0.04, 0.04, 0.06), disc), (gl.GL_LINES, (0.5, 0.53, 0.6), [(0, 0, 0), (0, 1, 0)]))
+
+
+def _shape(*pieces: tuple[int, tuple[float, float, float], list[Any]]) -> int:
+    """Compile primitives, each with its colour and vertices, into an OpenGL display list."""
+    gl.glNewList(number := gl.glGenLists(1), gl.GL_COMPILE)
+    for primitive, colour, vertices in pieces:
+        gl.glColor3f(*colour)
+        gl.glBegin(primitive)
+        for vertex in vertices:
+            gl.glVertex3f(*vertex)
+        gl.glEnd()
+    gl.glEndList()
+    return int(number)
+
+
+def _draw_at(shape: int, place: tuple[float, float, float], *, height: float = 1.0) -> None:
+    gl.glPushMatrix()
+    gl.glTranslatef(*place)
+    gl.glScalef(1, max(height, 1e-3), 1)
+    gl.glCallList(shape)
+    gl.glPopMatrix()
+
+
+def _texture(grey: np.ndarray) -> Any:
+    pixels = (np.stack(np.broadcast_arrays(grey, grey, grey, 1.0), axis=-1) * 255).astype(np.uint8)
     return gltools.createTexImage2D(
         pixels.shape[1],
         pixels.shape[0],

@@ -11,9 +11,10 @@ def marker_offsets(markers: np.ndarray) -> np.ndarray:
 def locate(markers: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """Return ``(n_times, 3)``: the mean of what each visible marker says. NaN if none is visible."""
     estimates = markers - offsets
-    visible = ~np.isnan(estimates[:, :, :1])
+    hidden = np.isnan(estimates)
+    estimates[hidden] = 0
     with np.errstate(invalid="ignore"):
-        return np.where(visible, estimates, 0).sum(axis=1) / visible.sum(axis=1)
+        return np.einsum("tmk->tk", estimates) / np.einsum("tmk->tk", 1.0 - hidden)
 
 
 class Trace:
@@ -32,9 +33,11 @@ class Trace:
     def clean(self, times: np.ndarray, markers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Take the next samples: drop those out of order, and hide markers that are stuck."""
         newest = np.maximum.accumulate(np.concatenate([[self.horizon], times]))
-        stuck = (markers == np.concatenate([self._previous, markers[:-1]])).all(axis=2, keepdims=True)
+        same = markers == np.concatenate([self._previous, markers[:-1]])
+        stuck, in_order = same[:, :, :1] & same[:, :, 1:2] & same[:, :, 2:], times > newest[:-1]
         self.horizon, self._previous = float(newest[-1]), markers[-1:]
-        in_order = times > newest[:-1]
+        if in_order.all() and not stuck.any():
+            return times, markers
         return times[in_order], np.where(stuck, np.nan, markers)[in_order]
 
     def extend(self, times: np.ndarray, hand: np.ndarray) -> None:
@@ -45,7 +48,7 @@ class Trace:
 
     def between(self, start: float, stop: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
         """Return the samples with ``start <= time < stop``."""
-        window = slice(*np.searchsorted(self.times, (start, stop)))
+        window = slice(self.times.searchsorted(start), self.times.searchsorted(stop))
         return self.times[window], self.hand[window]
 
     def forget(self, before: float) -> None:

@@ -26,7 +26,8 @@ class Experiment:
     @classmethod
     def load(cls, path: Path) -> Self:
         protocol, source = load_settings(path, Protocol)
-        models, sources = {}, {"protocol.yaml": source}
+        models: dict[int, Model] = {}
+        sources = {"protocol.yaml": source}
         for index, step in enumerate(protocol.steps):
             if isinstance(step, Predict) and step.model:
                 where, file = (

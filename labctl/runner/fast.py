@@ -35,15 +35,18 @@ class VirtualClock:
         return self.epoch + self.time
 
     def sleep(self, seconds: float) -> None:
-        self.time += seconds
+        self.advance_to(self.time + seconds)
+
+    def advance_to(self, time: float) -> None:
+        self.time = max(self.time, time)
 
 
 class FastRoom(Room):
     clock: VirtualClock
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, clock: VirtualClock | None = None) -> None:
         assert job.simulation
-        self.clock, self._job = VirtualClock(), job
+        self.clock, self._job = clock or VirtualClock(), job
         self._world = create_world(job.simulation, self.clock, _VIRTUAL_PORT)
         self._guard: Guard | None = None
         self._stop_pressed = False
@@ -65,7 +68,7 @@ class FastRoom(Room):
             self._stop_pressed = False
             self.inbox += guard.stop("stop")
         if not self.inbox:
-            self.clock.time = max(self.clock.time, min(until, guard.deadline if guard else until))
+            self.clock.advance_to(min(until, guard.deadline if guard else until))
             if guard:
                 self.inbox += guard.handle(Beat()) + guard.poll()
         for stream, times, data in self._world.samples(self.streams):

@@ -175,7 +175,8 @@ def hand_check(layout: TrackerLayout, data: np.ndarray) -> Check:
 
 def device_check(opened: Stopped) -> Check:
     if opened.cause != "opened":
-        return fail("stimulator", opened.detail, "Check its power, its cable and 'stimulator.port'.")
+        doubt = "" if opened.confirmed else " If it could still be stimulating, SWITCH IT OFF BY HAND."
+        return fail("stimulator", opened.detail, f"Check its power, its cable and 'stimulator.port'.{doubt}")
     if not opened.confirmed:
         return warn("stimulator", "The last stimulation was never confirmed to be over.", "Switch it off by hand.")
     return ok("stimulator", f"{opened.device}; no current is flowing from labctl.")

@@ -168,7 +168,8 @@ class Session:
         if on and alarm.key not in self.alarms:
             self.alarms[alarm.key] = alarm.model_copy(update={"time": self.now})
             self.emit(self.alarms[alarm.key])
-        elif not on and self.alarms.pop(alarm.key, None):
+        elif not on and alarm.key in self.alarms:
+            del self.alarms[alarm.key]
             self.emit(events.AlarmCleared(key=alarm.key))
 
     @contextmanager

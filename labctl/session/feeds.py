@@ -46,18 +46,18 @@ class Feed:
         if self._fresh_at is None:
             self._fresh_at = now
         if self._times:
-            times = np.concatenate(self._times) + (self.offset + self._shift)
+            times = _joined(self._times) + (self.offset + self._shift)
             if self.origin is None:
                 self.origin = self._newest = float(times[0])
             steps = times - np.concatenate([[self._newest], times[:-1]])
-            if np.abs(steps).max() > JUMP_S:
+            if (longest := np.abs(steps).max()) > JUMP_S:
                 notices += self._follow_jump(times, steps, now)
-            notices += self._gaps(times, steps)
+            notices += self._gaps(times, steps, longest)
             self._newest, self._lag = float(times[-1]), min(now - float(times[-1]), 1.0)
             if self._is_fresh(self._data[-1][-1]):
                 self._fresh_at = now
             if self.listener:
-                self.listener(times, np.concatenate(self._data))
+                self.listener(times, _joined(self._data))
             self._times, self._data = [], []
         self.stale = now - self._fresh_at >= STALE_S
         return notices
@@ -85,11 +85,15 @@ class Feed:
         text = f"The {self.title} stream has a gap: {seconds * 1000:.0f} ms are missing or out of order."
         return Notice(time=time, topic="gap", text=text)
 
-    def _gaps(self, times: np.ndarray, steps: np.ndarray) -> list[Notice]:
+    def _gaps(self, times: np.ndarray, steps: np.ndarray, longest: float) -> list[Notice]:
         raise NotImplementedError
 
     def _is_fresh(self, sample: np.ndarray) -> bool:
         return True
+
+
+def _joined(arrays: list[np.ndarray]) -> np.ndarray:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 class EegFeed(Feed):
@@ -103,7 +107,7 @@ class EegFeed(Feed):
         self._recent = np.empty(0)
         self._checked = 0
 
-    def _gaps(self, times: np.ndarray, steps: np.ndarray) -> list[Notice]:
+    def _gaps(self, times: np.ndarray, steps: np.ndarray, longest: float) -> list[Notice]:
         """A gap is certain only a second later, when late stamps would have caught up."""
         margin = round(LOOK_S * self._layout.sfreq)
         recent = self._recent = np.concatenate([self._recent, times])
@@ -151,6 +155,8 @@ class TrackerFeed(Feed):
     def unfollow(self) -> None:
         self.listener, self._seen = None, np.inf
 
-    def _gaps(self, times: np.ndarray, steps: np.ndarray) -> list[Notice]:
+    def _gaps(self, times: np.ndarray, steps: np.ndarray, longest: float) -> list[Notice]:
+        if longest <= self._max_gap:
+            return []
         found = np.flatnonzero(np.abs(steps) > self._max_gap)[:1]
         return [self._gap(float(times[i] - steps[i]), abs(steps[i])) for i in found]

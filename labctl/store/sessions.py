@@ -29,7 +29,7 @@ class Part:
         path = self.folder / name
         return path if self.number == 1 else path.with_stem(f"{path.stem}-{self.number}")
 
-    @property
+    @cached_property
     def recording(self) -> Path:
         return self.file("recording.xdf")
 

@@ -44,10 +44,16 @@ class TrackerLayout(Record):
     scales: tuple[tuple[float, float, float], ...]
     validity: tuple[int | None, ...]
 
+    @cached_property
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.ravel(self.columns), np.ravel(self.scales)
+
     def metres(self, data: np.ndarray) -> np.ndarray:
         """Return ``(n_times, n_markers, 3)`` in metres, NaN where a marker was not seen."""
-        places = data[:, np.array(self.columns)] * np.array(self.scales)
-        hidden = ~np.isfinite(places.sum(axis=2)) | ~places.any(axis=2)
+        columns, scales = self._arrays
+        places = (data.take(columns, axis=1) * scales).reshape(len(data), -1, 3)
+        size = np.abs(places) @ np.ones(3)
+        hidden = ~((size > 0) & (size < np.inf))  # trackers put a hidden marker at NaN, or at the origin
         for marker, column in enumerate(self.validity):
             if column is not None:
                 hidden[:, marker] |= ~(data[:, column] > 0)

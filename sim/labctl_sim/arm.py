@@ -9,7 +9,7 @@ from labctl_sim.participant import Participant
 
 HOME = np.array([0.25, 0.55, 0.10])
 _COMFORT = np.array([(-0.33, 0.13), (0.02, 0.36), (0.02, 0.36)])  # right, up and forward of home
-_SPEED_SPREAD = 0.17
+_SPEED_SPREAD = 0.26
 """The standard deviation of a block's mean speeds, as a share of their mean."""
 
 

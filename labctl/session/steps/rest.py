@@ -3,15 +3,25 @@
 import numpy as np
 
 from labctl.config.steps import Rest
-from labctl.predictor.rest import RUNNING_EPOCHS, RestData
+from labctl.predictor.rest import RUNNING_EPOCHS, Features, RestData
 from labctl.predictor.spec import FeatureSpec
 from labctl.session import events
 from labctl.session.context import LATE_S, Interrupted, Plan, Session
 
 _LAST_SAMPLES_S = 0.005
+_GAMMA_EVERY = 2  # seconds
 
 
 def rest(s: Session, step: Rest) -> Plan[None]:
+    if problems := (yield from _record(s, step)).problems:
+        text = f"This rest is not usable. {' '.join(problems)} Repeat it, or continue without."
+        response = yield from s.ask(events.Prompt(topic="rest", text=text, actions=("repeat", "continue")))
+        if response and response.action == "repeat":
+            s.emit(events.Notice(topic="deviation", text=f"Step {s.step + 1}, an unusable rest, repeated."))
+            raise Interrupted("repeat")
+
+
+def _record(s: Session, step: Rest) -> Plan[Features]:
     spec, jumps = s.setup.spec_of_rest(s.step), s.eeg.jumps
     data, stop = yield from listen(s, events.Scene(kind="fixation"), step.duration, spec)
     s.countdown(stop)
@@ -24,14 +34,7 @@ def rest(s: Session, step: Rest) -> Plan[None]:
         features = features.model_copy(update={"problems": (*features.problems, "The EEG's clock jumped.")})
     start_s, stop_s = (time - (s.eeg.origin or 0) for time in data.span) if data.span else (None, None)
     s.emit(events.RestEnded(step=s.step, start_s=start_s, stop_s=stop_s, features=features))
-    del data
-
-    if features.problems:
-        text = f"This rest is not usable. {' '.join(features.problems)} Repeat it, or continue without."
-        response = yield from s.ask(events.Prompt(topic="rest", text=text, actions=("repeat", "continue")))
-        if response and response.action == "repeat":
-            s.emit(events.Notice(topic="deviation", text=f"Step {s.step + 1}, an unusable rest, repeated."))
-            raise Interrupted("repeat")
+    return features
 
 
 def listen(s: Session, scene: events.Scene, duration: float, spec: FeatureSpec | None) -> Plan[tuple[RestData, float]]:
@@ -44,7 +47,7 @@ def listen(s: Session, scene: events.Scene, duration: float, spec: FeatureSpec |
     def extend(times: np.ndarray, samples: np.ndarray) -> None:
         before = len(data.epochs)
         data.extend(times, s.setup.eeg.microvolts(samples))
-        if spec and len(data.epochs) > max(before, RUNNING_EPOCHS - 1):
+        if spec and len(data.epochs) >= RUNNING_EPOCHS and len(data.epochs) // _GAMMA_EVERY > before // _GAMMA_EVERY:
             s.emit(events.Gamma(log_power=data.running(spec)))
 
     for batch in early:

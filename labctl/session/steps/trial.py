@@ -99,9 +99,9 @@ class Trial:
         return verdict
 
     def _verdict(self) -> Verdict | None:
-        judged = self.planning < math.inf and judge(
-            self.tracker.trace, self.target, self.task, planning=self.planning, go=self.go
-        )
+        if self.planning == math.inf:
+            return self._cut()
+        judged = judge(self.tracker.trace, self.target, self.task, planning=self.planning, go=self.go)
         return min(filter(None, [judged, self._cut()]), default=None)
 
     def _cut(self) -> Verdict | None:
@@ -109,7 +109,7 @@ class Trial:
             return Verdict(self.start, "void", "display lost")
         if self.tracker.jumps != self._disturbances[1]:
             return Verdict(self.start, "void", "clock jumped")
-        lost = self.tracker.stale and Verdict(max(self.start, self.tracker.trace.horizon), "void", "hand lost")
+        lost = Verdict(max(self.start, self.tracker.trace.horizon), "void", "hand lost") if self.tracker.stale else None
         return min(filter(None, [lost, self.stretch.cut()]), default=None)
 
     def _window(self, reached: Verdict) -> tuple[float, float]:

@@ -19,7 +19,7 @@ class _Wave:
 
     def __post_init__(self) -> None:
         """Find the samples in a cycle, so that the amplitude can be read over just one."""
-        loud = np.flatnonzero(self.codes != self.codes[0]) if len(self.codes) else []
+        loud = np.flatnonzero(self.codes != self.codes[:1])
         part = self.codes[loud[0] : loud[-1] + 1].astype(int) - int(self.codes[0]) if len(loud) else np.zeros(1)
         signs = np.sign(part[part != 0])
         self.cycle = len(part) / max((np.count_nonzero(np.diff(signs)) + 1) / 2, 1)
