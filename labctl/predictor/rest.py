@@ -40,8 +40,8 @@ class RestData:
     def __init__(self, layout: EegLayout, mains: float | None, *, start: float = 0, stop: float = np.inf) -> None:
         self.layout = layout
         self._mains = (mains,) if mains else (50.0, 60.0)
-        half_sample = 0.5 / layout.sfreq
-        self._start, self._stop = start - half_sample, stop - half_sample
+        nearest = 0.49 / layout.sfreq  # just under half a sample, where round times would tie
+        self._start, self._stop = start - nearest, stop - nearest
         self._meter = Meter(layout.sfreq, self._mains)
         self._power = np.zeros((len(self._meter.freqs), len(layout.labels)))
         self._times: list[np.ndarray] = []

@@ -41,7 +41,7 @@ def listen(s: Session, scene: events.Scene, duration: float, spec: FeatureSpec |
     """Show a scene and collect the EEG from its onset on. Returns the growing data, and when they will end."""
     early: list[tuple[np.ndarray, np.ndarray]] = []
     s.eeg.listener = lambda times, samples: early.append((times, samples))
-    start = yield from s.show(scene)
+    start = (yield from s.show(scene)) + 0.5 / s.setup.eeg.sfreq  # so that its first sample follows the flip
     data = RestData(s.setup.eeg, s.setup.mains, start=start, stop=start + duration)
 
     def extend(times: np.ndarray, samples: np.ndarray) -> None:

@@ -1,0 +1,73 @@
+import os
+import secrets
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from labctl.streams import loopback
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Keep LSL on this computer, with ports and a session of this worker's own, and no window on a real screen."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+    text = loopback.CONFIG.read_text().replace("labctl-rehearsal", secrets.token_hex(6))
+    folder = tempfile.mkdtemp(prefix="labctl-tests-")
+    config.add_cleanup(lambda: shutil.rmtree(folder))
+    path = Path(folder, "lsl.cfg")
+    path.write_text(text.replace("[ports]", f"[ports]\nBasePort = {17000 + 100 * worker}"))
+    os.environ["LSLAPICFG"] = str(path)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    os.environ.pop("DISPLAY", None)
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def public():
+    """The folder of public recordings, which are not part of the project."""
+    folder = Path(os.environ.get("LABCTL_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        unavailable("The public test recordings are absent. Set LABCTL_TEST_DATA to their folder.")
+    return folder
+
+
+@pytest.fixture
+def screen(monkeypatch):
+    """A virtual screen, wide enough for both windows."""
+    if not (shutil.which("Xvfb") and shutil.which("xdotool")):
+        unavailable("Xvfb and xdotool are not installed.")
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "2600x820x24", "-nolisten", "tcp"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        monkeypatch.setenv("DISPLAY", f":{server.stdout.readline().strip()}")
+        yield os.environ["DISPLAY"]
+        server.terminate()
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """Starts real labctl processes, and ends whatever is left of them."""
+    from processes import Lab
+
+    lab = Lab(tmp_path)
+    yield lab
+    lab.clean_up()
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """A finished demo session, to be read and not changed."""
+    from labctl.config.simulation import Simulation
+    from labctl.runner import launch
+    from labctl.runner.job import Options
+
+    study = tmp_path_factory.mktemp("demo")
+    return launch.run("demo", "P1", study=study, rig=Simulation(), options=Options(fast=True), seed=2)

@@ -1,0 +1,240 @@
+import errno
+import json
+from unittest import mock
+
+import pytest
+
+from helpers import CALIBRATE, HEAD, ROOT, protocol_file
+from labctl.config.loading import parse_settings
+from labctl.config.rig import Rig
+from labctl.config.simulation import Simulation
+from labctl.links import Beat
+from labctl.runner.experiment import Experiment
+from labctl.runner.fast import VirtualClock
+from labctl.runner.job import Job, Options
+from labctl.stimulation import limits
+from labctl.stimulation import requests as say
+from labctl.stimulation.allocation import Assignment
+from labctl.stimulation.guard import Guard
+from labctl.store.study import Participant, Study
+from labctl_sim.world import World
+
+BLOCKS = CALIBRATE, "reach: {duration: 60 s, stimulation: A}", "reach: {duration: 60 s, stimulation: B}"
+HEAD = HEAD.replace("ramp: 1 s", "ramp: 5 s")
+
+
+class Bench:
+    """A guard on a real rig, as far as it can tell. Block A is `first`."""
+
+    def __init__(self, folder, *, head=HEAD, first="real", driver="waveplayer", rig=("", ""), blocks=BLOCKS):
+        self.clock, self.study = VirtualClock(), Study(folder / "study")
+        self.world = World(Simulation(channels=4, driver=driver), self.clock, "socket://127.0.0.1:1")
+        text = self.world.rig_text().replace("simulator_token", "#").replace(*rig)
+        self.rig = parse_settings(text.encode(), Rig, "rig")
+        self.experiment = Experiment.load(protocol_file(folder, *blocks, head=head))
+        if not self.study.exists:
+            self.study.create()
+            self.study.enrol(Participant(id="P"))
+            assignment = Assignment(participant="P", stratum="all", first=first)
+            (self.study.sealed.folder / "assignments.jsonl").write_text(assignment.model_dump_json())
+        self.opened = self.replace_guard()
+
+    def replace_guard(self):
+        job = Job(
+            experiment=self.experiment, study=self.study, participant=Participant(id="P"), seed=0, options=Options()
+        )
+        self.guard = Guard(job.books(self.rig), self.clock, self.world.open_port)
+        return self.guard.open()
+
+    def send(self, *requests):
+        return [reply for request in requests for reply in self.guard.handle(request)]
+
+    def start(self, step=1):
+        return self.send(say.Prepare(step=step), say.Arm(step=step, by="operator"), say.Start(step=step))[-1]
+
+    def wait(self, seconds, *, beat=True):
+        """Return the replies, and keep the current at each tenth of a second in `trace`."""
+        replies, self.trace = [], []
+        for _ in range(round(seconds * 10)):
+            self.trace.append(self.world.current().size)
+            self.clock.sleep(0.1)
+            replies += self.send(*[Beat()] * beat) + self.guard.poll()
+        return replies
+
+    @property
+    def sealed_log(self):
+        return (self.study.sealed.folder / "sub-P_ses-test.jsonl").read_text()
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Bench(tmp_path)
+
+
+def test_a_block_runs_once(bench):
+    assert bench.start().seconds == 60
+    (stopped,) = bench.wait(61)
+    assert (stopped.cause, stopped.confirmed, stopped.delivered) == ("finished", True, 60)
+    assert bench.start().cause == "exhausted"
+    bench.wait(2)
+    assert not any(bench.trace)
+
+
+@pytest.mark.parametrize(
+    ("requests", "cause"),
+    [
+        ([say.Start(step=1)], "not armed"),
+        ([say.Arm(step=2, by="operator"), say.Start(step=1)], "not armed"),
+        ([say.Arm(step=1, by="simulator"), say.Start(step=1)], "Only the operator"),
+        ([say.Prepare(step=0), say.Arm(step=0, by="operator"), say.Start(step=0)], "not stimulated"),
+    ],
+)
+def test_no_current_without_the_operators_arming(bench, requests, cause):
+    _, refusal = bench.send(say.Prepare(step=1), *requests)
+    bench.wait(3)
+    assert cause in refusal.detail
+    assert not any(bench.trace)
+
+
+def test_arming_expires_and_stop_disarms(bench):
+    bench.send(say.Prepare(step=1), say.Arm(step=1, by="operator"))
+    assert [reply.cause for reply in bench.wait(31)] == ["expired"]
+    assert bench.send(say.Start(step=1)) == []
+    bench.send(say.Prepare(step=1), say.Arm(step=1, by="operator"))
+    bench.guard.stop("stop")
+    assert bench.send(say.Arm(step=1, by="operator"), say.Start(step=1)) == []
+    assert bench.study.ledger("P").doses() == []
+
+
+def test_silence_from_the_runner_ends_the_current(bench):
+    bench.start()
+    bench.wait(10)
+    assert [reply.cause for reply in bench.wait(3, beat=False)] == ["silence"]
+    assert bench.trace[0] > 0.99 and not any(bench.trace[15:])
+
+
+@pytest.mark.parametrize("sham", [None, "none", "{frequency: 70 Hz, amplitude: 1 mApp, fade: true}"])
+@pytest.mark.parametrize("when", [2, 7, 30, 54.5, 58])
+def test_a_halt_never_raises_the_amplitude_and_takes_as_long_in_either_condition(tmp_path, sham, when):
+    head = HEAD.replace("{frequency: 85 Hz, amplitude: 1 uApp}", sham) if sham else HEAD
+    outcomes = []
+    for first in ("real", "sham"):
+        bench = Bench(tmp_path / first, head=head, first=first)
+        bench.start()
+        bench.wait(when)
+        before = bench.world.current().size
+        outcomes.append(bench.send(say.Halt()) + bench.wait(12))
+        assert max(bench.trace) <= before and bench.trace == sorted(bench.trace, reverse=True)
+        assert (bench.trace[20] > 0.5) == (first == "real" and when in (7, 30))
+    assert outcomes[0] == outcomes[1]
+
+
+def test_after_a_pause_only_the_remainder_is_offered(bench):
+    bench.start()
+    bench.wait(20)
+    (stopped,) = bench.send(say.Halt()) + bench.wait(10)
+    assert stopped.delivered == pytest.approx(25, abs=0.11)
+    assert bench.start().seconds == pytest.approx(60 - stopped.delivered)
+
+
+def test_the_intent_is_on_disk_first_or_no_current_flows(bench):
+    with mock.patch("labctl.files.write_durably", side_effect=OSError(errno.ENOSPC, "No space left")):
+        bench.guard._books.seal = lambda *arguments, **details: None
+        assert "could not be written down" in bench.start().detail
+    bench.wait(2)
+    assert not any(bench.trace)
+
+
+@pytest.mark.parametrize(("jump", "counted"), [(0, 20), (-3600, 60), (5, 60)])
+def test_a_new_guard_stops_the_device_and_counts_doubt_as_delivered(bench, jump, counted):
+    bench.start()
+    bench.clock.sleep(20)
+    bench.clock.epoch += jump
+    assert bench.study.ledger("P").in_block("test", 1) == 60
+    assert bench.replace_guard().delivered == pytest.approx(counted)
+    assert bench.world.current().size == 0
+
+
+def test_an_unconfirmed_stop_is_said_and_retried_and_blocks_more_current(bench):
+    bench.start()
+    bench.wait(10)
+    bench.world.cable.fail("port-lost", bench.clock.now())
+    (stopped,) = bench.wait(5)
+    assert (stopped.confirmed, stopped.delivered) == (False, 60)
+    assert "not been confirmed" in bench.start(2).detail
+    bench.world.cable.fail("port-back", bench.clock.now())
+    assert [reply.confirmed for reply in bench.wait(2)] == [True]
+    assert bench.world.current().size == 0
+
+
+def test_the_daily_limit_holds_across_sessions_and_counts_sham(tmp_path):
+    limit = ("daily_duration: 40 min", "daily_duration: 150 s")
+    morning = Bench(tmp_path, first="sham", rig=limit)
+    for step in (1, 2):
+        morning.start(step)
+        morning.wait(61)
+    evening = Bench(tmp_path, head=HEAD.replace("name: test", "name: later"), rig=limit)
+    assert "2:00 of stimulation today" in evening.start().detail
+    evening.clock.epoch -= 5 * 86400
+    assert evening.start().cause == "refused"
+    evening.clock.epoch += 7 * 86400
+    assert isinstance(evening.start(), say.Started)
+
+
+def test_a_torn_line_in_the_ledger_loses_no_dose(bench):
+    bench.start()
+    bench.wait(61)
+    ledger = bench.study.ledger("P")
+    ledger.path.write_bytes(ledger.path.read_bytes()[:-9])
+    bench.replace_guard()
+    bench.start(2)
+    assert [ledger.in_block("test", step) for step in (1, 2)] == [60, 60]
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (("amplitude: 2 mApp", "amplitude: 0.9 mApp"), "passes the rig's limit of 0.9 mApp"),
+        (("0.5 mApeak/cm2", "0.15 mApeak/cm2"), "current density"),
+        (("1-150 Hz", "1-80 Hz"), "sham frequency"),
+        (("block_duration: 20 min", "block_duration: 59 s"), "A block of 1:00"),
+        (("daily_duration: 40 min", "daily_duration: 119 s"), "add up to 2:00"),
+        (("  gain: 2 mA/V", ""), "no calibration"),
+        (("  port: socket://127.0.0.1:1", "  port: COM3"), "calibration is of"),
+        (("hardware 1", "hardware 2"), "but the device is"),
+        (("  gain: 2 mA/V", "  gain: 4 mA/V"), "its smallest is 1.22 uApp"),
+    ],
+)
+def test_the_guard_itself_refuses_alike_for_real_and_sham(tmp_path, change, reason):
+    real, sham = (Bench(tmp_path / first, first=first, rig=change).start() for first in ("real", "sham"))
+    assert real == sham
+    assert reason in real.detail
+
+
+def test_a_device_that_cannot_is_refused_with_the_ways_out(tmp_path):
+    bench = Bench(tmp_path, driver="keysight33250a")
+    ramp, amplitude = limits.objections(bench.experiment.protocol, bench.rig)
+    assert "cannot ramp" in ramp and "'ramp: 0 s'" in ramp
+    assert "smallest is 4 uApp" in amplitude and "'sham: none'" in amplitude
+
+
+def test_a_stored_program_must_be_the_protocols():
+    text = (ROOT / "protocols/rigs/manual.yaml").read_text()
+    text += "calibration: {wiring: manual, device: x, date: 2027-01-01, amplitude: 0.5 mApp, duration: 20 min}"
+    reasons = limits.objections(
+        Experiment.load(ROOT / "protocols/day2.yaml").protocol, parse_settings(text.encode(), Rig, "")
+    )
+    assert "gave 0.5 mApp" in reasons[0] and "lasts 1200 s" in reasons[1]
+
+
+def test_true_settings_and_device_errors_go_only_to_the_sealed_log(tmp_path):
+    bench = Bench(tmp_path, first="sham")
+    bench.start()
+    bench.world.cable.fail("reply-garbled", bench.clock.now())
+    (stopped,) = bench.wait(1)
+    assert "answered b" not in stopped.detail and "answered b" in bench.sealed_log
+    (noted,) = [
+        entry["details"] for entry in map(json.loads, bench.sealed_log.split("\n")[1:]) if entry["what"] == "prescribed"
+    ]
+    assert (noted["condition"], noted["requested_ma_pp"]) == ("sham", 0.001)
+    assert noted["achievable_ma_pp"] == pytest.approx(0.00061, abs=1e-5)

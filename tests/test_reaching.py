@@ -1,0 +1,164 @@
+import json
+
+import numpy as np
+import pytest
+from scipy.spatial import Delaunay
+
+from helpers import cli_json
+from labctl.config.protocol import Task
+from labctl.errors import InputError
+from labctl.reaching import hand
+from labctl.reaching.judge import judge
+from labctl.reaching.kinematics import measure, score, sparc
+from labctl.reaching.tables import table_kinematics
+from labctl.reaching.workspace import Workspace
+
+TARGET = np.array([0.3, 0.0, 0.0])
+
+
+def minimum_jerk(times, start, duration, step=TARGET):
+    done = np.clip((times - start) / duration, 0, 1)
+    return np.outer(10 * done**3 - 15 * done**4 + 6 * done**5, step)
+
+
+@pytest.mark.parametrize("rate", [100, 960])
+@pytest.mark.parametrize("duration", [0.8, 1.0, 1.5, 2.0])
+def test_a_whole_minimum_jerk_reach_has_the_known_narj(duration, rate):
+    times = np.linspace(0, duration, round(duration * rate) + 1)
+    reach = measure(times, minimum_jerk(times, 0, duration), start=0, stop=duration)
+    assert reach.narj == pytest.approx(23.09 * 0.3, rel=0.02)
+    assert reach.mean_speed_m_s == pytest.approx(0.3 / duration, rel=0.005)
+    assert reach.peak_speed_m_s == pytest.approx(1.875 * 0.3 / duration, rel=0.005)
+
+
+def test_smoothing_keeps_tracker_noise_out():
+    times = np.arange(-0.5, 2.8, 1 / 960)
+    noisy = minimum_jerk(times, 0.3, 2) + np.random.default_rng(0).normal(0, 1e-4, (len(times), 3))
+    assert measure(times, noisy, start=0.3, stop=2.3).narj == pytest.approx(6.9, rel=0.15)
+    with_reaction = measure(times, noisy, start=0, stop=2.3)
+    assert with_reaction.mean_speed_m_s == pytest.approx(0.3 / 2.3, rel=0.01)
+    assert with_reaction.reaction_time_s == pytest.approx(0.3 + 0.087 * 2, abs=0.02)
+
+
+def test_sparc_matches_its_published_value(public):
+    published = json.loads((public / "reaching/smoothness_reference.json").read_text())["sparc"]
+    assert sparc(np.exp(-5 * np.arange(-1, 1, 0.01) ** 2), 100) == pytest.approx(published, abs=1e-5)
+
+
+def test_the_score_is_linear_in_log_narj_and_clipped():
+    assert [score(narj, best=2, worst=200) for narj in (0, 2, 20, 200, 1e6)] == [100, 100, 50, 0, 0]
+
+
+def test_optotrak_reaches(public):
+    for path in sorted((public / "reaching/optotrak_3d").iterdir()):
+        if not path.stat().st_size:
+            with pytest.raises(InputError, match="is empty"):
+                table_kinematics(path, ["1", "3", "4", "5"], unit="mm")
+            continue
+        result, rows = (
+            cli_json("kinematics", path, "--columns", "1,3,4,5", "--unit", "mm"),
+            np.loadtxt(path, delimiter=","),
+        )
+        straight = np.linalg.norm(rows[-1, 2:] - rows[0, 2:]) / 1000
+        assert result["duration_s"] == pytest.approx(rows[-1, 0] - rows[0, 0])
+        assert straight < result["mean_speed_m_s"] * result["duration_s"] < 1.6 * straight
+        assert -3 < result["sparc"] < -1.3
+
+
+def table(separator=",", decimal=".", title="", time_scale=1):
+    times = np.linspace(0, 1, 201)
+    rows = [[time * time_scale, *place] for time, place in zip(times, minimum_jerk(times, 0, 1) * 1000, strict=True)]
+    lines = [separator.join(f"{value:.6f}".replace(".", decimal) for value in row) for row in rows]
+    return title + separator.join(["Time", "X", "Y", "Z"]) + "\n" + "\n".join(lines) + "\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        table("\t"),
+        table(" "),
+        table(";", ","),
+        "\ufeff" + table().replace("\n", "\r\n"),
+        table(title="Reach 1,,,\n\n"),
+        table(";", title="Exported by the tracker\n").replace("\n0.5", "\n;;;\n0.5"),
+    ],
+    ids=["tabs", "spaces", "decimal commas", "Windows", "title", "empty rows"],
+)
+def test_tables_as_people_save_them(tmp_path, text):
+    (tmp_path / "clean.csv").write_text(table())
+    (tmp_path / "saved.csv").write_bytes(text.encode())
+    clean, saved = (
+        table_kinematics(tmp_path / name, ["time", "x", "y", "z"], unit="mm") for name in ("clean.csv", "saved.csv")
+    )
+    assert saved == clean
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (table(time_scale=1000), "--time-unit ms"),
+        (table().replace("0.500000,", "0.400000,"), r"csv:102: Time does not increase"),
+        (table().replace("0.500000,", "half,"), r"csv:102: column 'Time' holds 'half'"),
+        (
+            "".join(line for line in table().splitlines(True) if not line.startswith("0.5")),
+            "ms before this row are missing",
+        ),
+        (table().replace("Z", "W"), "no column 'z'"),
+    ],
+    ids=["milliseconds", "backwards", "word", "gap", "column"],
+)
+def test_doubtful_tables_name_the_cause(tmp_path, text, cause):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        table_kinematics(tmp_path / "t.csv", ["time", "x", "y", "z"], unit="mm")
+
+
+def test_losing_a_marker_does_not_move_the_hand():
+    markers = np.array([[[0.03, 0, 0], [-0.02, 0.02, 0], [-0.01, -0.02, 0]]]) + np.array([1.0, 2, 3])
+    later = np.repeat(markers + 0.1, 3, axis=0)
+    later[1, :2] = later[2] = np.nan
+    found = hand.locate(later, hand.marker_offsets(markers))
+    assert found[:2] == pytest.approx(np.array([[1.1, 2.1, 3.1]] * 2))
+    assert np.isnan(found[2]).all()
+
+
+def verdict(start, *, hidden=(0, 0), step=TARGET, until=15):
+    """Planning begins at 1 s and go at 4 s; the hand sets off at `start`."""
+    times, trace = np.arange(0, until, 0.001), hand.Trace(1)
+    places = minimum_jerk(times, start, 1, step)
+    places[(times > hidden[0]) & (times < hidden[1])] = np.nan
+    trace.extend(times, places)
+    trace.horizon = times[-1]
+    return judge(trace, TARGET, Task(), planning=1, go=4)
+
+
+def test_each_outcome_is_decided_at_its_sample():
+    entered = 4.3 + np.interp(0.265, minimum_jerk(np.linspace(0, 1, 9999), 0, 1)[:, 0], np.linspace(0, 1, 9999))
+    assert verdict(4.3)[:2] == (pytest.approx(entered, abs=0.001), "reached")
+    assert verdict(4.3, until=4.8) is None
+    assert verdict(3.5).outcome == "early"
+    assert verdict(3.9).outcome == "reached"  # under 4 cm by the cue
+    assert verdict(4.3, step=TARGET * 0.88)[:2] == (14, "timeout")
+    assert verdict(4.3, hidden=(4.5, 4.545)).outcome == "reached"
+    assert verdict(4.3, hidden=(4.5, 4.56))[1:] == ("void", "hand lost")
+    assert verdict(3.0, hidden=(4.5, 4.56)).outcome == "early"
+
+
+def test_targets_lie_in_the_workspace_at_the_same_distances_in_each_block():
+    home = np.array([0.2, 0.5, 0.1])
+    moved = np.repeat(home + np.random.default_rng(0).uniform(-0.1, 0.4, (60, 3)), 15, axis=0)
+    moved[100] = 5  # a glitch
+    workspace = Workspace.from_movement(home, moved, min_distance=0.15, seed=3)
+    one, other = (np.array([workspace.target(n, rng) for n in range(30)]) for rng in map(np.random.RandomState, (1, 2)))
+    distances = np.linalg.norm(one - home, axis=1)
+    assert distances == pytest.approx(np.linalg.norm(other - home, axis=1))
+    assert distances.min() == pytest.approx(0.15)
+    assert not np.allclose(one, other)
+    assert (Delaunay(np.vstack([np.delete(moved, 100, axis=0), home])).find_simplex(one) >= 0).all()
+
+
+def test_too_small_a_workspace_is_refused():
+    with pytest.raises(InputError, match="too small"):
+        Workspace.from_movement(
+            np.zeros(3), np.random.default_rng(0).uniform(0, 0.1, (900, 3)), min_distance=0.15, seed=0
+        )
