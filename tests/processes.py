@@ -7,13 +7,14 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from itertools import pairwise
 
 import psutil
 
 LABCTL = [sys.executable, "-m", "labctl"]
 
 
-def wait_for(condition, what="the condition", timeout=90):
+def wait_for(condition, what="the condition", timeout=45):
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         assert time.monotonic() < deadline, f"Waited {timeout} s for {what}."
@@ -66,7 +67,7 @@ class Running:
                 with suppress(psutil.Error):
                     loaded = " ".join(region.path for region in child.memory_maps())
                     guess = "display" if "libGLU" in loaded else "console" if "Qt6Widgets" in loaded else "guard"
-                    if guess == role and "liblsl" in loaded and (role != "guard" or "scipy" not in loaded):
+                    if guess == role and "liblsl" in loaded and (role != "guard" or "scipy/signal" not in loaded):
                         return child
             return None
 
@@ -96,7 +97,7 @@ class Lab:
 
     def simulator(self, *arguments):
         running = self.start("sim", "--rig-out", self.rig, "--current-log", self._current_log, *arguments)
-        wait_for(lambda: self.rig.exists() or running.process.poll(), "the simulator")
+        wait_for(lambda: self.rig.exists() and self.currents(), "the simulator")
         return running
 
     def run(self, protocol, *arguments, name="test", participant="P1", **more):
@@ -119,7 +120,7 @@ class Lab:
 
     def seconds_of_current(self):
         rows = self.currents()
-        return sum(later[0] - row[0] for row, later in zip(rows, rows[1:], strict=False) if row[1] > 0)
+        return sum(later[0] - row[0] for row, later in pairwise(rows) if row[1] > 0)
 
     def clean_up(self):
         for running in self._started:

@@ -145,7 +145,8 @@ def test_one_seed_gives_one_session(tmp_path):
 
 
 def test_questionnaires_are_stored_and_screening_can_exclude(tmp_path, monkeypatch):
-    step = "questionnaire: {questions: [{id: mood, text: Well, choices: ['=1+1', b]}, {id: fits, text: Fits, choices: [yes, no], end_if: [yes]}]}"
+    mood = "{id: mood, text: Well, choices: ['=1+1', b]}"
+    step = f"questionnaire: {{questions: [{mood}, {{id: fits, text: Fits, choices: [yes, no], end_if: [yes]}}]}}"
     session = simulate(tmp_path, "instructions: Bitte entspannen", step, "rest: 2 s")
     assert (session.folder / "answers.tsv").read_text().splitlines()[1:] == ["2\tn/a\tmood\t'=1+1", "2\tn/a\tfits\tno"]
     assert session.messages(events.Onset)[0].scene.text == "Bitte entspannen"

@@ -28,7 +28,11 @@ def stimulating(lab, seconds, *arguments, faults=()):
 
 
 def go_on(lab, running):
-    running.expect("Prompt", topic="paused")
+    def paused():
+        last = [message for message in running.messages() if message["kind"] in ("Prompt", "PromptClosed")][-1]
+        return last.get("topic") == "paused"
+
+    wait_for(paused, "the pause")
     running.type("continue")
     running.expect("CurrentOn")
     lab.wait_for_current(on=True)
@@ -66,7 +70,8 @@ def test_frozen_and_killed_processes_never_leave_current_on(lab):
     for harm, trouble in ((signal.SIGKILL, "died"), (signal.SIGSTOP, "froze"), (signal.SIGTERM, "died")):
         running.child("guard").send_signal(harm)
         lab.wait_for_current(on=False)
-        wait_for(lambda: f"The guard {trouble}" in running.log.read_text())  # noqa: B023
+        assert trouble in running.expect("Remark")["text"]
+        running.expect("Stopped", cause="opened")
         go_on(lab, running)
 
     running.signal_all(signal.SIGINT)

@@ -42,17 +42,34 @@ QUATERNION = [(part, f"Orientation{part}", "quaternion") for part in "ABCD"]
     [
         pytest.param(
             [("C3", "EEG", "microvolts", "0.1"), ("C4", "EEG", "microvolts", "0.1"), ("triggerStream", "AUX", "code")],
-            {}, [10, 20, -1], [10, 20], id="BrainAmp",
+            {},
+            [10, 20, -1],
+            [10, 20],
+            id="BrainAmp",
         ),
         pytest.param([("C3", "EEG", "INT_16", "0.5"), ("C4", "EEG", "INT_16", "0.5")], {}, [10, 20], [5, 10], id="raw"),
         pytest.param(
-            [("1", "EEG", "microvolts"), ("2", "EEG", "microvolts"), ("AUX_1", "AUX", "microvolts"), ("SampleCounter",)],
-            {"labels": "C3, C4, AUX_1, SampleCounter"}, [1, 2, 3, 4], [1, 2], id="actiCHamp",
+            [
+                ("1", "EEG", "microvolts"),
+                ("2", "EEG", "microvolts"),
+                ("AUX_1", "AUX", "microvolts"),
+                ("SampleCounter",),
+            ],
+            {"labels": "C3, C4, AUX_1, SampleCounter"},
+            [1, 2, 3, 4],
+            [1, 2],
+            id="actiCHamp",
         ),
-        pytest.param([("C3", "eeg", "V"), ("Cz", "eeg", "V"), ("C4", "", "µV")], {"exclude": "CZ"}, [1e-6, 9, 2], [1, 2], id="units"),
+        pytest.param(
+            [("C3", "eeg", "V"), ("Cz", "eeg", "V"), ("C4", "", "µV")],
+            {"exclude": "CZ"},
+            [1e-6, 9, 2],
+            [1, 2],
+            id="units",
+        ),
         pytest.param([("C3",), ("C4",)], {"unit": "0.1 uV"}, [10, 20], [1, 2], id="unit from the rig"),
     ],
-)  # fmt: skip
+)
 def test_amplifiers(channels, settings, sample, microvolts):
     layout = eeg_layout(header(*channels), Amplifier(**settings))
     assert layout.labels == ("C3", "C4")
@@ -63,24 +80,40 @@ def test_amplifiers(channels, settings, sample, microvolts):
     ("channels", "settings", "seen", "hidden"),
     [
         pytest.param(
-            [*point("Marker0", "meters", CONFIDENCE), *point("Rigid0", "meters", *QUATERNION, CONFIDENCE), ("TriggerTTL", "Trigger")],
-            {"markers": "marker0"}, [1, 2, -3, 7] + [0] * 9, [1, 2, -3, -1] + [0] * 9, id="PhaseSpace",
+            [
+                *point("Marker0", "meters", CONFIDENCE),
+                *point("Rigid0", "meters", *QUATERNION, CONFIDENCE),
+                ("TriggerTTL", "Trigger"),
+            ],
+            {"markers": "marker0"},
+            [1, 2, -3, 7] + [0] * 9,
+            [1, 2, -3, -1] + [0] * 9,
+            id="PhaseSpace",
         ),
         pytest.param(
             point("hand", "meters", ("P", "OrientationP", "degrees")),
-            {"axes": {"right": "x", "up": "z", "forward": "y"}}, [1, 3, 2, 90], [np.nan] * 4, id="Qualisys",
+            {"axes": {"right": "x", "up": "z", "forward": "y"}},
+            [1, 3, 2, 90],
+            [np.nan] * 4,
+            id="Qualisys",
         ),
         pytest.param(
             point("hand", "millimeters", *QUATERNION, CONFIDENCE),
-            {}, [1000, 2000, -3000, 0, 0, 0, 1, 1], [1000, 2000, -3000, 0, 0, 0, 1, 0], id="OptiTrack 1.4",
+            {},
+            [1000, 2000, -3000, 0, 0, 0, 1, 1],
+            [1000, 2000, -3000, 0, 0, 0, 1, 0],
+            id="OptiTrack 1.4",
         ),
         pytest.param(
             [(f"Subject:Hand:{part}", "", "mm") for part in ("X", "Y", "Z", "Valid")],
-            {"markers": ["Subject:Hand"]}, [1000, 2000, -3000, 1], [np.nan, np.nan, np.nan, 0], id="Vicon",
+            {"markers": ["Subject:Hand"]},
+            [1000, 2000, -3000, 1],
+            [np.nan, np.nan, np.nan, 0],
+            id="Vicon",
         ),
         pytest.param([(), (), ()], {"unit": "cm"}, [100, 200, -300], [0, 0, 0], id="no description"),
     ],
-)  # fmt: skip
+)
 def test_trackers(channels, settings, seen, hidden):
     places = tracker_layout(header(*channels, rate=0.0), Tracker(**settings)).metres(np.array([seen, hidden], float))
     assert places[0, 0] == pytest.approx([1, 2, 3])

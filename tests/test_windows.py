@@ -70,7 +70,8 @@ def test_a_session_with_a_pause_a_stop_crashes_and_a_resume(lab, screen):
     desk = Desk(screen)
     running.expect("Prompt", topic="arm")
     wait_for(desk.shows_eeg, "the EEG")
-    desk.type("<script>alert(1)</script>\n")
+    desk.type("<script>alert(1)</script>")
+    xdotool("key", "Return")
     running.expect("Notice", topic="note")
 
     desk.press_wanted_button()
@@ -78,7 +79,7 @@ def test_a_session_with_a_pause_a_stop_crashes_and_a_resume(lab, screen):
     wait_for(lambda: not desk.shows_eeg(), "the mask")
     running.expect("TrialEnded")
     desk.type("cap slipped")
-    desk.click(CONSOLE_LEFT + 765, 775)
+    desk.click(CONSOLE_LEFT + 708, 775)
     assert running.expect("Operator")["action"] == "pause"
     running.expect("CurrentOff", cause="halted")
     running.expect("Prompt", topic="paused")
@@ -140,8 +141,8 @@ def test_replay_opens_the_console_and_seeks(lab, screen):
         xdotool("windowfocus", desk.console, "key", *key)
 
     assert not stimulation_is_on()
-    seek(["End", *["Next"] * 6])
-    wait_for(lambda: stimulation_is_on() and not desk.shows_eeg(), "the masked block")
+    wait_for(lambda: stimulation_is_on() or seek(["Prior"]), "the block")
+    assert not desk.shows_eeg()
     seek(["Home"])
     wait_for(lambda: desk.shows_eeg() and not stimulation_is_on(), "the beginning")
     replaying.child("console").kill()

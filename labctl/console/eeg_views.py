@@ -2,6 +2,7 @@
 
 import html
 from collections import deque
+from itertools import cycle
 
 import numpy as np
 import pyqtgraph as pg
@@ -45,12 +46,9 @@ class EegViews(QStackedWidget):
         if spec:
             spectrum.addItem(pg.LinearRegionItem(spec.band, movable=False, brush="#5aa9ff22", pen=pg.mkPen(None)))
         self._spectrum = spectrum.plot(pen=theme.BLUE)
-        gamma = new_plot("Gamma during rests, log power", x_label="min")
-        gamma.addLegend(offset=(-2, 1), colCount=3, labelTextSize="8pt")
-        self._gamma = {
-            name: gamma.plot(pen=theme.SERIES[index % len(theme.SERIES)], name=html.escape(name))
-            for index, name in enumerate(spec.channels if spec else ())
-        }
+        colours = dict(zip(spec.channels if spec else (), cycle(theme.SERIES)))
+        gamma = new_plot(f"Rest gamma {_key(colours)}", x_label="min")
+        self._gamma = {name: gamma.plot(pen=colour) for name, colour in colours.items()}
         self._gamma_drawn: object = None
 
         shown = QWidget()
@@ -118,8 +116,7 @@ class EegViews(QStackedWidget):
             tip=lambda x, y, data: html.escape(data),
         )
         plot.addItem(self._dots)
-        key = " ".join(f'<span style="color:{colour}">{name}</span>' for name, colour in theme.CHANNELS.items())
-        plot.setTitle(key, size="8pt")
+        plot.setTitle(_key(theme.CHANNELS), size="8pt")
         self._brushes = {name: pg.mkBrush(colour) for name, colour in theme.CHANNELS.items()}
         self.status: list[str] = []
         return plot
@@ -153,3 +150,7 @@ class EegViews(QStackedWidget):
         joined = np.append(np.diff(minutes) < 5 / 60, False)[: len(minutes)]
         for name, curve in self._gamma.items():
             curve.setData(minutes, [event.log_power.get(name, np.nan) for event in board.gamma], connect=joined)
+
+
+def _key(colours: dict[str, str]) -> str:
+    return " ".join(f'<span style="color:{colour}">{html.escape(name)}</span>' for name, colour in colours.items())

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyqtgraph as pg
+from PyQt6.QtCore import Qt
 from PyQt6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
 from scipy.spatial import ConvexHull
 
@@ -18,6 +19,7 @@ def new_plot(title: str, *, x_label: str | None = None) -> pg.PlotWidget:
     plot.setTitle(title, color=theme.MUTED, size="9pt")
     plot.setMouseEnabled(False, False)
     plot.hideButtons()
+    plot.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     if x_label:
         plot.setLabel("bottom", x_label)
         plot.getAxis("bottom").enableAutoSIPrefix(False)

@@ -51,6 +51,7 @@ class ConsoleWindow(QWidget):
         self.slider = QSlider(Qt.Orientation.Horizontal)
         self._lay_out()
         if span := brief.replay_span:
+            self.slider.setFocus()
             self.slider.setRange(0, int(span[1] - span[0]))
             self.slider.actionTriggered.connect(lambda: send(Seek(time=span[0] + self.slider.sliderPosition())))
         else:
@@ -171,5 +172,6 @@ def _list() -> QListWidget:
     listing.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     listing.setSelectionMode(QListWidget.SelectionMode.NoSelection)
     listing.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    listing.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     listing.setWordWrap(True)
     return listing

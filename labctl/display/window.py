@@ -17,7 +17,6 @@ from labctl.session.inputs import Flip, Frames, Operator
 from labctl.streams.clock import LiveClock
 from labctl.streams.lsl import Tap
 
-LATE_FRAMES = 1.5
 REPORT_S = 5.0
 _TRIAL_FRAMES = 30
 _HAND_KEPT_S = 0.25
@@ -36,7 +35,7 @@ class Window:
         self._offsets: np.ndarray | None = None
         self._hand: np.ndarray | None = None
         self._hand_seen = 0.0
-        self._intervals: list[float] = []
+        self._late: list[bool] = []
         self._ages: list[float] = []
 
     def run(self) -> None:
@@ -56,13 +55,14 @@ class Window:
             self._stage.draw(self._scene, self._hand, patch_lit=self._patch_lit)
             self._stage.window.flip()
             before, flipped = flipped, clock.now()
-            self._intervals.append(flipped - before)
+            # With a monitor to wait for, a late frame shows as a skipped refresh.
+            self._late.append(flipped - before > 1.5 * period if ready.synchronised else flipped - due > period)
             if self._unreported:
                 self._link.send(Flip(number=self._unreported, onset=flipped))
                 self._unreported = 0
             if flipped > reported + REPORT_S:
                 reported = flipped
-                self._report_frames(period)
+                self._report_frames()
             self._link.beat(flipped)
         self._stage.window.close()
 
@@ -109,11 +109,10 @@ class Window:
         if now - self._hand_seen > _HAND_KEPT_S:
             self._hand = None
 
-    def _report_frames(self, period: float) -> None:
-        late = sum(interval > LATE_FRAMES * period for interval in self._intervals)
+    def _report_frames(self) -> None:
         age = median(self._ages) if self._ages else None
-        self._link.send(Frames(drawn=len(self._intervals), late=late, sample_age=age))
-        self._intervals, self._ages = [], []
+        self._link.send(Frames(drawn=len(self._late), late=sum(self._late), sample_age=age))
+        self._late, self._ages = [], []
 
     def _key_pressed(self, symbol: int, modifiers: int) -> bool:
         """Escape is STOP here too, since this window may have the keyboard."""

@@ -108,7 +108,7 @@ class Guard:
 
     def close(self) -> list[say.Reply]:
         """Leave the device off, and free its port."""
-        replies = self.stop("silence", "The runner ended.") if self._round or self._doubt else []
+        replies = self.stop("silence", "The guard was told to leave.") if self._round or self._doubt else []
         self._line.close()
         return replies
 

@@ -11,7 +11,9 @@ from labctl.config.simulation import Simulation
 from labctl.errors import InputError
 from labctl.files import first_cause
 from labctl.messages import Message, Record, decode
+from labctl.session import events, inputs  # noqa: F401  (importing a message makes its kind readable)
 from labctl.session.setup import Setup
+from labctl.stimulation import requests  # noqa: F401
 
 FORMAT = 1
 MAX_LINE = 20_000_000

@@ -76,7 +76,7 @@ def _blocks(session: RecordedSession, order: dict[str, str]) -> list[dict[str, A
 def _concerns(session: RecordedSession, blocks: list[dict[str, Any]]) -> list[str]:
     """Return why the data may not be usable as they are. An empty list means that they are."""
     progress, steps = session.progress(), session.header.setup.protocol.steps
-    concerns = [] if session.outcome == "completed" else [f"The session was {session.outcome} before its end."]
+    concerns = [] if session.outcome == "completed" else [f"The session is not complete ({session.outcome})."]
     for ended in session.messages(events.StepEnded):
         if ended.outcome == "skip":
             concerns.append(f"Step {ended.step + 1}, {steps[ended.step].title}, was skipped.")

@@ -1,0 +1,9 @@
+"""Run every benchmark, one after another. Leave the computer alone meanwhile: it takes about an hour."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+for name in ("acquisition", "prediction", "day", "safety", "campaign", "windows"):
+    print(f"\n== {name}", flush=True)
+    subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")], check=True)
