@@ -4,6 +4,13 @@ name: day1
 description: Three blocks of 50 trials, with a five-minute rest before and after each.
 
 steps:
+  - questionnaire:
+      name: screening       # a start: take the questions from your ethics approval
+      questions:
+        - {id: epilepsy, text: "Have you ever had epilepsy or a seizure?", choices: &yes_no [no, yes], end_if: [yes]}
+        - {id: implant, text: "Do you have metal in your head, or an electronic implant?", choices: *yes_no, end_if: [yes]}
+        - {id: skin, text: "Is the skin of your scalp broken or inflamed?", choices: *yes_no, end_if: [yes]}
+        - {id: sex, text: "What is your sex?", choices: [female, male, other]}
   - calibrate
   - rest: {name: rest1, duration: 5 min}
   - reach: {name: block1, trials: 50}

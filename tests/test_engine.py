@@ -236,5 +236,5 @@ def test_markers_stay_with_their_data_when_the_amplifier_runs_fast(tmp_path):
         times = np.concatenate([reader.decode(block)[0] for block in reader.blocks() if block.stream == 1])
     first = np.abs(times - times[0] - rest.start_s).argmin()
     assert first == pytest.approx(7200 * 500.05, abs=2)
-    assert abs(times[first] - onset.time) < 1 / 500
+    assert times[first - 1] - 1e-6 <= onset.time < times[first]
     assert not session.messages(events.Notice)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from labctl.cli import check, files, replay, run, sim, study
+from labctl.cli import check, files, predictor, replay, run, sim, study
 from labctl.errors import LabctlError
 
 app = typer.Typer(
@@ -27,7 +27,13 @@ for command in (
     files.inspect,
     files.features,
     files.kinematics,
+    study.simulate,
+    predictor.ica,
     study.unblind,
+    predictor.train,
+    predictor.predict,
+    study.analyze,
+    study.export,
     check.schema,
 ):
     app.command()(command)

@@ -1,10 +1,14 @@
 """Options and output that several commands share."""
 
-import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from labctl.errors import InputError
+
+if TYPE_CHECKING:
+    from labctl.study.parallel import Workers
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Headless = Annotated[bool, typer.Option("--headless", help="Open no window.")]
@@ -20,11 +24,33 @@ Faults = Annotated[
     list[str] | None,
     typer.Option("--fault", metavar="NAME@SECONDS", help="Rehearse a mishap. May be repeated."),
 ]
+Jobs = Annotated[int | None, typer.Option(min=1, help="Participants at a time. By default one for each core.")]
+Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler, or 'local' to start one.")]
 LeftHanded = Annotated[bool, typer.Option("--left-handed", help="Mirror workspace, montage and model channels.")]
 
 
+def workers(jobs: int | None, dask: str | None) -> "Workers":
+    from labctl.study.parallel import Workers
+
+    return Workers(jobs, dask, progress=True)
+
+
+def refuse_overwrite(path: Path) -> None:
+    if path.exists():
+        raise InputError(f"{path} exists, and nothing is ever overwritten. Choose another name.")
+
+
 def print_json(result: dict[str, Any]) -> None:
-    print(json.dumps(result, allow_nan=False))
+    from pydantic_core import to_json
+
+    print(to_json(result, ensure_ascii=True, inf_nan_mode="null").decode())
+
+
+def print_left_out(reasons: dict[str, str]) -> None:
+    from labctl.console.printing import say
+
+    for who, why in reasons.items():
+        say(f"Left out {who}: {why}", "yellow")
 
 
 def print_summary(summary: dict[str, Any]) -> None:

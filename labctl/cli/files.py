@@ -17,6 +17,7 @@ Stop = Annotated[float | None, typer.Option(help="Likewise; by default the end."
 Mains = Annotated[
     float | None, typer.Option(min=45, max=65, help="In Hz. By default the file's, or else both 50 and 60.")
 ]
+KeepMains = Annotated[bool, typer.Option("--keep-mains", help="Keep the bins at mains harmonics.")]
 Stream = Annotated[str | None, typer.Option(help="The EEG stream's name, if an XDF file has several.")]
 Unit = Annotated[str | None, typer.Option(help="The EEG's unit, if the file states none.")]
 
@@ -28,6 +29,20 @@ def source(stream: str | None, unit: str | None) -> "Amplifier":
     if unit and not unit_size(unit, POTENTIAL):
         raise InputError("The unit must be more than zero.")
     return Amplifier(name=stream, unit=unit)
+
+
+def channel_names(text: str) -> tuple[str, ...]:
+    from labctl.config.base import split_names
+
+    if not (names := split_names(text)):
+        raise InputError("Name at least one channel, such as --channels C3,C4.")
+    return tuple(dict.fromkeys(names))
+
+
+def hertz(band: str) -> tuple[float, float]:
+    from labctl.config.quantities import FREQUENCY
+
+    return FREQUENCY.parse_range(band if band.lower().endswith("hz") else f"{band} Hz")
 
 
 def inspect(file: Recording, json: common.Json = False) -> None:
@@ -62,26 +77,21 @@ def features(
     start: Start = 0.0,
     stop: Stop = None,
     mains: Mains = None,
-    keep_mains: Annotated[bool, typer.Option("--keep-mains", help="Keep the bins at mains harmonics.")] = False,
+    keep_mains: KeepMains = False,
     stream: Stream = None,
     unit: Unit = None,
     json: common.Json = False,
 ) -> None:
     """Compute log band power, as a live session does."""
-    from labctl.config.base import split_names
-    from labctl.config.quantities import FREQUENCY
     from labctl.console.printing import say
     from labctl.predictor.offline import file_features
     from labctl.predictor.spec import FeatureSpec
     from labctl.study.blinding import refuse_blinded_eeg
 
-    if not (names := split_names(channels)):
-        raise InputError("Name at least one channel, such as --channels C3,C4.")
-    hertz = FREQUENCY.parse_range(band if band.lower().endswith("hz") else f"{band} Hz")
-    spec = FeatureSpec(band=hertz, channels=names, keep_mains=keep_mains)
+    spec = FeatureSpec(band=hertz(band), channels=channel_names(channels), keep_mains=keep_mains)
     refuse_blinded_eeg(file, start, stop)
     result = file_features(file, spec, start=start, stop=stop, mains=mains, source=source(stream, unit))
-    if set(names) - set(result.log_power):
+    if set(spec.channels) - set(result.log_power):
         raise InputError(f"{file} gives no band power. {' '.join(result.problems)}")
     if json:
         common.print_json(result.model_dump(exclude={"spectrum", "topography"}))

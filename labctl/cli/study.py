@@ -1,4 +1,4 @@
-"""``init`` and ``unblind``."""
+"""Commands on a study as a whole."""
 
 from pathlib import Path
 from typing import Annotated
@@ -55,3 +55,90 @@ def unblind(
             ["Participant", "Block A", "Block B"],
             [(who, order["A"], order["B"]) for who, order in entry.orders.items()],
         )
+
+
+def simulate(
+    study: StudyFolder,
+    participants: Annotated[int, typer.Option(min=1, max=1000, help="How many.")] = 41,
+    small: Annotated[
+        bool, typer.Option("--small", help="32 channels and short sessions: 0.13 GB each, not 2.9.")
+    ] = False,
+    protocols: Annotated[
+        list[str] | None, typer.Option("--protocol", help="Run these in place of the two days.")
+    ] = None,
+    seed: common.Seed = None,
+    reports: Annotated[bool, typer.Option("--reports", help="Also write each session's report.")] = False,
+    jobs: common.Jobs = None,
+    dask: common.Dask = None,
+    json: common.Json = False,
+) -> None:
+    """Simulate a whole cohort, with the truth kept beside it."""
+    from labctl.console.printing import say
+    from labctl.study import simulate as cohort
+
+    truth = cohort.simulate(
+        study,
+        participants,
+        protocols=protocols or (cohort.SMALL if small else cohort.FULL),
+        channels=32 if small else 128,
+        seed=seed,
+        reports=reports,
+        workers=common.workers(jobs, dask),
+    )
+    if json:
+        common.print_json({"study": str(study), "truth": truth})
+    else:
+        responders = sum(row["responder"] for row in truth)
+        say(f"Simulated {len(truth)} participants, {responders} of them responders. See {study / 'truth.tsv'}.")
+
+
+def analyze(
+    study: StudyFolder,
+    model: Annotated[Path | None, typer.Option(help="A frozen model to validate.")] = None,
+    saline: Annotated[Path | None, typer.Option(help="A recording of the electrodes in saline.")] = None,
+    out: Annotated[Path | None, typer.Option(help="The folder to write. By default STUDY/analysis.")] = None,
+    jobs: common.Jobs = None,
+    dask: common.Dask = None,
+    json: common.Json = False,
+) -> None:
+    """Report on a study's quality and, after unblinding, its results."""
+    from labctl.console.printing import say
+    from labctl.predictor.model import Model
+    from labctl.study.analyze import analyze as work
+
+    found = work(
+        study, model=Model.load(model) if model else None, saline=saline, out=out, workers=common.workers(jobs, dask)
+    )
+    if json:
+        common.print_json(found)
+        return
+    common.print_left_out({row["participant"]: row["reason"] for row in found["participants"] if row["reason"]})
+    if group := found.get("group"):
+        say(
+            f"{group['n']} analysed: {group['faster']} faster and {group['slower']} slower under real stimulation. "
+            f"Mean effect size {group['mean']:.2f} (p {group['p_value']:.3f})."
+        )
+    else:
+        say("Quality only: results need at least three complete participants, and 'labctl unblind'.")
+    if (check := found.get("validation")) and check["n"]:
+        say(f"Accuracy: {check['accuracy']:.0%} of {check['n']}. The larger class: {check['majority']:.0%}.")
+    say(f"Report: {found['report']}")
+
+
+def export(
+    study: StudyFolder,
+    bids: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the data set.")],
+    jobs: common.Jobs = None,
+    dask: common.Dask = None,
+    json: common.Json = False,
+) -> None:
+    """Export a study as EEG-BIDS and Motion-BIDS."""
+    from labctl.console.printing import say
+    from labctl.study.bids import export_bids
+
+    result = export_bids(study, bids, workers=common.workers(jobs, dask))
+    if json:
+        common.print_json(result)
+    else:
+        common.print_left_out(result["left_out"])
+        say(f"Exported {len(result['sessions'])} sessions to {bids}.")

@@ -161,7 +161,9 @@ class Protocol(Settings):
         return any(isinstance(step, Calibrate) for step in self.steps)
 
     def rest_read_by(self, index: int, step: Predict) -> int | None:
-        """Return the index of the rest that the predict step at `index` reads."""
+        """Return the index of the rest that the predict step at `index` reads: its own, if it waits."""
+        if step.policy == "wait":
+            return index
         earlier = enumerate(self.steps[:index])
         return next((i for i, s in earlier if isinstance(s, Rest) and step.rest in (None, s.name)), None)
 

@@ -36,5 +36,7 @@ class Simulation(Record):
     eeg_from: str | None = None
     faults: tuple[Fault, ...] = ()
     channels: int = 128
+    answers: dict[str, str] = {}
+    """Replies to questions, by their ID. Others get their first harmless choice."""
     traits: dict[str, float] = {}
     """Overrides of the drawn traits, such as ``{"effect": 0}``."""

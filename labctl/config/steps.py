@@ -133,23 +133,58 @@ class Predict(Step):
     """The name of the rest to read; by default the first."""
     model: str | None = None
     """A model file, relative to the protocol. Without one, only the features are stored."""
-    policy: Literal["observe", "gate"] = "observe"
-    """`observe` stores the prediction; `gate` stimulates only predicted responders."""
+    policy: Literal["observe", "gate", "wait"] = "observe"
+    """`observe` stores the prediction. `gate` stimulates only predicted responders. `wait` is a gate that
+    records a rest of its own, and predicts on a sliding window until the state is favourable."""
     band: Band | None = None
     """By default the model's, or 90-160 Hz."""
     channels: Annotated[Names, Field(min_length=1)] | None = None
     """By default the model's, or CCP3h, CCP4h and Pz."""
     keep_mains: bool | None = None
     """Keep the bins within 1 Hz of mains harmonics. By default as the model, or false."""
+    ica: bool | None = None
+    """Clean with the participant's stored components. By default as the model, or false."""
+    window: Annotated[Duration, Field(ge=2, le=600)] = 60.0
+    """For `wait`: how much EEG each look reads."""
+    every: Annotated[Duration, Field(ge=1)] = 10.0
+    """For `wait`: the time between looks."""
+    timeout: Duration = 600.0
+    """For `wait`: when to give up. The blocks then run without current."""
+    threshold: Annotated[float, Field(ge=0.5, le=1)] = 0.95
+    """For `wait`: the probability of responding that counts as favourable."""
+    looks: Annotated[int, Field(ge=1)] = 6
+    """For `wait`: how many looks in a row must be favourable."""
+
+    def seconds(self, task: "Task") -> float:
+        return self.timeout if self.policy == "wait" else 0.0
 
     @model_validator(mode="after")
-    def _gate_needs_model(self) -> Self:
+    def _fits_its_policy(self) -> Self:
+        if self.policy == "wait" and self.rest:
+            raise mistakes([(("rest",), "Policy 'wait' records its own rest. Remove 'rest'.")])
+        if self.policy == "wait" and self.timeout < (least := self.window + (self.looks - 1) * self.every):
+            raise mistakes([(("timeout",), f"The window and {self.looks} looks take {least:g} s. Allow longer.")])
         if self.policy != "observe" and not self.model:
             raise mistakes([(("policy",), f"Policy '{self.policy}' needs a 'model'.")])
         return self
 
     def summary(self) -> str:
         return f"{self.policy}, {self.model or 'no model'}"
+
+
+class Feedback(Step):
+    """Show the participant their own gamma power. The display freezes while muscle activity is high."""
+
+    kind = "feedback"
+
+    duration: Annotated[Duration, Field(ge=15)]
+    """The first 10 s set the participant's starting level."""
+    text: str = "Stay relaxed, and try to raise the bar."
+    """Shown above the bar."""
+    band: Band | None = None
+    """By default 90-160 Hz."""
+    channels: Annotated[Names, Field(min_length=1)] | None = None
+    """By default CCP3h, CCP4h and Pz."""
 
 
 class Instructions(Step):
@@ -210,7 +245,8 @@ class Questionnaire(Step):
 
 
 BUILT_IN: dict[str, type[Step]] = {
-    step.kind: step for step in (Calibrate, Rest, Reach, Practice, Break, Predict, Instructions, Questionnaire)
+    step.kind: step
+    for step in (Calibrate, Rest, Reach, Practice, Break, Predict, Feedback, Instructions, Questionnaire)
 }
 
 

@@ -100,6 +100,8 @@ class Board:
             case events.RestEnded(features=features) if not features.problems:
                 bad = ", ".join(f"{label} ({fault})" for label, fault in features.bad_channels.items())
                 return "good", f"The rest is usable: {features.seconds:.0f} s." + f" Check {bad}." * bool(bad)
+            case events.Look(result=look):
+                return "plain", f"Look: {look.reason or format(look.probability, '.3f')}"
             case events.Predicted():
                 return "good" if event.result.prediction else "warning", f"Prediction: {event}"
             case events.CurrentOn():

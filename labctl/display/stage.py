@@ -57,6 +57,8 @@ class Stage:
         self._light = visual.LightSource(window, pos=(-0.6, 2.0, 1.2), ambientColor=(-0.3, -0.3, -0.3))
         self._cross = visual.ShapeStim(window, vertices="cross", size=0.05, fillColor="white", lineWidth=0)
         self._bar = visual.Rect(window, width=0.7, height=0.07, fillColor="red", lineWidth=0)
+        self._gauge = visual.Rect(window, width=0.13, height=0.61, fillColor=(-0.75, -0.75, -0.75), lineWidth=0)
+        self._level = visual.Rect(window, width=0.12, lineWidth=0)
         corner = (0.04 - window.aspect / 2, 0.04 - 0.5)
         self._patches = [
             visual.Rect(window, size=0.08, pos=corner, fillColor=c, lineWidth=0) for c in ("black", "white")
@@ -92,10 +94,18 @@ class Stage:
             self._cross.draw()
         elif scene.kind == "failure":
             self._bar.draw()
+        elif scene.level is not None:
+            self._draw_level(scene.level, frozen=scene.frozen)
         if scene.text:
             self._text(scene.text, scene.kind).draw()
         if self._brief.settings.photodiode:
             self._patches[patch_lit].draw()
+
+    def _draw_level(self, level: float, *, frozen: bool) -> None:
+        self._gauge.draw()
+        self._level.height, self._level.pos = 0.6 * level, (0, -0.3 + 0.3 * level)
+        self._level.fillColor = "gray" if frozen else "limegreen"
+        self._level.draw()
 
     def _draw_room(self, spheres: list[tuple[np.ndarray, tuple[float, float, float]]]) -> None:
         window = self.window
@@ -139,7 +149,7 @@ class Stage:
             text,
             font=self._brief.settings.font,
             height=height,
-            pos=(0, 0.43 if kind == "explore" else 0),
+            pos=(0, 0.43 if kind in ("explore", "feedback") else 0),
             wrapWidth=width,
             languageStyle="Arabic" if right_to_left else "LTR",
         )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import FiniteFloat, model_validator
 
-from labctl.config.steps import Predict
+from labctl.config.steps import Step
 from labctl.files import read_record
 from labctl.messages import Record
 from labctl.predictor.spec import FeatureSpec
@@ -82,9 +82,9 @@ class Model(Record):
         return (1 + math.tanh(evidence / 2)) / 2
 
 
-def step_spec(step: Predict, model: Model | None) -> FeatureSpec:
-    """Return the features of a predict step: what it says, then what its model says, then the defaults."""
-    stated = {key: value for key in FeatureSpec.model_fields if (value := getattr(step, key)) is not None}
+def step_spec(step: Step, model: Model | None) -> FeatureSpec:
+    """Return the features of a step: what it says, then what its model says, then the defaults."""
+    stated = {key: value for key in FeatureSpec.model_fields if (value := getattr(step, key, None)) is not None}
     return (model.features if model else FeatureSpec()).model_copy(update=stated)
 
 

@@ -7,17 +7,25 @@ from labctl.config.rig import Amplifier
 from labctl.errors import InputError
 from labctl.predictor.rest import Features, RestData
 from labctl.predictor.spec import FeatureSpec
+from labctl.predictor.unmixing import Unmixing, unmixing_objections
 from labctl.streams.recordings import EegFile, open_eeg
 
 MAX_VALUES = 1_000_000_000
 
 
-def read_rest(file: EegFile, *, start: float = 0.0, stop: float | None = None, mains: float | None = None) -> RestData:
+def read_rest(
+    file: EegFile,
+    *,
+    start: float = 0.0,
+    stop: float | None = None,
+    mains: float | None = None,
+    unmixing: Unmixing | None = None,
+) -> RestData:
     """Read the EEG from `start` to `stop`, in seconds since its first sample."""
     end = math.inf if stop is None else stop
     if not 0 <= start < end:
         raise InputError(f"The start ({start:g} s) must be at least 0 and before the stop ({end:g} s).")
-    rest = RestData(file.layout, mains or file.mains, start=start, stop=end)
+    rest = RestData(file.layout, mains or file.mains, start=start, stop=end, unmixing=unmixing)
     for times, data in file.chunks(start, end):
         rest.extend(times, data)
         if rest.complete:
@@ -39,9 +47,11 @@ def file_features(
     stop: float | None = None,
     mains: float | None = None,
     source: Amplifier | None = None,
+    unmixing: Unmixing | None = None,
 ) -> Features:
     """Return the features of a recording, exactly as a live session computes them."""
     file = open_eeg(path, source)
-    if objections := spec.objections(file.layout.labels, file.layout.sfreq):
+    objections = spec.objections(file.layout.labels, file.layout.sfreq)
+    if objections := objections + unmixing_objections(unmixing, spec, file.layout.labels):
         raise InputError("\n".join(f"{path}: {reason}" for reason in objections))
-    return read_rest(file, start=start, stop=stop, mains=mains).features(spec)
+    return read_rest(file, start=start, stop=stop, mains=mains, unmixing=unmixing).features(spec)

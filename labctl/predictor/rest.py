@@ -1,5 +1,7 @@
 """A rest's EEG and its features. Live sessions, replay, training and the command line all come here."""
 
+import copy
+
 import numpy as np
 
 from labctl.eeg.montage import find_channels
@@ -7,6 +9,7 @@ from labctl.eeg.power import band_bins, highpass, log_band_power
 from labctl.eeg.quality import UNUSABLE, Epoch, Meter, judge_channels, one_shared_signal
 from labctl.messages import Record
 from labctl.predictor.spec import FeatureSpec
+from labctl.predictor.unmixing import Unmixing
 from labctl.streams.gaps import find_gaps
 from labctl.streams.layouts import EegLayout
 
@@ -37,18 +40,30 @@ class RestData:
     With `mains` unknown, the harmonics of both 50 and 60 Hz are left out.
     """
 
-    def __init__(self, layout: EegLayout, mains: float | None, *, start: float = 0, stop: float = np.inf) -> None:
-        self.layout = layout
-        self._mains = (mains,) if mains else (50.0, 60.0)
+    def __init__(
+        self,
+        layout: EegLayout,
+        mains: float | None,
+        *,
+        start: float = 0,
+        stop: float = np.inf,
+        unmixing: Unmixing | None = None,
+    ) -> None:
+        self.layout, self._unmixing = layout, unmixing
+        self.skipped = 0
+        """How many samples were offered before the rest's first."""
+        self.mains = (mains,) if mains else (50.0, 60.0)
         nearest = 0.49 / layout.sfreq  # just under half a sample, where round times would tie
         self._start, self._stop = start - nearest, stop - nearest
-        self._meter = Meter(layout.sfreq, self._mains)
+        self._meter = Meter(layout.sfreq, self.mains)
         self._power = np.zeros((len(self._meter.freqs), len(layout.labels)))
         self._times: list[np.ndarray] = []
         self._blocks: list[np.ndarray] = []
         self._tail = np.empty((0, len(layout.labels)), np.float32)
         self._broken = np.zeros(len(layout.labels), bool)
         self.epochs: list[Epoch] = []
+        self.seconds = 0
+        """How many whole seconds have come, forgotten ones included."""
         self.complete = False
 
     def extend(self, times: np.ndarray, data: np.ndarray) -> None:
@@ -58,6 +73,7 @@ class RestData:
         first = 0 if self._times else _first_index(times >= self._start)
         last = _first_index(times >= self._stop)
         self.complete = last < len(times)
+        self.skipped += first
         if first >= last:
             return
         self._times.append(np.array(times[first:last]))
@@ -72,6 +88,7 @@ class RestData:
             self._blocks.append(block)
             self.epochs.append(epoch)
             self._power += power
+            self.seconds += 1
         self._tail = pending
 
     @property
@@ -84,23 +101,44 @@ class RestData:
     def features(self, spec: FeatureSpec | None) -> Features:
         """Return the features of the whole rest, with its quality. With no `spec`, only the quality."""
         times = np.concatenate([[], *self._times])
-        size = {"seconds": len(times) / self.layout.sfreq, "samples": len(times)}
+        seconds = len(times) / self.layout.sfreq
         if not self.epochs:
-            return Features.model_validate(size | {"problems": ["There is less than a second of EEG."]})
+            return Features(problems=("There is less than a second of EEG.",), seconds=seconds, samples=len(times))
         status = self._status(self.epochs)
         usable = np.isin(status, UNUSABLE, invert=True)
         log_power = self._log_power([*self._blocks, self._tail], status, spec) if spec else {}
+        problems = [*self._timing_problems(times), *self._signal_problems(status, spec)]
+        if spec and len(log_power) < len(spec.channels) and not problems:
+            problems.append("Nothing is left of the predictor's channels after cleaning.")
         return Features(
             log_power=log_power,
-            problems=(*self._timing_problems(times), *self._signal_problems(status, spec)),
+            problems=tuple(problems),
             bad_channels={
                 label: fault for label, fault in zip(self.layout.labels, status, strict=True) if fault != "good"
             },
-            seconds=size["seconds"],
+            seconds=seconds,
             samples=len(times),
             spectrum=np.median(self._log_spectra()[:_SPECTRUM_TOP_HZ], axis=1).round(3).tolist(),
             topography=self._topography(spec or FeatureSpec(), usable),
         )
+
+    def band_powers(self, spec: FeatureSpec, bands: list[tuple[float, float]]) -> np.ndarray:
+        """Return ``(n_bands, n_channels)``: the features in each of several bands, in place of the spec's own."""
+        return self._band_powers([*self._blocks, self._tail], self._status(self.epochs), spec, bands)
+
+    def samples(self, picks: list[int] | slice = slice(None)) -> np.ndarray:
+        """Return ``(n_channels, n_times)`` in µV, as recorded."""
+        return np.concatenate([block[:, picks] for block in (*self._blocks, self._tail)]).T
+
+    def slide(self, seconds: int) -> "RestData":
+        """Forget all but the last whole `seconds`, and return them as a rest that will not grow."""
+        del self._blocks[:-seconds], self.epochs[:-seconds]
+        times = np.concatenate(self._times)[-(len(self._blocks) * self._meter.n_times + len(self._tail)) :]
+        self._times = [times]
+        window = copy.copy(self)
+        window._blocks, window.epochs, window._times = list(self._blocks), list(self.epochs), [times]
+        window._start, window._stop, window._power = times[0], np.inf, self._power[:0]
+        return window
 
     def running(self, spec: FeatureSpec) -> dict[str, float]:
         """Return the features of the last four seconds."""
@@ -111,23 +149,32 @@ class RestData:
         return np.where(self._broken, "noisy", judge_channels(epochs)).tolist()
 
     def _log_power(self, blocks: list[np.ndarray], status: list[str], spec: FeatureSpec) -> dict[str, float]:
+        (powers,) = self._band_powers(blocks, status, spec, [spec.band])
+        return {name: float(power) for name, power in zip(spec.channels, powers, strict=True) if np.isfinite(power)}
+
+    def _band_powers(
+        self, blocks: list[np.ndarray], status: list[str], spec: FeatureSpec, bands: list[tuple[float, float]]
+    ) -> np.ndarray:
         """Mixing down to the few channels first gives the same as filtering all, since both are linear."""
-        picks = find_channels(spec.channels, self.layout.labels)
-        reference = np.isin(status, UNUSABLE, invert=True)
-        if reference.sum() < 2:  # such a rest has problems; its features are only for looking at
-            reference = np.array(status) != "flat"
-        weights = np.eye(len(status))[:, list(picks.values())] - (reference / max(reference.sum(), 1))[:, None]
+        labels, usable = self.layout.labels, np.isin(status, UNUSABLE, invert=True)
+        if usable.sum() < 2:  # such a rest has problems; its features are only for looking at
+            usable = np.array(status) != "flat"
+        if spec.ica:
+            assert self._unmixing, "the features need the participant's components"
+            weights = self._unmixing.weights(labels, usable, spec.channels)
+        else:
+            picks = [find_channels([name], labels)[name] for name in spec.channels]
+            weights = np.eye(len(labels))[:, picks] - (usable / max(usable.sum(), 1))[:, None]
         mixed = np.concatenate([block.astype(float) @ weights for block in blocks]).T
-        sfreq, mains = self.layout.sfreq, () if spec.keep_mains else self._mains
+        sfreq, mains = self.layout.sfreq, () if spec.keep_mains else self.mains
         with np.errstate(divide="ignore", invalid="ignore"):
-            (powers,) = log_band_power(highpass(mixed, sfreq), sfreq, [spec.band], mains=mains)
-        return {name: float(power) for name, power in zip(picks, powers, strict=True) if np.isfinite(power)}
+            return log_band_power(highpass(mixed, sfreq), sfreq, bands, mains=mains)
 
     def _timing_problems(self, times: np.ndarray) -> list[str]:
         problems = []
         if len(times) < MIN_SECONDS * self.layout.sfreq - 1:
             problems.append(f"There is less than {MIN_SECONDS:g} s of EEG.")
-        absent = times[0] - self._start + (self._stop - times[-1] if np.isfinite(self._stop) else 0)
+        absent = sum(edge for edge in (times[0] - self._start, self._stop - times[-1]) if np.isfinite(edge))
         if absent > _EDGE_S + 3 / self.layout.sfreq:
             problems.append(f"The rest is incomplete: {absent:.1f} s of EEG are missing at its start or end.")
         if gaps := find_gaps(times, self.layout.sfreq):
@@ -150,8 +197,8 @@ class RestData:
         return np.log10(self._power / len(self.epochs) + 1e-12)
 
     def _topography(self, spec: FeatureSpec, usable: np.ndarray) -> dict[str, float]:
-        bins = band_bins(self._meter.freqs, spec.band, self._mains)
-        if not bins.any():
+        bins = band_bins(self._meter.freqs, spec.band, self.mains)
+        if not bins.any() or not len(self._power):
             return {}
         levels = self._log_spectra()[bins].mean(axis=0).round(3)
         return {self.layout.labels[index]: float(levels[index]) for index in np.flatnonzero(usable)}

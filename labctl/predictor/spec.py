@@ -5,6 +5,17 @@ from collections.abc import Sequence
 from labctl.eeg.montage import find_channels, mirror
 from labctl.messages import Record
 
+BANDS = {
+    "delta": (3.0, 4.0),
+    "theta": (4.0, 8.0),
+    "alpha": (8.0, 12.0),
+    "beta": (12.0, 25.0),
+    "gamma1": (25.0, 45.0),
+    "gamma2": (45.0, 65.0),
+    "gamma3": (65.0, 90.0),
+    "gamma4": (90.0, 160.0),
+}
+
 
 class FeatureSpec(Record):
     """A band and channels. The defaults are the thesis's: high gamma over both motor cortices and Pz."""
@@ -12,9 +23,10 @@ class FeatureSpec(Record):
     band: tuple[float, float] = (90.0, 160.0)
     channels: tuple[str, ...] = ("CCP3h", "CCP4h", "Pz")
     keep_mains: bool = False
+    ica: bool = False
 
     def __str__(self) -> str:
-        return f"{self.band[0]:g}-{self.band[1]:g} Hz at {', '.join(self.channels)}"
+        return f"{self.band[0]:g}-{self.band[1]:g} Hz at {', '.join(self.channels)}" + ", after SOBI" * self.ica
 
     def mirrored(self) -> "FeatureSpec":
         """Return the same for a left-handed participant."""

@@ -44,6 +44,10 @@ def image(figure: Figure | None) -> str | None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's own text has every letter
         figure.savefig(png := io.BytesIO(), format="png", metadata={"Software": None})
+    return png_source(png)
+
+
+def png_source(png: io.BytesIO) -> str:
     return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
 
 

@@ -1,10 +1,15 @@
 """Values over the scalp."""
 
+import io
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.image import imsave
+from scipy.interpolate import RBFInterpolator
 
 from labctl.eeg.montage import flat_positions
+from labctl.report.page import png_source
 
 MIN_CHANNELS = 4
 
@@ -29,3 +34,18 @@ def draw_topography(panel: Any, values: dict[str, float], limits: tuple[float, f
         res=48,
         show=False,
     )[0]
+
+
+def scalp_images(labels: Sequence[str], patterns: np.ndarray, *, size: int = 64) -> list[str]:
+    """Return each row of `patterns` as a small image, red above zero and blue below. Fast enough for dozens."""
+    places = flat_positions(labels)
+    grid = np.stack(np.meshgrid(np.linspace(-1, 1, size), np.linspace(1, -1, size)), axis=-1).reshape(-1, 2)
+    values = patterns[:, [labels.index(label) for label in places]]
+    points = np.array(list(places.values()))
+    maps = RBFInterpolator(points, values.T, smoothing=1e-9)(grid * np.linalg.norm(points, axis=1).max()).T
+    sources = []
+    for levels, peak in zip(maps, np.abs(values).max(axis=1), strict=True):
+        pixels = np.where(np.hypot(*grid.T) <= 1, levels, np.nan).reshape(size, size)
+        imsave(png := io.BytesIO(), pixels, vmin=-peak, vmax=peak, cmap="RdBu_r", format="png")
+        sources.append(png_source(png))
+    return sources

@@ -17,8 +17,10 @@ class Attendant:
     It never goes on after a pause or a fault. If nobody else can, it ends the session.
     """
 
-    def __init__(self, *, autopilot: bool, attended: Callable[[], bool], faults: Iterable[Fault]) -> None:
-        self._autopilot, self._attended = autopilot, attended
+    def __init__(
+        self, *, autopilot: bool, attended: Callable[[], bool], faults: Iterable[Fault], answers: dict[str, str]
+    ) -> None:
+        self._autopilot, self._attended, self._answers = autopilot, attended, answers
         self._faults = sorted(faults, key=lambda fault: fault.seconds)
         self._prompt: events.Prompt | None = None
         self._start = float("inf")
@@ -48,7 +50,10 @@ class Attendant:
         if self._autopilot and prompt.topic == "arm":
             return Operator(action="arm", by="simulator")
         if self._autopilot and prompt.topic == "question":
-            return Operator(action="answer", text=next(iter(prompt.harmless), ""), by="simulator")
+            answer = self._answers.get(prompt.question, "")
+            if prompt.choices and answer not in prompt.choices:
+                answer = (prompt.harmless or prompt.choices)[0]
+            return Operator(action="answer", text=answer, by="simulator")
         if prompt.topic in ("rest", "instructions") and (self._autopilot or not self._attended()):
             return Operator(action="continue", by="simulator" if self._autopilot else "labctl")
         if self._attended() or any(fault.name == "continue" for fault in self._faults):

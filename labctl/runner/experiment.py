@@ -41,7 +41,7 @@ class Experiment:
                 if str(asked := step_spec(step, model)).casefold() != str(model.features).casefold() or (
                     asked.keep_mains != model.features.keep_mains
                 ):
-                    advice = "Remove 'band', 'channels' and 'keep_mains' to use the model's."
+                    advice = "Remove 'band', 'channels', 'keep_mains' and 'ica' to use the model's."
                     raise InputError(f"{where}: The model was trained on {model.features}, not {asked}. {advice}")
         if reasons := limits.objections(protocol, None):
             raise InputError("\n".join(f"{path}: {reason}" for reason in reasons))

@@ -7,9 +7,12 @@ from pathlib import Path
 
 from labctl.config.rig import Rig
 from labctl.config.simulation import Fault, Simulation
+from labctl.predictor.spec import FeatureSpec
+from labctl.predictor.unmixing import Unmixing
 from labctl.runner.experiment import Experiment
 from labctl.session.events import Event
 from labctl.session.progress import Progress
+from labctl.session.setup import rest_specs
 from labctl.stimulation.ledger import Ledger
 from labctl.stimulation.prescriber import Prescriber
 from labctl.store.sessions import Part
@@ -56,6 +59,14 @@ class Job:
 
     def progress(self) -> Progress:
         return Progress.after(self.history)
+
+    def specs(self) -> list[FeatureSpec]:
+        experiment = self.experiment
+        return [*rest_specs(experiment.protocol, experiment.models, left_handed=self.participant.left_handed).values()]
+
+    def unmixing(self) -> Unmixing | None:
+        """Return the participant's stored components, if the protocol's features need them."""
+        return self.study.unmixing(self.participant.id) if any(spec.ica for spec in self.specs()) else None
 
     def books(self, rig: Rig) -> Prescriber:
         """Return what the guard needs. Only the guard's calls on it read the sealed folder."""

@@ -70,7 +70,7 @@ def run(
             raise InputError(f"Participant {participant} has a session '{experiment.protocol.name}' already. {advice}")
         if not place.exists:
             place.create(rehearsal_seed=seed)
-        return _carry_out(job, rig)
+        return carry_out(job, rig)
 
 
 def resume(session: Path, *, rig: Path | None = None, options: Options = Options()) -> RecordedSession:  # noqa: B008
@@ -103,7 +103,7 @@ def resume(session: Path, *, rig: Path | None = None, options: Options = Options
             part_number=last.number + 1,
             history=list(earlier.history()),
         )
-        return _carry_out(job, simulation or rig or last.file("rig.yaml"))
+        return carry_out(job, simulation or rig or last.file("rig.yaml"))
 
 
 def check_rig(
@@ -136,7 +136,8 @@ def rebuild(session: RecordedSession, *, report: bool = True) -> None:
         write_report(session)
 
 
-def _carry_out(job: Job, rig: Path | Simulation) -> RecordedSession:
+def carry_out(job: Job, rig: Path | Simulation) -> RecordedSession:
+    """Run a job whose participant has been admitted, with the study's lock held."""
     options = job.options
     if not job.simulation and (options.fast or options.faults):
         raise InputError("--fast and --fault work only with --sim.")

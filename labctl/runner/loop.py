@@ -37,6 +37,7 @@ def run_checks(job: Job, room: Room) -> list[Check]:
         *room.connect(left_handed=job.participant.left_handed),
     ]
     if job.participant.id:
+        checks += preflight.unmixing_checks(job, room.eeg)
         checks += preflight.participant_checks(job, room.rig, room.clock.wall())
     return [*checks, preflight.disk_check(job.experiment, list(room.headers.values()), job.study.folder)]
 
@@ -79,6 +80,7 @@ class Loop:
             mains=room.rig.mains,
             seed=job.seed,
             left_handed=job.participant.left_handed,
+            unmixing=job.unmixing(),
         )
         self.engine = Engine(setup, job.progress())
         room.begin(setup)
@@ -88,7 +90,12 @@ class Loop:
         def attended() -> bool:
             return room.has_console() or bool(terminal and terminal.attended(expected=not autopilot))
 
-        self.attendant = Attendant(autopilot=autopilot, attended=attended, faults=job.options.faults)
+        self.attendant = Attendant(
+            autopilot=autopilot,
+            attended=attended,
+            faults=job.options.faults,
+            answers=job.simulation.answers if job.simulation else {},
+        )
         if terminal and not job.options.fast:
             terminal.listen(self.command)
 

@@ -9,6 +9,7 @@ import numpy as np
 from labctl.config.quantities import clock_text
 from labctl.config.rig import Rig
 from labctl.errors import InputError
+from labctl.predictor.unmixing import unmixing_objections
 from labctl.runner.experiment import Experiment
 from labctl.runner.job import Job, claims_simulator
 from labctl.session.setup import rest_specs
@@ -88,6 +89,8 @@ def simulator_check(rig: Rig, eeg: Header) -> Iterator[Check]:
 
 def participant_checks(job: Job, rig: Rig, wall: float) -> Iterator[Check]:
     protocol, who = job.experiment.protocol, job.participant.id
+    if reason := job.study.withdrawal(who):
+        yield fail("participant", f"Participant {who} has withdrawn: {reason}", "Check the ID.")
     for name in protocol.requires:
         folder = job.study.session_folder(who, name)
         try:
@@ -127,6 +130,15 @@ def participant_checks(job: Job, rig: Rig, wall: float) -> Iterator[Check]:
         )
     if job.participant.left_handed:
         yield warn("handedness", "Left-handed: montage and channels are mirrored.", "No model is validated for that.")
+
+
+def unmixing_checks(job: Job, eeg: EegLayout | None) -> Iterator[Check]:
+    unmixing = job.unmixing()
+    for spec in job.specs() if eeg else ():
+        assert eeg
+        yield from (fail("components", reason) for reason in unmixing_objections(unmixing, spec, eeg.labels))
+    if unmixing:
+        yield ok("components", f"{len(unmixing.kept)} of {len(unmixing.components)} are kept.")
 
 
 def channel_checks(experiment: Experiment, eeg: EegLayout, *, left_handed: bool) -> Iterator[Check]:

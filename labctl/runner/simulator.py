@@ -29,6 +29,10 @@ class World(Protocol):
 
     def __init__(self, simulation: Simulation, clock: Clock, port: str) -> None: ...
 
+    @classmethod
+    def truth(cls, simulation: Simulation) -> dict[str, float]:
+        """Return the traits that the participant was given."""
+
     def rig_text(self) -> str:
         """Return the rig file that fits these devices."""
 

@@ -1,6 +1,5 @@
 """Replay a session through the engine, and compare all that comes out with what was journalled."""
 
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -14,7 +13,8 @@ from labctl.messages import Message
 from labctl.session import events
 from labctl.session.engine import Engine
 from labctl.session.inputs import Measured, Tick
-from labctl.store.journal import Entry, read_entries
+from labctl.store.journal import read_entries
+from labctl.store.samples import SampleReader
 from labctl.store.sessions import Part, RecordedSession
 from labctl.store.tables import trials_table
 from labctl.streams import xdf
@@ -51,43 +51,16 @@ def verify(path: Path) -> Verification:
     return result
 
 
-class _Samples:
-    """Reads a part's recording in step with its journal, checking each stream's checksum."""
-
-    def __init__(self, part: Part, reader: xdf.Reader) -> None:
-        self._part, self._reader, self._blocks = part, reader, reader.blocks()
-        self._seen = dict.fromkeys(part.header.streams, (0, 0))
-
-    def samples_before(self, entry: Entry) -> Iterator[tuple[str, Any, Any]]:
-        """Yield the EEG and tracker samples that came between the last entry and this one."""
-        before, name = dict(self._seen), self._part.recording.name
-        while behind := [stream for stream, (count, _) in entry.seen.items() if self._seen[stream][0] < count]:
-            if (block := next(self._blocks, None)) is None or not 0 < block.stream <= len(self._seen):
-                raise _Difference(f"{name} ends or is damaged after {self._seen[behind[0]][0]:,} {behind[0]} samples.")
-            stream, raw = self._part.header.streams[block.stream - 1], self._reader.raw(block)
-            count, crc = self._seen[stream]
-            self._seen[stream] = count + block.n_samples, zlib.crc32(raw, crc)
-            if stream != "markers":
-                yield stream, *self._reader.decode(block, raw)
-        for stream, seen in entry.seen.items():
-            if self._seen[stream] != seen:
-                span = f"{before[stream][0] + 1:,} to {seen[0]:,}"
-                raise _Difference(f"In {name}, {stream} samples {span} are not those that the session saw.")
-
-    def leftover(self) -> bool:
-        return next(self._blocks, None) is not None
-
-
 def _verify_part(part: Part, engine: Engine, result: Verification) -> None:
     measured: dict[int, Measured] = {}
     start = None
     with xdf.Reader(part.recording) as reader:
-        playback = _Samples(part, reader)
+        recorded = SampleReader(part, reader)
         for line, entry in enumerate(read_entries(part.journal), 2):
             if entry.seen.keys() != set(part.header.streams):
                 raise InputError(f"{part.journal}:{line}: This line of the journal is damaged.")
             try:
-                samples = list(playback.samples_before(entry))
+                samples = list(recorded.samples_before(entry))
             except InputError as damage:
                 raise _Difference(damage) from None
             for stream, times, data in samples:
@@ -107,7 +80,7 @@ def _verify_part(part: Part, engine: Engine, result: Verification) -> None:
             result.inputs += 1
             result.trials += sum(isinstance(output, events.TrialEnded) for output in derived)
             result.predictions += sum(isinstance(output, events.Predicted) for output in derived)
-        if engine.finished and playback.leftover() and isinstance(entry.input, Tick) and not entry.outputs:
+        if engine.finished and recorded.leftover() and isinstance(entry.input, Tick) and not entry.outputs:
             raise _Difference(f"{part.recording.name} has samples from after the session's end.")
     result.seconds += entry.time - start if start is not None else 0.0
 

@@ -18,9 +18,14 @@ Point = tuple[float, float, float]
 class Scene(Record):
     """What the participant sees."""
 
-    kind: Literal["text", "fixation", "hold", "explore", "return", "baseline", "planning", "go", "score", "failure"]
+    kind: Literal[
+        "text", "fixation", "hold", "explore", "return", "baseline", "planning", "go", "score", "failure", "feedback"
+    ]
     target: Point | None = None
     text: str = ""
+    level: float | None = None
+    """Of a feedback bar, from 0 to 1."""
+    frozen: bool = False
 
 
 class Show(Message):
@@ -118,9 +123,16 @@ class RestEnded(Event):
     """`start_s` and `stop_s` count from the recording's first EEG sample, as `labctl features` does."""
 
     step: int
+    first_sample: int
     start_s: float | None
     stop_s: float | None
     features: Features
+
+
+class Look(Event):
+    """One of the predictions that policy `wait` makes as it goes."""
+
+    result: Prediction
 
 
 class Predicted(Event):
@@ -174,6 +186,7 @@ class Prompt(Event):
     topic: Literal["arm", "started", "off", "paused", "rest", "calibration", "instructions", "question"]
     text: str
     actions: tuple[Action, ...]
+    question: str = ""
     choices: tuple[str, ...] = ()
     harmless: tuple[str, ...] = ()
     """The choices that do not end the session."""

@@ -30,7 +30,7 @@ class Feed:
         self.origin: float | None = None
         """The time of the first sample."""
         self.stale = False
-        self.jumps = 0
+        self.jumps = self.count = 0
         self._times: list[np.ndarray] = []
         self._data: list[np.ndarray] = []
         self._fresh_at: float | None = None
@@ -58,7 +58,7 @@ class Feed:
                 self._fresh_at = now
             if self.listener:
                 self.listener(times, _joined(self._data))
-            self._times, self._data = [], []
+            self._times, self._data, self.count = [], [], self.count + len(times)
         self.stale = now - self._fresh_at >= STALE_S
         return notices
 

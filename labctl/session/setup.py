@@ -1,10 +1,11 @@
 """Everything that the engine knows before its first input."""
 
 from labctl.config.protocol import Protocol
-from labctl.config.steps import Predict
+from labctl.config.steps import Feedback, Predict
 from labctl.messages import Record
 from labctl.predictor.model import Model, step_spec
 from labctl.predictor.spec import FeatureSpec
+from labctl.predictor.unmixing import Unmixing
 from labctl.streams.layouts import EegLayout, TrackerLayout
 
 
@@ -18,6 +19,7 @@ class Setup(Record):
     mains: float
     seed: int
     left_handed: bool = False
+    unmixing: Unmixing | None = None
 
     def spec_of_rest(self, index: int) -> FeatureSpec | None:
         """Return the features to take from a rest: its predict step's, else any that this EEG can give."""
@@ -28,10 +30,12 @@ class Setup(Record):
 
 
 def rest_specs(protocol: Protocol, models: dict[int, Model], *, left_handed: bool) -> dict[int, FeatureSpec]:
-    """Return the features that predict steps need, by the index of the rest that they read."""
+    """Return the features that steps need, by the index of the step during which that EEG is recorded."""
     specs = {}
     for index, step in enumerate(protocol.steps):
-        if isinstance(step, Predict) and (rest := protocol.rest_read_by(index, step)) is not None:
+        if isinstance(step, Predict | Feedback):
+            recorded_in = protocol.rest_read_by(index, step) if isinstance(step, Predict) else index
+            assert recorded_in is not None
             spec = step_spec(step, models.get(index))
-            specs[rest] = spec.mirrored() if left_handed else spec
+            specs[recorded_in] = spec.mirrored() if left_handed else spec
     return specs

@@ -14,6 +14,7 @@ from labctl.config.base import check_label
 from labctl.errors import InputError, suggest
 from labctl.files import append_line, read_lines, read_record, write_durably
 from labctl.messages import Record
+from labctl.predictor.unmixing import Unmixing
 from labctl.stimulation.allocation import UNSTRATIFIED, Sealed
 from labctl.stimulation.ledger import Ledger
 
@@ -52,8 +53,7 @@ class Study:
 
     @property
     def design(self) -> Design:
-        if not self.exists:
-            raise InputError(f"{self.folder} is not a study: it has no study.json. Make one with 'labctl init'.")
+        self.require()
         return read_record(self._design, Design)
 
     def create(self, strata: Sequence[str] = (), *, rehearsal_seed: int | None = None) -> None:
@@ -88,6 +88,39 @@ class Study:
 
     def ledger(self, participant: str) -> Ledger:
         return Ledger(self.participant_folder(participant) / "dose.jsonl")
+
+    def unmixing_path(self, participant: str) -> Path:
+        return self.participant_folder(participant) / "ica.json"
+
+    def unmixing(self, participant: str) -> Unmixing | None:
+        path = self.unmixing_path(participant)
+        return read_record(path, Unmixing) if path.exists() else None
+
+    def withdrawal(self, participant: str) -> str | None:
+        """Return why a participant withdrew, if their folder has a ``withdrawn.txt``."""
+        path = self.participant_folder(participant) / "withdrawn.txt"
+        text = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else None
+        return text if text is None else " ".join(text.split()) or "no reason given"
+
+    def participant_ids(self) -> list[str]:
+        """Return the IDs in natural order, P2 before P10."""
+        ids = [path.name.removeprefix("sub-") for path in self.folder.glob("sub-*") if path.is_dir()]
+        return sorted(ids, key=lambda id: re.sub(r"\d+", lambda digits: digits[0].zfill(12), id))
+
+    def require(self) -> None:
+        if not self.exists:
+            raise InputError(f"{self.folder} is not a study: it has no study.json. Make one with 'labctl init'.")
+
+    def select(self, only: Sequence[str] = ()) -> list[str]:
+        """Return the IDs in `only`, or all if it is empty. Refuses a folder that is no study, and unknown IDs."""
+        self.require()
+        ids = self.participant_ids()
+        if stray := [id for id in only if id not in ids]:
+            raise InputError(f"The study has no participant '{stray[0]}'. {suggest(stray[0], ids)}")
+        return [id for id in ids if id in only or not only]
+
+    def participant(self, id: str) -> Participant:
+        return read_record(self.participant_folder(id) / "participant.json", Participant)
 
     def participants(self) -> dict[str, Participant]:
         records = (read_record(path, Participant) for path in sorted(self.folder.glob("sub-*/participant.json")))
@@ -125,7 +158,7 @@ class Study:
 
     def unblind(self, reason: str, participant: str | None = None) -> Unblinding:
         """Reveal one participant's order, or that of everyone allocated so far. It is logged first."""
-        self.design  # noqa: B018  (refuses a folder that is no study)
+        self.require()
         if not reason.strip():
             raise InputError("Give a reason for unblinding. It goes into the study's log.")
         assigned = self.sealed.assignments()

@@ -29,6 +29,7 @@ class EegFile:
     layout: EegLayout
     mains: float | None
     chunks: Callable[[float, float], Chunks]
+    simulated: bool = False
 
 
 def inspect(path: Path) -> dict[str, Any]:
@@ -87,7 +88,9 @@ def _open_xdf(path: Path, settings: Amplifier) -> EegFile:
                     if times[-1] - origin >= start - 1:
                         yield times - origin, layout.microvolts(data)
 
-    return EegFile(layout, float(header.note("labctl_mains") or 0) or None, chunks)
+    return EegFile(
+        layout, float(header.note("labctl_mains") or 0) or None, chunks, bool(header.note("simulator/token"))
+    )
 
 
 def _read_raw(path: Path) -> Any:

@@ -1,12 +1,12 @@
-"""The cap, and how sources in a four-shell spherical head reach it."""
+"""The cap, and how sources in the head reach it."""
 
 from functools import cache
 
 import numpy as np
 
+from labctl.eeg.head import lead_field
 from labctl.eeg.montage import positions
 
-HEAD_RADIUS = 0.09
 _SOURCE_DEPTH = 0.72  # of the radius
 
 # The first 32 make a cap of their own, with the predictor's three channels.
@@ -28,18 +28,8 @@ def dipole_patterns(labels: tuple[str, ...], under: tuple[str, ...]) -> np.ndarr
 
     Each pattern is 1 at the electrode above its dipole.
     """
-    import mne
-
-    places = positions(CAP)
-    info = mne.create_info(list(CAP), 500.0, "eeg")
-    scalp = {label: place * HEAD_RADIUS for label, place in places.items()}
-    info.set_montage(mne.channels.make_dig_montage(scalp, coord_frame="head"))
-    directions = np.array([places[name] for name in under])
-    dipoles = {"rr": directions * HEAD_RADIUS * _SOURCE_DEPTH, "nn": directions}
-    with mne.use_log_level("error"):
-        sphere = mne.make_sphere_model((0.0, 0.0, 0.0), HEAD_RADIUS)
-        forward = mne.make_forward_solution(info, None, mne.setup_volume_source_space(pos=dipoles), sphere)
-    radial = np.einsum("csk,sk->sc", forward["sol"]["data"].reshape(len(CAP), -1, 3), directions)
+    directions = np.array([positions(CAP)[name] for name in under])
+    radial = np.einsum("sck,sk->sc", lead_field(CAP, directions * _SOURCE_DEPTH), directions)
     return (radial / radial.max(axis=1, keepdims=True))[:, [CAP.index(label) for label in labels]]
 
 

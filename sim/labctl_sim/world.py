@@ -4,6 +4,7 @@ import datetime
 import json
 import secrets
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -61,6 +62,11 @@ class World:
         self._sources = {"eeg": eeg, "tracker": tracker}
         vouching = {"simulator/token": self._token, "simulator/port": port}
         self.headers = {"eeg": eeg.header.with_notes(vouching), "tracker": tracker.header}
+
+    @classmethod
+    def truth(cls, simulation: Simulation) -> dict[str, float]:
+        person = Participant.draw(simulation)
+        return {"responder": person.responder, **asdict(person)}
 
     def rig_text(self) -> str:
         driver, (_, output, identity) = self._simulation.driver, _DEVICES[self._simulation.driver]

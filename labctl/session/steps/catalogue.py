@@ -5,7 +5,7 @@ from typing import Any
 
 from labctl.config.steps import Step
 from labctl.session.context import Plan, Session
-from labctl.session.steps import calibrate, predict, reach, rest, texts
+from labctl.session.steps import calibrate, feedback, predict, reach, rest, texts
 
 StepPlan = Callable[[Session, Any], Plan[None]]
 
@@ -15,6 +15,7 @@ _PLANS: dict[str, StepPlan] = {
     "reach": reach.reach,
     "practice": reach.reach,
     "predict": predict.predict,
+    "feedback": feedback.feedback,
     "break": texts.take_break,
     "instructions": texts.instruct,
     "questionnaire": texts.question,

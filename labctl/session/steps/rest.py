@@ -22,7 +22,7 @@ def rest(s: Session, step: Rest) -> Plan[None]:
 
 
 def _record(s: Session, step: Rest) -> Plan[Features]:
-    spec, jumps = s.setup.spec_of_rest(s.step), s.eeg.jumps
+    spec, jumps, before = s.setup.spec_of_rest(s.step), s.eeg.jumps, s.eeg.count
     data, stop = yield from listen(s, events.Scene(kind="fixation"), step.duration, spec)
     s.countdown(stop)
     yield from s.wait(stop)
@@ -33,7 +33,11 @@ def _record(s: Session, step: Rest) -> Plan[Features]:
     if s.eeg.jumps != jumps:
         features = features.model_copy(update={"problems": (*features.problems, "The EEG's clock jumped.")})
     start_s, stop_s = (time - (s.eeg.origin or 0) for time in data.span) if data.span else (None, None)
-    s.emit(events.RestEnded(step=s.step, start_s=start_s, stop_s=stop_s, features=features))
+    s.emit(
+        events.RestEnded(
+            step=s.step, first_sample=before + data.skipped, start_s=start_s, stop_s=stop_s, features=features
+        )
+    )
     return features
 
 
@@ -42,12 +46,15 @@ def listen(s: Session, scene: events.Scene, duration: float, spec: FeatureSpec |
     early: list[tuple[np.ndarray, np.ndarray]] = []
     s.eeg.listener = lambda times, samples: early.append((times, samples))
     start = (yield from s.show(scene)) + 0.5 / s.setup.eeg.sfreq  # so that its first sample follows the flip
-    data = RestData(s.setup.eeg, s.setup.mains, start=start, stop=start + duration)
+    data = RestData(s.setup.eeg, s.setup.mains, start=start, stop=start + duration, unmixing=s.setup.unmixing)
+
+    due = RUNNING_EPOCHS
 
     def extend(times: np.ndarray, samples: np.ndarray) -> None:
-        before = len(data.epochs)
+        nonlocal due
         data.extend(times, s.setup.eeg.microvolts(samples))
-        if spec and len(data.epochs) >= RUNNING_EPOCHS and len(data.epochs) // _GAMMA_EVERY > before // _GAMMA_EVERY:
+        if spec and data.seconds >= due:
+            due = data.seconds + _GAMMA_EVERY
             s.emit(events.Gamma(log_power=data.running(spec)))
 
     for batch in early:

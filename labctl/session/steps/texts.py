@@ -28,6 +28,7 @@ def question(s: Session, step: Questionnaire) -> Plan[None]:
                 topic="question",
                 text=f"For the {item.ask}: {item.text}",
                 actions=("answer",),
+                question=item.id,
                 choices=item.choices,
                 harmless=tuple(choice for choice in item.choices if choice not in item.end_if),
             )

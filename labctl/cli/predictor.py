@@ -1,0 +1,202 @@
+"""``ica``, ``train`` and ``predict``."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from labctl.cli import common, files
+from labctl.errors import InputError
+
+if TYPE_CHECKING:
+    from labctl.predictor.model import Model
+
+
+def ica(
+    path: Annotated[Path, typer.Argument(metavar="STUDY|FILE", help="A study, or any recording.")],
+    participant: Annotated[str | None, typer.Option(metavar="ID", help="Only this one.")] = None,
+    keep: Annotated[str, typer.Option(metavar="N,N", help="On review: keep these components.")] = "",
+    drop: Annotated[str, typer.Option(metavar="N,N", help="On review: remove these.")] = "",
+    exclude: Annotated[str, typer.Option(metavar="A,B", help="Channels to leave out of the fit.")] = "",
+    components: Annotated[int, typer.Option(min=2, max=256, help="At most this many.")] = 64,
+    refit: Annotated[bool, typer.Option("--refit", help="Replace stored components, and their review.")] = False,
+    out: Annotated[Path | None, typer.Option(help="For a FILE: where to store them. By default nowhere.")] = None,
+    jobs: common.Jobs = None,
+    dask: common.Dask = None,
+    json: common.Json = False,
+) -> None:
+    """Fit SOBI components to first-day rests, and propose which are cortical."""
+    from labctl.config.base import split_names
+    from labctl.console.printing import say, show_table
+    from labctl.store.study import Study
+    from labctl.streams.recordings import open_eeg
+    from labctl.study import components as work
+    from labctl.study.blinding import refuse_blinded_eeg
+
+    if not all(number.isdecimal() for number in split_names(f"{keep},{drop}")):
+        raise InputError("--keep and --drop take component numbers, such as 0,3,12.")
+    study, without = Study(path), split_names(exclude)
+    stored = study.unmixing_path(participant) if participant else out
+    results: dict[str, Any]
+    if keep or drop:
+        if stored is None:
+            raise InputError("A review needs --participant, or for a file --out.")
+        kept, dropped = ([int(number) for number in split_names(text)] for text in (keep, drop))
+        title = f"participant {participant}" if participant else path.name
+        results = {participant or path.name: work.review(stored, title, keep=kept, drop=dropped)}
+    elif path.is_dir():
+        ids = study.select([participant] if participant else [])
+        workers = common.workers(jobs, dask)
+        results = work.fit_study(study, ids, workers, exclude=without, n_components=components, refit=refit)
+    else:
+        if out and not refit:
+            common.refuse_overwrite(out)
+        refuse_blinded_eeg(path, 0, None)
+        results = {path.name: work.fit_file(open_eeg(path), exclude=without, n_components=components)}
+        if out:
+            work.store(results[path.name], out, path.name)
+
+    fitted = {name: result for name, result in results.items() if not isinstance(result, str)}
+    left_out = {name: result for name, result in results.items() if isinstance(result, str)}
+    if json:
+        listed = {
+            name: [one.model_dump(include={"keep", "proposed", "reason"}) for one in result.components]
+            for name, result in fitted.items()
+        }
+        common.print_json({"components": listed, "left_out": left_out})
+    else:
+        for name, result in fitted.items():
+            if len(results) == 1:
+                show_table(
+                    ["", "Kept", "Why"],
+                    [(n, "yes" if one.keep else "no", one.reason) for n, one in enumerate(result.components)],
+                )
+            page = study.unmixing_path(name) if path.is_dir() else out
+            say(
+                f"{name}: {len(result.kept)} of {len(result.components)} kept."
+                + (f" Review: {page.with_suffix('.html')}" if page else "")
+            )
+        common.print_left_out(left_out)
+    raise typer.Exit(0 if fitted else 2)
+
+
+def train(
+    source: Annotated[Path, typer.Argument(metavar="STUDY|TABLE", help="A study, or a table of recording, responder.")],
+    out: Annotated[Path, typer.Option(help="The model file to write.")],
+    participants: Annotated[str, typer.Option(metavar="A,B", help="Of a study, only these.")] = "",
+    channels: Annotated[str, typer.Option(metavar="A,B")] = "CCP3h,CCP4h,Pz",
+    band: Annotated[
+        str | None, typer.Option(metavar="LO-HI", help="Fix the band, in place of searching eight.")
+    ] = None,
+    rest: Annotated[str | None, typer.Option(help="Fix the rest, by name.")] = None,
+    ica: Annotated[
+        bool | None, typer.Option(help="Clean with stored components. By default, if there are any.")
+    ] = None,
+    keep_mains: files.KeepMains = False,
+    mains: files.Mains = None,
+    stream: files.Stream = None,
+    unit: files.Unit = None,
+    jobs: common.Jobs = None,
+    dask: common.Dask = None,
+    json: common.Json = False,
+) -> None:
+    """Train the response predictor."""
+    common.refuse_overwrite(out)
+    from labctl.config.base import split_names
+    from labctl.files import write_durably
+    from labctl.study import train as training
+
+    choices = training.Choices(
+        channels=files.channel_names(channels),
+        band=files.hertz(band) if band else None,
+        rest=rest,
+        keep_mains=keep_mains,
+    )
+    workers = common.workers(jobs, dask)
+    if source.is_dir():
+        model = training.train_on_study(source, choices, only=split_names(participants), ica=ica, workers=workers)
+    elif ica or participants:
+        raise InputError("--ica and --participants work only on a study.")
+    else:
+        model = training.train_on_table(
+            source, choices, source=files.source(stream, unit), mains=mains, workers=workers
+        )
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_durably(out, model.model_dump_json(indent=2).encode() + b"\n")
+    if json:
+        facts = {"model": str(out), "features": model.features.model_dump(), "simulated": model.simulated}
+        common.print_json(facts | model.training | {"thesis": training.THESIS})
+    else:
+        _print_training(model, training.THESIS, out)
+
+
+def _print_training(model: "Model", thesis: dict[str, Any], out: Path) -> None:
+    from labctl.console.printing import say, show_table
+
+    facts = model.training
+    cells = {
+        (tuple(cell["band"]), cell["rest"]): f"{cell['accuracy']:.0%} (p {cell['p_value']:.3f})"
+        for cell in facts["grid"]
+    }
+    bands, rests = dict.fromkeys(band for band, _ in cells), dict.fromkeys(rest for _, rest in cells)
+    say(f"Leave-one-out accuracy for {facts['participants']} participants, {facts['responders']} of them responders:")
+    show_table(
+        ["Band", *rests], [[f"{band[0]:g}-{band[1]:g} Hz", *(cells[band, rest] for rest in rests)] for band in bands]
+    )
+    say(f"Chosen: {model.features}, in '{facts['rest']}'.", "bold")
+    show_table(
+        ["", "Accuracy", "p"],
+        [
+            (
+                f"Best of {len(cells)} settings, as the thesis counts",
+                f"{facts['accuracy']:.0%}",
+                f"{facts['p_value']:.3f}",
+            ),
+            (
+                f"The thesis's own ({thesis['band']}, n = {thesis['participants']})",
+                f"{thesis['accuracy']:.0%}",
+                thesis["p_value"],
+            ),
+            (
+                "Allowing for the choice: nested, max-statistic",
+                f"{facts['nested_accuracy']:.0%}",
+                f"{facts['max_statistic_p']:.3f}",
+            ),
+            ("Always the larger class", f"{facts['majority']:.0%}", ""),
+        ],
+    )
+    common.print_left_out(facts["left_out"])
+    say(f"Wrote {out}." + " It was trained on simulated data, so a real rig refuses it." * model.simulated)
+
+
+def predict(
+    file: files.Recording,
+    model: Annotated[Path, typer.Option(help="From 'labctl train'.")],
+    start: files.Start = 0.0,
+    stop: files.Stop = None,
+    ica: Annotated[Path | None, typer.Option(help="The participant's components, if the model needs them.")] = None,
+    left_handed: common.LeftHanded = False,
+    mains: files.Mains = None,
+    stream: files.Stream = None,
+    unit: files.Unit = None,
+    json: common.Json = False,
+) -> None:
+    """Predict from a recorded rest whether its participant will respond."""
+    from labctl.console.printing import say
+    from labctl.predictor.model import Model
+    from labctl.study.predict import predict_file
+
+    result = predict_file(
+        file,
+        Model.load(model),
+        start=start,
+        stop=stop,
+        ica=ica,
+        left_handed=left_handed,
+        mains=mains,
+        source=files.source(stream, unit),
+    )
+    if json:
+        common.print_json(result.model_dump())
+    else:
+        say(f"Prediction: {result}")

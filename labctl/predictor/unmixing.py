@@ -1,0 +1,107 @@
+"""A participant's independent components, and which of them are kept."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from labctl.eeg.montage import find_channels, positions
+from labctl.errors import InputError
+from labctl.messages import Record
+from labctl.predictor.spec import FeatureSpec
+
+MIN_COVERAGE = 0.75
+
+
+class Component(Record):
+    """`pattern` is in µV for a source of unit variance; `spectrum` is in log10 units at about 0, 1, 2, ... Hz."""
+
+    keep: bool
+    proposed: bool
+    reason: str
+    pattern: tuple[float, ...]
+    spectrum: tuple[float, ...]
+
+
+class Unmixing(Record):
+    """Components are numbered from 0, as in MNE."""
+
+    format: Literal[1] = 1
+    labels: tuple[str, ...]
+    sfreq: float
+    seconds: float
+    components: tuple[Component, ...]
+
+    @model_validator(mode="after")
+    def _patterns_fit(self) -> Self:
+        if not self.components or any(len(one.pattern) != len(self.labels) for one in self.components):
+            raise ValueError("each component needs a value for each channel")
+        return self
+
+    @property
+    def mixing(self) -> np.ndarray:
+        return np.array([component.pattern for component in self.components]).T
+
+    @property
+    def kept(self) -> list[int]:
+        return [number for number, component in enumerate(self.components) if component.keep]
+
+    def reviewed(self, *, keep: Sequence[int] = (), drop: Sequence[int] = ()) -> Self:
+        """Return a copy with a person's choices. The proposals stay on record."""
+        if stray := [number for number in (*keep, *drop) if not 0 <= number < len(self.components)]:
+            raise InputError(f"There is no component {stray[0]}. They run from 0 to {len(self.components) - 1}.")
+        if both := set(keep) & set(drop):
+            raise InputError(f"Component {min(both)} cannot be both kept and dropped.")
+        changed = (
+            one.model_copy(update={"keep": (one.keep or number in keep) and number not in drop})
+            for number, one in enumerate(self.components)
+        )
+        return self.model_copy(update={"components": tuple(changed)})
+
+    def weights(self, labels: Sequence[str], usable: np.ndarray, channels: Sequence[str]) -> np.ndarray:
+        """Return ``(len(labels), len(channels))``, which turns raw EEG into those channels, cleaned.
+
+        Sources are estimated by least squares from the channels that are usable today, against their
+        common average. With all of them, that is the usual unmixing matrix.
+        """
+        today = {name: column for name, column in find_channels(self.labels, labels).items() if usable[column]}
+        mixing, weights = self.mixing, np.zeros((len(labels), len(channels)))
+        if len(today) > 1:
+            seen = mixing[[self.labels.index(name) for name in today]]
+            sources = np.linalg.pinv(seen - seen.mean(axis=0), rcond=1e-6)[self.kept]
+            rows = [find_channels([name], self.labels)[name] for name in channels]
+            weights[list(today.values())] = (mixing[rows][:, self.kept] @ sources).T
+        return weights
+
+    def to_mne(self) -> Any:
+        """Return an `mne.preprocessing.ICA`, for its plots and `apply`, on data in the common average reference."""
+        import mne
+
+        info = mne.create_info(list(self.labels), self.sfreq, "eeg")
+        places = {label: 0.095 * place for label, place in positions(self.labels).items()}
+        info.set_montage(mne.channels.make_dig_montage(places, coord_frame="head"), on_missing="ignore")
+        axes, scales, rotation = np.linalg.svd(self.mixing, full_matrices=False)
+        ica = mne.preprocessing.ICA(len(self.components), method="infomax", verbose="error")
+        ica.info, ica.ch_names, ica.current_fit = info, list(self.labels), "raw"
+        ica.n_components_, ica.n_samples_, ica.n_iter_ = len(self.components), round(self.seconds * self.sfreq), 0
+        ica.pre_whitener_, ica.pca_mean_ = np.full((len(self.labels), 1), 1e-6), np.zeros(len(self.labels))
+        ica.pca_components_, ica.pca_explained_variance_ = axes.T, scales**2
+        ica.mixing_matrix_, ica.unmixing_matrix_ = scales[:, None] * rotation, rotation.T / scales
+        ica.reject_ = None
+        ica._update_ica_names()
+        ica.exclude = [number for number, component in enumerate(self.components) if not component.keep]
+        return ica
+
+
+def unmixing_objections(unmixing: Unmixing | None, spec: FeatureSpec, labels: Sequence[str]) -> list[str]:
+    """Return why features that need components cannot have them on EEG with these channels."""
+    if not spec.ica:
+        return []
+    if unmixing is None:
+        return ["The features need this participant's components. Run 'labctl ica' on their first day."]
+    if missing := [name for name in spec.channels if name not in find_channels(spec.channels, unmixing.labels)]:
+        return [f"The components leave out {', '.join(missing)}, unusable when they were fitted. Record another rest."]
+    if len(find_channels(unmixing.labels, labels)) < MIN_COVERAGE * len(unmixing.labels):
+        return ["The EEG lacks over a quarter of the components' channels. Fit them again, with --exclude."]
+    return [] if unmixing.kept else ["No component is kept. Review them with 'labctl ica --keep'."]

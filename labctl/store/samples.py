@@ -1,0 +1,95 @@
+"""A session's samples, read back and checked against the journal's checksums."""
+
+import zlib
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from labctl.errors import InputError
+from labctl.predictor.rest import RestData
+from labctl.predictor.unmixing import Unmixing
+from labctl.session.events import RestEnded
+from labctl.session.feeds import EegFeed, Feed, TrackerFeed
+from labctl.session.inputs import ClockOffset
+from labctl.store.journal import Entry, read_entries
+from labctl.store.sessions import Part
+from labctl.streams import xdf
+
+Chunk = tuple[str, np.ndarray, np.ndarray]
+
+
+class SampleReader:
+    """Reads a recording in step with its journal. Entries may be skipped, but not taken out of order."""
+
+    def __init__(self, part: Part, reader: xdf.Reader) -> None:
+        self._part, self._reader, self._blocks = part, reader, reader.blocks()
+        self._seen = dict.fromkeys(part.header.streams, (0, 0))
+
+    def samples_before(self, entry: Entry) -> Iterator[Chunk]:
+        """Yield the EEG and tracker samples up to this entry. Raises `InputError` if they are not the session's."""
+        before, name = dict(self._seen), self._part.recording.name
+        while behind := [stream for stream, (count, _) in entry.seen.items() if self._seen[stream][0] < count]:
+            if (block := next(self._blocks, None)) is None or not 0 < block.stream <= len(self._seen):
+                raise InputError(f"{name} ends or is damaged after {self._seen[behind[0]][0]:,} {behind[0]} samples.")
+            stream, raw = self._part.header.streams[block.stream - 1], self._reader.raw(block)
+            count, crc = self._seen[stream]
+            self._seen[stream] = count + block.n_samples, zlib.crc32(raw, crc)
+            if stream != "markers":
+                yield stream, *self._reader.decode(block, raw)
+        for stream, seen in entry.seen.items():
+            if self._seen[stream] != seen:
+                span = f"{before[stream][0] + 1:,} to {seen[0]:,}"
+                raise InputError(f"In {name}, {stream} samples {span} are not those that the session saw.")
+
+    def leftover(self) -> bool:
+        return next(self._blocks, None) is not None
+
+
+def check_recording(part: Part) -> None:
+    """Raise `InputError` unless the recording holds the very samples that the session saw."""
+    with xdf.Reader(part.recording) as reader:
+        for entry in part.entries[-1:]:
+            for _ in SampleReader(part, reader).samples_before(entry):
+                pass
+
+
+def read_rests(
+    part: Part, rests: list[RestEnded], unmixing: Unmixing | None = None
+) -> Iterator[tuple[RestEnded, RestData]]:
+    """Yield some of a part's rests, in order and one at a time, with the very samples that the session used."""
+    setup, count = part.header.setup, 0
+    with xdf.Reader(part.recording) as reader:
+        recorded = SampleReader(part, reader)
+        for entry in (entry for entry in part.entries if any(output in rests for output in entry.outputs)):
+            ended = next(output for output in entry.outputs if isinstance(output, RestEnded))
+            first, last = ended.first_sample, ended.first_sample + ended.features.samples
+            rest = RestData(setup.eeg, setup.mains, start=-np.inf, unmixing=unmixing)
+            for stream, times, data in recorded.samples_before(entry):
+                if stream == "eeg":
+                    inside = slice(max(first - count, 0), max(last - count, 0))
+                    count += len(times)
+                    if len(times[inside]):
+                        rest.extend(times[inside], setup.eeg.microvolts(data[inside]))
+            yield ended, rest
+
+
+def on_session_clock(part: Part) -> Iterator[Chunk]:
+    """Yield all samples with their times as the engine had them: corrected, and moved back after any jump."""
+    setup, batches = part.header.setup, list[Chunk]()
+    feeds: dict[str, Feed] = {"eeg": EegFeed(setup.eeg)}
+    if setup.tracker:
+        feeds["tracker"] = TrackerFeed(setup.tracker, setup.protocol.task.max_gap)
+    for name, feed in feeds.items():
+        feed.listener = partial(lambda stream, times, data: batches.append((stream, times, data)), name)
+    with xdf.Reader(part.recording) as reader:
+        recorded = SampleReader(part, reader)
+        for entry in read_entries(part.journal):
+            for stream, times, data in recorded.samples_before(entry):
+                feeds[stream].push(times, data)
+            for feed in feeds.values():
+                feed.advance(entry.time)
+            if isinstance(entry.input, ClockOffset):
+                feeds[entry.input.stream].offset = entry.input.offset
+            yield from batches
+            batches.clear()

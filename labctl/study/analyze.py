@@ -1,0 +1,103 @@
+"""Analyse a study: one page, with its tables beside it."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from labctl.errors import InputError
+from labctl.files import replace
+from labctl.predictor.model import Model
+from labctl.predictor.offline import read_rest
+from labctl.predictor.spec import FeatureSpec
+from labctl.report.study import study_page
+from labctl.store.study import Study
+from labctl.streams.recordings import open_eeg
+from labctl.study import results
+from labctl.study.methods import methods_paragraph
+from labctl.study.parallel import Workers
+from labctl.study.profiles import Profile, profile_study, raw_spectra
+from labctl.tables import format_table
+
+MIN_UNBLINDED = 3
+_TABLES = ("participants", "quality", "responses", "validation", "state_or_trait", "associations", "blinding", "snr")
+
+
+def analyze(
+    folder: Path,
+    *,
+    model: Model | None = None,
+    saline: Path | None = None,
+    out: Path | None = None,
+    workers: Workers = Workers(),  # noqa: B008
+) -> dict[str, Any]:
+    """Write ``report.html`` and the tables into `out`, by default ``STUDY/analysis``, and return their contents.
+
+    Results cover those who have been unblinded. Until at least three have, there is only quality.
+    """
+    study, out = Study(folder), out or folder / "analysis"
+    spec = model.features if model else FeatureSpec()
+    floor = _noise_floor(saline, spec) if saline else None
+    profiles = profile_study(study, spec, workers)
+    included = [profile for profile in profiles if not profile.left_out and profile.order]
+    if len(included) < MIN_UNBLINDED:
+        included = []
+    if model and model.simulated and any(not profile.simulated for profile in included):
+        raise InputError("The model was trained on simulated data, so it cannot be validated on real participants.")
+    found: dict[str, Any] = {
+        "study": folder.resolve().name,
+        "report": str(out / "report.html"),
+        "simulated": any(profile.simulated and not profile.left_out for profile in profiles),
+        "participants": [_flow(profile, included) for profile in profiles],
+        "quality": [_quality(summary) for profile in profiles for summary in profile.summaries],
+    }
+    maps, ratios = {}, np.empty(0)
+    if included:
+        headers = [header for profile in included for header in profile.headers]
+        found["responses"] = results.responses(included)
+        found["group"] = results.group(found["responses"])
+        found["state_or_trait"] = results.state_or_trait(included, spec)
+        found["associations"] = results.associations(included)
+        found["blinding"] = results.blinding(included)
+        found["methods"] = methods_paragraph(headers, spec)
+        maps = results.topographies(included)
+        if model:
+            found["validation"] = results.validation(included, model)
+        if floor is not None:
+            mains = tuple({header.setup.mains for header in headers})
+            found["snr"], ratios = results.signal_to_noise(included, floor, spec, mains)
+    out.mkdir(parents=True, exist_ok=True)
+    tables = found | {"validation": found.get("validation", {}).get("participants")}
+    for name in _TABLES:
+        (path := out / f"{name}.tsv").unlink(missing_ok=True)  # or it would pass for part of this analysis
+        if rows := tables.get(name):
+            replace(path, format_table(list(rows[0]), rows))
+    replace(out / "report.html", study_page(found, spec, model, maps, ratios))
+    return found
+
+
+def _noise_floor(path: Path, spec: FeatureSpec) -> np.ndarray:
+    file = open_eeg(path)
+    if reasons := spec.objections(file.layout.labels, file.layout.sfreq):
+        raise InputError(f"{path}: {' '.join(reasons)}")
+    if not (floor := raw_spectra(read_rest(file), spec.channels)).all():
+        raise InputError(f"{path} is flat at {', '.join(spec.channels)}, so it gives no noise floor.")
+    return floor
+
+
+def _flow(profile: Profile, included: list[Profile]) -> dict[str, Any]:
+    status = "left out" if profile.left_out else "analysed" if any(profile is one for one in included) else "blinded"
+    return {"participant": profile.id, "status": status, "reason": profile.left_out, "left_handed": profile.left_handed}
+
+
+def _quality(summary: dict[str, Any]) -> dict[str, Any]:
+    blocks = summary["blocks"]
+    return {
+        "participant": summary["participant"],
+        "session": summary["protocol"],
+        "outcome": summary["outcome"],
+        **{key: sum(block[key] for block in blocks) for key in ("reached", "failed", "void", "delivered_s")},
+        "gaps": summary["gaps"],
+        "late_frames": summary["late_frames"],
+        "concerns": " ".join(summary["concerns"]),
+    }

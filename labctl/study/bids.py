@@ -1,0 +1,174 @@
+"""Export a study as EEG-BIDS and Motion-BIDS. Samples are streamed, so memory stays small."""
+
+import csv
+import datetime
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import mne
+import mne_bids
+import numpy as np
+import pyarrow
+import pyarrow.csv
+import pybv
+from filelock import FileLock
+
+from labctl.errors import InputError
+from labctl.store.samples import check_recording, on_session_clock
+from labctl.store.sessions import Part, RecordedSession
+from labctl.store.study import Study
+from labctl.streams.layouts import TrackerLayout
+from labctl.study.bids_events import event_table
+from labctl.study.members import Member
+from labctl.study.parallel import Workers
+from labctl.tables import format_table
+
+TASK = "reach"
+_LOCK = ".export.lock"
+_MOTION_ROWS = 100_000
+
+
+def export_bids(folder: Path, root: Path, *, workers: Workers = Workers()) -> dict[str, Any]:  # noqa: B008
+    """Write a new BIDS data set, and return the sessions in it and those left out.
+
+    Condition and dose are there only for participants who have been unblinded. The raw EEG always is.
+    """
+    study = Study(folder.resolve())
+    ids = study.select()
+    if root.exists() and any(root.iterdir()):
+        raise InputError(f"{root} is not empty, and nothing is ever overwritten. Choose a new folder.")
+    root.mkdir(parents=True, exist_ok=True)
+    generated_by = [{"Name": "labctl", "Version": version("labctl")}]
+    mne_bids.make_dataset_description(path=root, name=study.folder.name, generated_by=generated_by, verbose="error")
+    results = workers.map("Exporting", partial(_export_participant, study, root.resolve()), ids)
+    (root / _LOCK).unlink(missing_ok=True)
+    outcomes = {name: problem for result in results for name, problem in result.items()}
+    return {
+        "bids": str(root),
+        "sessions": [name for name, problem in outcomes.items() if not problem],
+        "left_out": {name: problem for name, problem in outcomes.items() if problem},
+    }
+
+
+def _export_participant(study: Study, root: Path, id: str) -> dict[str, str]:
+    try:
+        member = Member.open(study, id)
+    except (InputError, OSError) as error:
+        return {f"sub-{id}": str(error)}
+    outcomes = {}
+    for session in member.sessions:
+        name = f"sub-{id}/{session.folder.name}"
+        try:
+            for part in session.parts:
+                check_recording(part)
+        except (InputError, OSError) as error:
+            outcomes[name] = str(error)
+            continue
+        parts = [part for part in session.parts if part.entries and part.entries[-1].seen["eeg"][0] > 1]
+        for part in parts:
+            _export_part(session, part, root)
+        outcomes[name] = "" if parts else "it holds no EEG"
+    return outcomes
+
+
+def _export_part(session: RecordedSession, part: Part, root: Path) -> None:
+    setup, began = part.header.setup, datetime.datetime.fromisoformat(part.header.started).astimezone(datetime.UTC)
+    run = part.number if len(session.parts) > 1 else None
+    path = mne_bids.BIDSPath(part.header.participant, setup.protocol.name, TASK, run=run, datatype="eeg", root=root)
+    with tempfile.TemporaryDirectory(dir=root, prefix=".") as name, mne.use_log_level("error"):
+        scratch = Path(name)
+        eeg_times, motion_times = _convert(part, scratch)
+        raw = mne.io.read_raw_brainvision(scratch / "converted.vhdr")
+        raw.set_meas_date(began)
+        raw.info["line_freq"], raw.info["subject_info"] = setup.mains, {"hand": 2 if setup.left_handed else 1}
+        with FileLock(root / _LOCK):  # mne-bids also edits the files that all participants share
+            path = mne_bids.write_raw_bids(raw, path)
+        described = {"ElectricalStimulation": bool(setup.protocol.blocks)}
+        mne_bids.update_sidecar_json(path.copy().update(extension=".json"), described)
+
+        columns, rows = event_table(session, part, eeg_times)
+        table = path.copy().update(suffix="events", extension=".tsv").fpath
+        table.write_bytes(format_table(["onset", "duration", *columns], rows))
+        _write_json(table.with_suffix(".json"), columns)
+        if setup.tracker and len(motion_times) > 1:
+            stem = f"sub-{path.subject}_ses-{path.session}_task-{TASK}_tracksys-hand" + f"_run-{path.run}" * bool(run)
+            start = began + datetime.timedelta(seconds=float(motion_times[0] - eeg_times[0]))
+            _file_motion(
+                scratch / "motion.tsv", path.directory.parent / "motion" / stem, setup.tracker, motion_times, start
+            )
+
+
+def _convert(part: Part, scratch: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Write ``converted.vhdr`` and ``motion.tsv``, and return the times of the samples in each."""
+    setup = part.header.setup
+    labels, times = list(setup.eeg.labels), {"eeg": [np.empty(0)], "tracker": [np.empty(0)]}
+    # pybv writes the header, for float32 in µV. The data file is then plain samples, one after another.
+    header = {"sfreq": setup.eeg.sfreq, "ch_names": labels, "resolution": 1, "unit": "µV", "fmt": "binary_float32"}
+    pybv.write_brainvision(data=np.zeros((len(labels), 1)), fname_base="converted", folder_out=scratch, **header)
+    with ExitStack() as stack:
+        eeg = stack.enter_context((scratch / "converted.eeg").open("wb"))
+        motion = stack.enter_context(_motion_writer(scratch / "motion.tsv"))
+        for stream, stamps, data in on_session_clock(part):
+            times[stream].append(stamps)
+            if stream == "eeg":
+                eeg.write(setup.eeg.microvolts(data).astype("<f4").tobytes())
+            elif setup.tracker:
+                motion(setup.tracker.metres(data).reshape(len(data), -1), stamps - times[stream][1][0])
+    return np.concatenate(times["eeg"]), np.concatenate(times["tracker"])
+
+
+@contextmanager
+def _motion_writer(path: Path) -> Iterator[Any]:
+    waiting: list[np.ndarray] = []
+    options = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t", null_string="n/a")
+
+    def flush() -> None:
+        *places, latency = np.concatenate(waiting).T
+        columns = [pyarrow.array(column.astype(np.float32), from_pandas=True) for column in places]
+        table = pyarrow.table([*columns, latency.round(6)], names=[str(n) for n in range(len(columns) + 1)])
+        pyarrow.csv.write_csv(table, file, options)
+        waiting.clear()
+
+    def write(places: np.ndarray, latency: np.ndarray) -> None:
+        waiting.append(np.column_stack([places, latency]))
+        if len(waiting) * len(places) > _MOTION_ROWS:
+            flush()
+
+    with path.open("wb") as file:
+        yield write
+        if waiting:
+            flush()
+
+
+def _file_motion(table: Path, stem: Path, layout: TrackerLayout, times: np.ndarray, start: datetime.datetime) -> None:
+    stem.parent.mkdir(exist_ok=True)
+    target = table.rename(f"{stem}_motion.tsv")
+    channels = [
+        {"name": f"{marker}_{axis}", "component": axis, "type": "POS", "tracked_point": marker, "units": "m"}
+        for marker in layout.markers
+        for axis in "xyz"
+    ] + [{"name": "latency", "type": "LATENCY", "units": "s"}]
+    Path(f"{stem}_channels.tsv").write_bytes(format_table(list(channels[0]), channels))
+    sidecar = {
+        "TaskName": TASK,
+        "TaskDescription": "Reaching in three dimensions. x points to the participant's right, y up and z forward.",
+        "SamplingFrequency": round(1 / float(np.median(np.diff(times)))),
+        "SamplingFrequencyEffective": (len(times) - 1) / float(times[-1] - times[0]),
+        "MissingValues": "n/a",
+        "TrackedPointsCount": len(layout.markers),
+    }
+    _write_json(target.with_suffix(".json"), sidecar)
+    (scans,) = stem.parents[1].glob("*_scans.tsv")
+    row = {"filename": f"motion/{target.name}", "acq_time": f"{start:%Y-%m-%dT%H:%M:%S.%fZ}"}
+    listed = list(csv.DictReader(scans.read_text(encoding="utf-8-sig").splitlines(), delimiter="\t"))
+    scans.write_bytes(format_table(list(listed[0]), [*listed, row]))
+
+
+def _write_json(path: Path, content: dict[str, Any]) -> None:
+    path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")

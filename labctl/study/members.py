@@ -1,0 +1,82 @@
+"""A participant's sessions as a study uses them: the first day, and the crossover."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from labctl.config.steps import Practice, Reach
+from labctl.errors import InputError
+from labctl.predictor.rest import RestData
+from labctl.predictor.unmixing import Unmixing
+from labctl.session import events
+from labctl.store.samples import read_rests
+from labctl.store.sessions import RecordedSession
+from labctl.store.study import Participant, Study
+from labctl.study.statistics import without_outliers
+
+
+@dataclass(frozen=True)
+class Member:
+    """`crossover` is their first session with blocks A and B; `first_day` their first without stimulation."""
+
+    participant: Participant
+    sessions: list[RecordedSession]
+    first_day: RecordedSession | None
+    crossover: RecordedSession | None
+
+    @classmethod
+    def open(cls, study: Study, id: str) -> "Member":
+        """Raises `InputError` for a participant who has withdrawn, or whose files are damaged."""
+        if reason := study.withdrawal(id):
+            raise InputError(f"withdrew: {reason}")
+        folders = sorted(study.participant_folder(id).glob("ses-*"))
+        sessions = sorted(map(RecordedSession.open, folders), key=lambda session: session.header.started)
+
+        def labels(session: RecordedSession) -> set[str]:
+            return {label for label, _ in session.header.setup.protocol.blocks.values()}
+
+        crossover = next((session for session in sessions if labels(session) == {"A", "B"}), None)
+        required = crossover.header.setup.protocol.requires if crossover else ()
+        plain = [session for session in sessions if not labels(session)]
+        plain.sort(key=lambda session: session.header.setup.protocol.name not in required)
+        return cls(study.participant(id), sessions, next(iter(plain), None), crossover)
+
+
+def fingerprint(session: RecordedSession) -> str:
+    """Tell a session from any other, such as another study's with the same ID."""
+    with session.parts[0].journal.open("rb") as file:
+        return hashlib.sha256(file.readline()).hexdigest()[:16]
+
+
+def block_speeds(session: RecordedSession) -> dict[str | int, np.ndarray]:
+    """Return the mean speeds that count, by stimulation label, or by step index for a block with none.
+
+    Left out: practice, failed and void trials, attempts that were repeated, trials on a ramp, and outliers.
+    """
+    steps, repeats = session.header.setup.protocol.steps, session.progress().repeats
+    speeds: dict[int, list[float]] = {}
+    labels: dict[int, str | int] = {}
+    for trial in session.messages(events.TrialEnded):
+        counts = isinstance(steps[trial.step], Reach) and not isinstance(steps[trial.step], Practice)
+        if counts and trial.kinematics and not trial.ramp and trial.attempt == repeats[trial.step] + 1:
+            speeds.setdefault(trial.step, []).append(trial.kinematics.mean_speed_m_s)
+            labels[trial.step] = trial.stimulation or trial.step
+    return {
+        label: np.concatenate([without_outliers(np.array(speeds[step])) for step in speeds if labels[step] == label])
+        for label in dict.fromkeys(labels.values())
+    }
+
+
+def unstimulated_rests(
+    session: RecordedSession, unmixing: Unmixing | None = None
+) -> Iterator[tuple[str, events.RestEnded, RestData]]:
+    """Yield, with its name, the last attempt at each rest that comes before any stimulated block."""
+    protocol, kept = session.header.setup.protocol, session.progress().rests
+    last = {rest.step: rest for rest in session.messages(events.RestEnded) if rest.step in kept}
+    wanted = [rest for step, rest in last.items() if step < min(protocol.blocks, default=len(protocol.steps))]
+    for part in session.parts:
+        if own := [rest for rest in part.messages(events.RestEnded) if rest in wanted]:
+            for ended, data in read_rests(part, own, unmixing):
+                yield protocol.steps[ended.step].name or f"step{ended.step + 1}", ended, data

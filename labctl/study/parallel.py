@@ -1,0 +1,45 @@
+"""Work on participants side by side, on this computer or on a Dask cluster."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import joblib
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from labctl.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Workers:
+    """`jobs` processes (by default one a core), or the Dask scheduler at `dask`, which must see the same files."""
+
+    jobs: int | None = None
+    dask: str | None = None
+    progress: bool = False
+
+    def map(self, title: str, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        jobs = max(1, min(self.jobs or joblib.cpu_count(), len(items)))
+        with ExitStack() as stack:
+            if self.dask:
+                stack.enter_context(_dask_client(self.dask, jobs))
+                stack.enter_context(joblib.parallel_config(backend="dask"))
+            console = Console(stderr=True, quiet=not self.progress)
+            bar = stack.enter_context(Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console))
+            run = joblib.Parallel(-1 if self.dask else jobs, return_as="generator", batch_size=1)
+            return list(bar.track(run(joblib.delayed(work)(item) for item in items), len(items), description=title))
+
+
+def _dask_client(address: str, jobs: int) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError('--dask needs Dask. In labctl\'s folder, run: pip install ".[cluster]"') from None
+    if address == "local":
+        return Client(n_workers=jobs, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    return Client(address, timeout=15)

@@ -1,0 +1,150 @@
+"""Boil each participant down to the few numbers that training and analysis need. One rest is held at a time."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import signal
+
+from labctl.eeg.montage import find_channels
+from labctl.errors import InputError
+from labctl.predictor.rest import RestData
+from labctl.predictor.spec import BANDS, FeatureSpec
+from labctl.predictor.unmixing import unmixing_objections
+from labctl.session import events
+from labctl.store.journal import JournalHeader
+from labctl.store.samples import check_recording
+from labctl.store.sessions import RecordedSession
+from labctl.store.study import Study
+from labctl.store.summary import revealed_order, summarise
+from labctl.study import statistics
+from labctl.study.members import Member, block_speeds, fingerprint, unstimulated_rests
+from labctl.study.parallel import Workers
+
+MIN_TRIALS = 5
+Band = tuple[float, float]
+
+
+@dataclass
+class RestProfile:
+    """`powers` has the channels' log power in each band that the rate allows. It is empty if there are `problems`."""
+
+    problems: tuple[str, ...]
+    powers: dict[Band, np.ndarray] = field(default_factory=dict)
+    topography: dict[str, float] = field(default_factory=dict)
+    raw_spectra: np.ndarray | None = None
+
+
+@dataclass
+class Profile:
+    """If `left_out` gives a reason, the rest may be incomplete. `response` is there only after unblinding."""
+
+    id: str
+    left_out: str = ""
+    simulated: bool = False
+    left_handed: bool = False
+    fingerprint: str = ""
+    summaries: list[dict[str, Any]] = field(default_factory=list)
+    headers: list[JournalHeader] = field(default_factory=list)
+    answers: dict[str, str] = field(default_factory=dict)
+    order: dict[str, str] | None = None
+    speeds: dict[str, np.ndarray] = field(default_factory=dict)
+    response: statistics.Comparison | None = None
+    rests: dict[str, RestProfile] = field(default_factory=dict)
+    first_day_rests: dict[str, RestProfile] = field(default_factory=dict)
+    first_day_speeds: list[np.ndarray] | None = None
+    components_kept: int | None = None
+
+    @property
+    def responder(self) -> bool:
+        assert self.response
+        return statistics.is_responder(self.response.p_value, self.response.difference)
+
+
+def profile_study(
+    study: Study, spec: FeatureSpec, workers: Workers, *, only: Sequence[str] = (), first_day_eeg: bool = True
+) -> list[Profile]:
+    """Return a profile of each participant. Nobody's trouble stops the others."""
+    work = partial(_profile, Study(study.folder.resolve()), spec, first_day_eeg)
+    profiles = workers.map("Reading participants", work, study.select(only))
+    real = any(profile.summaries and not profile.simulated for profile in profiles)
+    two_days = any(profile.first_day_speeds is not None for profile in profiles)
+    for profile in (profile for profile in profiles if not profile.left_out):
+        if real and profile.simulated:
+            profile.left_out = "a rehearsal, in a study of real participants"
+        elif two_days and profile.first_day_speeds is None:
+            profile.left_out = "the first day is missing"
+    return profiles
+
+
+def _profile(study: Study, spec: FeatureSpec, first_day_eeg: bool, id: str) -> Profile:
+    profile = Profile(id)
+    try:
+        member = Member.open(study, id)
+        profile.simulated, profile.left_handed = member.participant.simulated, member.participant.left_handed
+        profile.summaries = [summarise(session) for session in member.sessions]
+        profile.headers = [session.header for session in member.sessions]
+        profile.answers = {a.question: a.answer for s in member.sessions for a in s.messages(events.Answered)}
+        profile.first_day_speeds = [*block_speeds(member.first_day).values()] if member.first_day else None
+        if member.crossover is None:
+            raise InputError("the day of stimulation is missing")
+        for session in filter(None, (member.first_day, member.crossover)):
+            if session.outcome != "completed":
+                raise InputError(f"{session.folder.name} is not complete ({session.outcome})")
+            for part in session.parts:
+                check_recording(part)
+        profile.fingerprint = fingerprint(member.crossover)
+        _add_behaviour(profile, member.crossover)
+        if profile.order:
+            spec = spec.mirrored() if profile.left_handed else spec
+            profile.rests = _rest_profiles(study, member.crossover, spec)
+            if member.first_day and first_day_eeg:
+                profile.first_day_rests = _rest_profiles(study, member.first_day, spec)
+            profile.components_kept = len(unmixing.kept) if (unmixing := study.unmixing(id)) else None
+    except (InputError, OSError) as error:
+        profile.left_out = str(error).replace(f"{study.participant_folder(id)}{os.sep}", "")
+    return profile
+
+
+def _add_behaviour(profile: Profile, session: RecordedSession) -> None:
+    speeds = block_speeds(session)
+    for label in "AB":
+        if (count := len(speeds.get(label, ()))) < MIN_TRIALS:
+            raise InputError(f"block {label} has {count} usable trials under stimulation, and {MIN_TRIALS} are needed")
+    profile.order = revealed_order(session)
+    if profile.order:
+        profile.speeds = {condition: speeds[label] for label, condition in profile.order.items()}
+        profile.response = statistics.compare(profile.speeds["real"], profile.speeds["sham"])
+
+
+def _rest_profiles(study: Study, session: RecordedSession, spec: FeatureSpec) -> dict[str, RestProfile]:
+    layout, unmixing = session.header.setup.eeg, study.unmixing(session.header.participant) if spec.ica else None
+    profiles = {}
+    for name, ended, rest in unstimulated_rests(session, unmixing):
+        profiles[name] = rest_profile(rest, spec, unmixing_objections(unmixing, spec, layout.labels))
+        if ended.features.problems:  # the session also knew whether the rest was cut short
+            profiles[name] = RestProfile(ended.features.problems)
+    return profiles
+
+
+def rest_profile(rest: RestData, spec: FeatureSpec, objections: Sequence[str] = ()) -> RestProfile:
+    """Measure a rest in the spec's band and in each standard band below its Nyquist frequency."""
+    layout = rest.layout
+    bands = [band for band in dict.fromkeys([*BANDS.values(), spec.band]) if band[1] <= layout.sfreq / 2]
+    possible = spec.model_copy(update={"band": spec.band if spec.band in bands else bands[-1]})
+    if reasons := [*objections, *possible.objections(layout.labels, layout.sfreq)]:
+        return RestProfile(tuple(reasons))
+    features = rest.features(possible)
+    if features.problems:
+        return RestProfile(features.problems)
+    powers = dict(zip(bands, rest.band_powers(spec, bands), strict=True))
+    return RestProfile((), powers, features.topography, raw_spectra(rest, spec.channels))
+
+
+def raw_spectra(rest: RestData, channels: Sequence[str]) -> np.ndarray:
+    """Return ``(n_channels, n_freqs)`` in µV²/Hz at about 0, 1, 2, ... Hz, with no reference or cleaning."""
+    picks, sfreq = list(find_channels(channels, rest.layout.labels).values()), rest.layout.sfreq
+    return signal.welch(rest.samples(picks).astype(float), sfreq, nperseg=round(sfreq))[1]

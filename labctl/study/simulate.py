@@ -1,0 +1,89 @@
+"""A whole simulated cohort, through the production engine, with the truth kept beside it."""
+
+import random
+import secrets
+import shutil
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from labctl.config.bundled import find_protocol
+from labctl.config.simulation import Simulation
+from labctl.errors import InputError
+from labctl.files import replace
+from labctl.runner import launch
+from labctl.runner.experiment import Experiment
+from labctl.runner.job import Job, Options
+from labctl.runner.simulator import world_class
+from labctl.store.study import Participant, Study
+from labctl.study.parallel import Workers
+from labctl.tables import format_table
+
+FULL, SMALL = ("day1", "day2"), ("day1-small", "day2-small")
+_ANSWERS = {
+    "sex": ("female", "male"),
+    "sensation_a": ("none", "none", "mild"),
+    "sensation_b": ("none", "none", "mild"),
+    "strongest": ("neither", "second", "third"),
+    "participant_guess_a": ("unknown", "real", "sham"),
+    "operator_guess_a": ("unknown", "unknown", "real", "sham"),
+}
+
+
+def simulate(
+    folder: Path,
+    participants: int = 41,
+    *,
+    protocols: Sequence[str | Path] = FULL,
+    channels: int = 128,
+    seed: int | None = None,
+    reports: bool = False,
+    workers: Workers = Workers(),  # noqa: B008
+) -> list[dict[str, Any]]:
+    """Run each protocol for each participant, and return the rows of ``truth.tsv``.
+
+    Gamma is a state: the planted value holds in sessions with stimulation, and is drawn afresh for the
+    others. Answers to questions are drawn at random, so the blinding is perfect.
+    """
+    study, seed = Study(folder), secrets.randbits(32) if seed is None else seed
+    if study.participant_ids():
+        raise InputError(f"{folder} has participants already. Simulate into a new folder.")
+    experiments = [Experiment.load(find_protocol(name, folder)) for name in protocols]
+    seconds = sum(row["seconds"] for experiment in experiments for row in experiment.timetable())
+    needed = participants * seconds * (500 * (13 + 4 * channels) + 960 * 61)
+    with study.lock():
+        if needed > (free := shutil.disk_usage(folder).free):
+            raise InputError(f"This needs {needed / 1e9:.0f} GB, and {free / 1e9:.0f} GB are free. Try --small.")
+        if not study.exists:
+            study.create(rehearsal_seed=seed)
+        people = [
+            Simulation(seed=seed, participant=f"P{number:0{max(2, len(str(participants)))}}", channels=channels)
+            for number in range(1, participants + 1)
+        ]
+        for person in people:  # in order, and not as the workers happen to finish
+            study.sealed.assign(person.participant, None)
+        truth = [{"participant": person.participant} | world_class().truth(person) for person in people]
+        replace(folder / "truth.tsv", format_table(list(truth[0]), truth))
+        workers.map("Simulating", partial(_run_days, Study(folder.resolve()), experiments, reports), people)
+    return truth
+
+
+def _run_days(study: Study, experiments: list[Experiment], reports: bool, person: Simulation) -> None:
+    rng = random.Random(f"{person.seed} {person.participant}")
+    answers = {question: rng.choice(choices) for question, choices in _ANSWERS.items()}
+    for experiment in experiments:
+        another_day = person.model_copy(update={"participant": f"{person.participant} {experiment.protocol.name}"})
+        traits = {} if experiment.protocol.blocks else {"gamma": world_class().truth(another_day)["gamma"]}
+        simulation = person.model_copy(
+            update={"session": experiment.protocol.name, "answers": answers, "traits": traits}
+        )
+        job = Job(
+            experiment=experiment,
+            study=study,
+            participant=Participant(id=person.participant, simulated=True),
+            seed=rng.getrandbits(32),
+            options=Options(fast=True, report=reports),
+            simulation=simulation,
+        )
+        launch.carry_out(job, simulation)

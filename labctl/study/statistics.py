@@ -1,0 +1,69 @@
+"""The study's statistics (Mastakouri 2020, 6.3.2 and 6.3.5). Arrays in, numbers out."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+ALPHA = 0.05
+PERMUTATIONS = 10_000
+OUTLIER_SD = 3.0
+
+
+class Comparison(NamedTuple):
+    """`effect_size` is the difference of the means over the standard deviation of the second sample."""
+
+    difference: float
+    effect_size: float
+    p_value: float
+
+
+def without_outliers(speeds: np.ndarray) -> np.ndarray:
+    """Drop values over three standard deviations from the mean, in one pass."""
+    return speeds[np.abs(speeds - speeds.mean()) <= OUTLIER_SD * speeds.std(ddof=1)] if len(speeds) > 1 else speeds
+
+
+def compare(first: np.ndarray, second: np.ndarray, *, one_sided: bool = False, seed: int = 0) -> Comparison:
+    """Test the difference of two means by permutation. `one_sided` asks whether the first is larger."""
+    pooled, difference = np.concatenate([first, second]), first.mean() - second.mean()
+    shuffled = np.random.default_rng(seed).permuted(np.tile(pooled, (PERMUTATIONS, 1)), axis=1)
+    null = shuffled[:, : len(first)].mean(axis=1) - shuffled[:, len(first) :].mean(axis=1)
+    p_value = _p(null, difference) if one_sided else _p(np.abs(null), abs(difference))
+    return Comparison(float(difference), _ratio(difference, second), p_value)
+
+
+def is_responder(p_value: float, difference: float) -> bool:
+    """Significantly faster under real stimulation. Those who are slower count as non-responders."""
+    return p_value < ALPHA and difference > 0
+
+
+def group_effect(effect_sizes: np.ndarray, *, seed: int = 0) -> dict[str, float]:
+    """Return the mean effect size, the mean over the standard deviation, and a two-sided sign-flipping p-value."""
+    signs = np.random.default_rng(seed).choice([-1, 1], (PERMUTATIONS, len(effect_sizes)))
+    mean = float(effect_sizes.mean())
+    p_value = _p(np.abs((signs * effect_sizes).mean(axis=1)), abs(mean))
+    return {"n": len(effect_sizes), "mean": mean, "standardised": _ratio(mean, effect_sizes), "p_value": p_value}
+
+
+def holm_sidak(p_values: Sequence[float]) -> np.ndarray:
+    from statsmodels.stats.multitest import multipletests
+
+    with np.errstate(divide="ignore"):  # a p-value of 1 passes through log(0)
+        return multipletests(p_values, method="holm-sidak")[1]
+
+
+def bang_index(correct: int, wrong: int, total: int) -> dict[str, float]:
+    """Return Bang's blinding index for one arm, with its 95 % interval. `total` includes 'don't know'."""
+    right, mistaken = correct / total, wrong / total
+    spread = 1.96 * float(np.sqrt((right * (1 - right) + mistaken * (1 - mistaken) + 2 * right * mistaken) / total))
+    index = right - mistaken
+    return {"n": total, "index": index, "low": max(index - spread, -1.0), "high": min(index + spread, 1.0)}
+
+
+def _p(null: np.ndarray, observed: float) -> float:
+    return float(((null >= observed - 1e-12).sum() + 1) / (len(null) + 1))
+
+
+def _ratio(value: float, sample: np.ndarray) -> float:
+    spread = sample.std(ddof=1) if len(sample) > 1 else 0.0
+    return float(value / spread) if spread else float("nan")

@@ -1,0 +1,174 @@
+"""Train the predictor, on a study or on a table of recordings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from labctl.config.rig import Amplifier
+from labctl.errors import InputError, suggest
+from labctl.predictor import grid
+from labctl.predictor.model import Model
+from labctl.predictor.offline import read_rest
+from labctl.predictor.spec import BANDS, FeatureSpec
+from labctl.store.study import Study
+from labctl.streams.recordings import open_eeg
+from labctl.study.blinding import refuse_blinded_eeg
+from labctl.study.parallel import Workers
+from labctl.study.profiles import Band, RestProfile, profile_study, rest_profile
+from labctl.tables import read_table
+
+THESIS = {"participants": 19, "band": "90-160 Hz", "accuracy": 0.8947, "p_value": "< 0.001"}
+Row = tuple[str, Path, bool, float, float | None]
+"""A recording's name, path, label, start and stop."""
+_LABELS = {"1": True, "1.0": True, "true": True, "yes": True, "0": False, "0.0": False, "false": False, "no": False}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """What is fixed beforehand. A `band` or `rest` that is left open is searched for."""
+
+    channels: tuple[str, ...] = FeatureSpec().channels
+    band: Band | None = None
+    rest: str | None = None
+    keep_mains: bool = False
+    permutations: int = 1000
+
+    def spec(self, *, ica: bool = False) -> FeatureSpec:
+        return FeatureSpec(
+            band=self.band or FeatureSpec().band, channels=self.channels, keep_mains=self.keep_mains, ica=ica
+        )
+
+
+@dataclass
+class Example:
+    name: str
+    responder: bool
+    rests: dict[str, RestProfile]
+    simulated: bool
+    fingerprint: str = ""
+
+
+def train_on_study(
+    folder: Path,
+    choices: Choices = Choices(),
+    *,
+    only: Sequence[str] = (),
+    ica: bool | None = None,
+    workers: Workers = Workers(),  # noqa: B008
+) -> Model:
+    """Label participants by their behaviour, and train on the rests before their first stimulated block.
+
+    By default, components clean the EEG if `labctl ica` has been run on the study.
+    """
+    study = Study(folder)
+    ica = any(study.unmixing_path(id).exists() for id in only or study.participant_ids()) if ica is None else ica
+    profiles = profile_study(study, choices.spec(ica=ica), workers, only=only, first_day_eeg=False)
+    left_out = {p.id: p.left_out or "still blinded" for p in profiles if p.left_out or not p.order}
+    examples = [
+        Example(p.id, p.responder, p.rests, p.simulated, p.fingerprint) for p in profiles if p.id not in left_out
+    ]
+    if "still blinded" in left_out.values() and len(examples) < 2 * grid.MIN_PER_CLASS:
+        raise InputError(
+            f"Training needs to know which block was real. First run: labctl unblind {folder} --reason ..."
+        )
+    return _train(examples, left_out, choices, ica=ica, source=f"study {folder.resolve().name}")
+
+
+def train_on_table(
+    path: Path,
+    choices: Choices = Choices(),
+    *,
+    source: Amplifier | None = None,
+    mains: float | None = None,
+    workers: Workers = Workers(),  # noqa: B008
+) -> Model:
+    """Train on a table with the columns `recording` (relative to it) and `responder`, perhaps `start` and `stop`."""
+    table = read_table(path)
+    rows: list[Row] = []
+    names = [name.casefold() for name in table.names]
+    spans = [table.numbers(name) if name in names else [np.nan] * len(table.rows) for name in ("start", "stop")]
+    for line, name, label, start, stop in zip(
+        table.lines, table.text("recording"), table.text("responder"), *spans, strict=True
+    ):
+        if label.lower() not in _LABELS:
+            raise InputError(f"{path}:{line}: 'responder' must be 1 or 0, not '{label}'.")
+        file = (path.parent / name.replace("\\", "/")).resolve()
+        if file in [row[1] for row in rows]:
+            raise InputError(f"{path}:{line}: {name} is listed twice, which would flatter the accuracy.")
+        rows.append(
+            (name, file, _LABELS[label.lower()], 0.0 if np.isnan(start) else start, None if np.isnan(stop) else stop)
+        )
+    examples = workers.map("Reading recordings", partial(_example, choices.spec(), source, mains), rows)
+    return _train(examples, {}, choices, ica=False, source=f"table {path.name}")
+
+
+def _example(spec: FeatureSpec, source: Amplifier | None, mains: float | None, row: Row) -> Example:
+    name, path, responder, start, stop = row
+    try:
+        refuse_blinded_eeg(path, start, stop)
+        file = open_eeg(path, source)
+        return Example(
+            name,
+            responder,
+            {"rest": rest_profile(read_rest(file, start=start, stop=stop, mains=mains), spec)},
+            file.simulated,
+        )
+    except (InputError, OSError) as error:
+        return Example(name, responder, {"rest": RestProfile((str(error),))}, simulated=False)
+
+
+def _train(examples: list[Example], left_out: dict[str, str], choices: Choices, *, ica: bool, source: str) -> Model:
+    rests = list(dict.fromkeys(name for example in examples for name in example.rests))
+    if choices.rest and choices.rest not in rests:
+        raise InputError(f"No rest named '{choices.rest}' comes before stimulation. {suggest(choices.rest, rests)}")
+    rests = [choices.rest] if choices.rest else rests
+    for example in examples:
+        profiles = {name: example.rests.get(name, RestProfile(("It is missing.",))) for name in rests}
+        if bad := [f"{name}: {' '.join(profile.problems)}" for name, profile in profiles.items() if profile.problems]:
+            left_out[example.name] = bad[0]
+    examples = [example for example in examples if example.name not in left_out]
+    wanted = [choices.band] if choices.band else list(BANDS.values())
+    bands = [
+        band for band in wanted if all(band in example.rests[name].powers for example in examples for name in rests)
+    ]
+    responder = np.array([example.responder for example in examples])
+    settings = [(rest, band) for rest in rests for band in bands]
+    try:
+        if examples and not settings:
+            raise InputError(
+                "There is no rest before stimulation, or the band lies above a recording's Nyquist frequency."
+            )
+        features = np.array([[example.rests[rest].powers[band] for example in examples] for rest, band in settings])
+        preferred = np.array([band == FeatureSpec().band for _, band in settings])
+        found = grid.search(features, responder, preferred=preferred, permutations=choices.permutations)
+    except InputError as error:
+        raise InputError(
+            "\n".join([str(error), *(f"Left out {who}: {why}" for who, why in left_out.items())])
+        ) from None
+    rest, band = settings[found.best]
+    training: dict[str, Any] = {
+        "labctl": version("labctl"),
+        "source": source,
+        "rest": rest,
+        "accuracy": float(found.accuracy[found.best]),
+        "p_value": float(found.p_value[found.best]),
+        "nested_accuracy": found.nested_accuracy,
+        "max_statistic_p": found.max_statistic_p,
+        "majority": found.majority,
+        "permutations": choices.permutations,
+        "grid": [
+            {"rest": name, "band": list(limits), "accuracy": float(accuracy), "p_value": float(p_value)}
+            for (name, limits), accuracy, p_value in zip(settings, found.accuracy, found.p_value, strict=True)
+        ],
+        "data": [{"name": one.name, "responder": one.responder, "fingerprint": one.fingerprint} for one in examples],
+        "left_out": left_out,
+    }
+    spec = choices.spec(ica=ica).model_copy(update={"band": band})
+    return Model.fit(
+        features[found.best], responder, spec, simulated=any(one.simulated for one in examples), **training
+    )
