@@ -5,7 +5,7 @@ from itertools import accumulate
 
 import pytest
 
-from helpers import CALIBRATE, HEAD, ROOT, cli, cli_json, protocol_file, simulate
+from helpers import CALIBRATE, HEAD, ROOT, cli, cli_json, options, protocol_file, simulate
 from labctl.config.simulation import Simulation
 from labctl.errors import InputError
 from labctl.runner import launch
@@ -35,8 +35,6 @@ def operator_sees(folder, first, head, driver, faults, capfd, monkeypatch):
     assignment = Assignment(participant="P1", stratum=None, first=first)
     (study.sealed.folder / "assignments.jsonl").write_text(assignment.model_dump_json())
     rig = Simulation(channels=32, traits={"effect": 0}, driver=driver)
-    from helpers import options
-
     how = Options(fast=True, terminal=True, faults=options(*faults).faults)
     session = launch.run(
         protocol_file(folder, *STEPS, head=head), "P1", study=study.folder, rig=rig, options=how, seed=4

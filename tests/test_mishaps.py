@@ -7,8 +7,10 @@ from helpers import CALIBRATE, HEAD, ROOT, cli_json, options, protocol_file, sim
 from labctl.config.simulation import Simulation
 from labctl.errors import InputError, LabctlError
 from labctl.runner import launch
+from labctl.runner.fast import FastRoom
 from labctl.runner.verify import verify
 from labctl.session import events
+from labctl.store.samples import check_recording, on_session_clock
 from labctl.store.sessions import RecordedSession
 from labctl.store.study import Study
 from labctl.store.summary import summarise
@@ -93,8 +95,6 @@ def test_one_hidden_led_changes_nothing_of_note(tmp_path):
 
 
 def test_late_frames_are_logged_and_do_not_add_up(tmp_path, monkeypatch):
-    from labctl.runner.fast import FastRoom
-
     send = FastRoom.send
     monkeypatch.setattr(
         FastRoom,
@@ -183,6 +183,19 @@ def test_resuming_keeps_what_was_done_and_offers_the_dose_that_is_left(tmp_path)
     assert verify(folder).identical
     with pytest.raises(InputError, match="it is completed"):
         launch.resume(folder)
+
+
+def test_a_power_cut_may_take_the_recordings_last_second_but_no_more(tmp_path):
+    (part,) = RecordedSession.open(crash(tmp_path, "rest: 60 s", at=20.1)).parts
+    whole = part.recording.read_bytes()
+    part.recording.write_bytes(whole[: len(whole) * 19 // 20])
+    check_recording(part)
+    assert verify(part.folder).identical
+    assert sum(len(times) for _, times, _ in on_session_clock(part)) == pytest.approx(19 * 500, abs=200)
+    part.recording.write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(InputError, match="ends or is damaged"):
+        check_recording(part)
+    assert not verify(part.folder).identical
 
 
 def test_a_broken_rest_is_repeated_whole(tmp_path):

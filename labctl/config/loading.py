@@ -53,6 +53,8 @@ class _Document:
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             advice = "Indent with spaces, not tabs, and put text that contains ': ' in quotes."
+            if "\u00a0".encode() in source:
+                advice = "The file has no-break spaces, as text from a web page does. Type ordinary spaces."
             raise self._error(line, f"This is not valid YAML: {error.problem}. {advice}") from None
         except RecursionError:
             raise self._error(1, f"The file is nested more than {MAX_DEPTH} deep.") from None
@@ -65,7 +67,9 @@ class _Document:
         while known not in self.lines:
             known = known[:-1]
         message = _WORDING.get(error["type"]) or error["msg"].removeprefix("Value error, ")
-        if error["type"] not in ("value_error", "missing") and isinstance(error["input"], str):
+        if error["input"] is None and error["type"].endswith("_type"):
+            message = "This key has no value. Give it one, or remove it."
+        elif error["type"] not in ("value_error", "missing") and isinstance(error["input"], str):
             message = f"{message.rstrip('.')}, not '{error['input']:.60}'."
         where = ".".join(part for part in location if isinstance(part, str))
         return str(self._error(self.lines[known], f"{where}: {message}" if where else message))

@@ -54,6 +54,8 @@ class Dimension:
 
     def parse(self, value: object) -> float:
         """Read a quantity such as ``'2.5 s'``."""
+        if value is None:
+            raise InputError(f"This key has no value. Write it like '{self.example}'.")
         match = _QUANTITY.fullmatch(str(value).strip()) if len(str(value)) < _LONGEST else None
         if not match:
             raise InputError(f"'{value!s:.{_LONGEST}}' is not {self.name}. Write it like '{self.example}'.")

@@ -13,7 +13,8 @@ from labctl.console import theme
 from labctl.console.board import Board
 from labctl.console.plots import new_plot
 from labctl.eeg.filters import LiveBandpass
-from labctl.eeg.montage import find_channels, flat_positions
+from labctl.eeg.montage import flat_positions
+from labctl.eeg.names import find_channels
 from labctl.eeg.quality import Epoch, Meter, judge_channels
 from labctl.session.setup import Setup
 

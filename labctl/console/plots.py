@@ -33,6 +33,7 @@ class ReachViews(QWidget):
         super().__init__()
         self._tracker = setup.tracker
         self._hand: np.ndarray | None = None
+        self._points: list[tuple[tuple[float, ...], str, int]] = []
         self._drawn: tuple[object, int] = None, -1
         column, sides = QVBoxLayout(self), QHBoxLayout()
         column.setContentsMargins(0, 0, 0, 0)
@@ -63,11 +64,14 @@ class ReachViews(QWidget):
             self._drawn = board.workspace, len(board.trials)
             self._draw_workspace(board)
             self._draw_trials(board)
-        points = [(board.home.home, theme.MUTED, 7)] if board.home else []
+        points: list[tuple[tuple[float, ...], str, int]] = [(board.home.home, theme.MUTED, 7)] if board.home else []
         if board.scene.target:
             points.append((board.scene.target, theme.GREEN if board.scene.kind == "go" else theme.AMBER, 16))
         if self._hand is not None and not np.isnan(self._hand[0]):
-            points.append((tuple(self._hand), theme.TEXT, 11))
+            points.append((tuple(self._hand.round(2)), theme.TEXT, 11))
+        if points == self._points:
+            return
+        self._points = points
         for axes, _, _, dots in self._sides:
             dots.setData(
                 [

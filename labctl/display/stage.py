@@ -96,7 +96,11 @@ class Stage:
             self._bar.draw()
         elif scene.level is not None:
             self._draw_level(scene.level, frozen=scene.frozen)
-        if scene.text:
+        if scene.kind == "score" and scene.text.isdecimal():  # digit by digit, since a new text takes a whole frame
+            for place, digit in enumerate(scene.text):
+                (stimulus := self._text(digit, scene.kind)).pos = (0.13 * (place - (len(scene.text) - 1) / 2), 0)
+                stimulus.draw()
+        elif scene.text:
             self._text(scene.text, scene.kind).draw()
         if self._brief.settings.photodiode:
             self._patches[patch_lit].draw()

@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 
-from labctl.eeg.montage import find_channels
+from labctl.eeg.names import find_channels
 from labctl.eeg.power import band_bins, highpass, log_band_power
 from labctl.eeg.quality import UNUSABLE, Epoch, Meter, judge_channels, one_shared_signal
 from labctl.messages import Record

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from labctl.eeg.montage import find_channels, mirror
+from labctl.eeg.names import find_channels, mirror
 from labctl.messages import Record
 
 BANDS = {

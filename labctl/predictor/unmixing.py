@@ -6,7 +6,8 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import model_validator
 
-from labctl.eeg.montage import find_channels, positions
+from labctl.eeg.montage import positions
+from labctl.eeg.names import find_channels
 from labctl.errors import InputError
 from labctl.messages import Record
 from labctl.predictor.spec import FeatureSpec

@@ -43,7 +43,8 @@ def run(
     """Run a protocol, given by path or name, on a rig file or on the simulator.
 
     `seed` decides targets and timing, and the simulated participant; by default it is drawn. It never
-    decides a real participant's allocation. A folder that is no study yet becomes one.
+    decides a real participant's allocation. A folder that is no study yet becomes one, except for real
+    stimulation: a mistyped folder would know neither the allocation nor the dose so far.
     """
     experiment, place = Experiment.load(find_protocol(protocol, study)), Study(study)
     if seed is not None and not 0 <= seed < 2**32:
@@ -68,7 +69,7 @@ def run(
         if job.part.folder.exists():
             advice = f"Check the ID, or go on with: labctl resume {job.part.folder}"
             raise InputError(f"Participant {participant} has a session '{experiment.protocol.name}' already. {advice}")
-        if not place.exists:
+        if not place.exists and (simulated or not experiment.protocol.blocks):
             place.create(rehearsal_seed=seed)
         return carry_out(job, rig)
 

@@ -30,7 +30,7 @@ from labctl.streams.clock import LiveClock
 from labctl.streams.header import marker_header
 
 POLL_S = 0.005
-CHORES_S = 0.02
+CHORES_S = 0.04
 FIND_S = 5.0
 SURVEY_S = 1.5
 _STALLED_S = 0.5
@@ -50,7 +50,7 @@ class LiveRoom(Room):
         self._display: windows.Window | None = None
         self._console: windows.Window | None = None
         self._windowed = not job.options.headless and has_screen()
-        self._chores_done = 0.0
+        self._chores_done = self._looked = 0.0
 
     def connect(self, *, left_handed: bool) -> Iterator[Check]:
         # The guard goes first: after a crash, current may still be flowing.
@@ -86,11 +86,11 @@ class LiveRoom(Room):
             inlet.pull()
 
     def gather(self, take: Take, until: float) -> None:
-        wait = 0.0 if self.inbox else min(max(until - self.clock.now(), 0.0), POLL_S)
+        wait = 0.0 if self.inbox else min(max(until - self._looked, 0.0), POLL_S)
         times, data = self._inlets["eeg"].pull(wait)
         if len(times):
             take("eeg", times, data)
-        now = self.clock.now()
+        now = self._looked = self.clock.now()
         if self.inbox or now >= until or now >= self._chores_done + CHORES_S:
             for stream, inlet in self._inlets.items():
                 times, data = inlet.pull()

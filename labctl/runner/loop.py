@@ -116,9 +116,9 @@ class Loop:
             room.gather(self.take, engine.deadline)
             if room.inbox:
                 self._give(room.inbox.popleft())
-            elif now() >= engine.deadline:
+            elif (time := now()) >= engine.deadline:
                 self._give(Tick())
-            elif now() < next_flush:
+            elif time < next_flush:
                 continue
             self.recorder.flush()
             next_flush = now() + FLUSH_S

@@ -89,6 +89,8 @@ def simulator_check(rig: Rig, eeg: Header) -> Iterator[Check]:
 
 def participant_checks(job: Job, rig: Rig, wall: float) -> Iterator[Check]:
     protocol, who = job.experiment.protocol, job.participant.id
+    if not job.study.exists and protocol.blocks and not job.participant.simulated:
+        yield fail("study", f"{job.study.folder} is not a study.", "Check --study, or make one with 'labctl init'.")
     if reason := job.study.withdrawal(who):
         yield fail("participant", f"Participant {who} has withdrawn: {reason}", "Check the ID.")
     for name in protocol.requires:

@@ -13,7 +13,6 @@ from labctl.messages import Message
 from labctl.session import events
 from labctl.session.engine import Engine
 from labctl.session.inputs import Measured, Tick
-from labctl.store.journal import read_entries
 from labctl.store.samples import SampleReader
 from labctl.store.sessions import Part, RecordedSession
 from labctl.store.tables import trials_table
@@ -34,19 +33,18 @@ class Verification:
     seconds: float = 0.0
 
 
-class _Difference(Exception):
-    pass
-
-
 def verify(path: Path) -> Verification:
-    """Derive every outcome, metric and prediction again from the recording and the journal's inputs."""
+    """Derive every outcome, metric and prediction again from the recording and the journal's inputs.
+
+    Damage to either file counts as a difference.
+    """
     session, result = RecordedSession.open(path), Verification()
     try:
         with threadpool_limits(1):
             for part in session.parts:
                 _verify_part(part, Engine(part.header.setup, session.progress(part.number - 1)), result)
         _verify_table(session)
-    except _Difference as difference:
+    except InputError as difference:
         result.identical, result.difference = False, str(difference)
     return result
 
@@ -56,13 +54,7 @@ def _verify_part(part: Part, engine: Engine, result: Verification) -> None:
     start = None
     with xdf.Reader(part.recording) as reader:
         recorded = SampleReader(part, reader)
-        for line, entry in enumerate(read_entries(part.journal), 2):
-            if entry.seen.keys() != set(part.header.streams):
-                raise InputError(f"{part.journal}:{line}: This line of the journal is damaged.")
-            try:
-                samples = list(recorded.samples_before(entry))
-            except InputError as damage:
-                raise _Difference(damage) from None
+        for line, (entry, samples) in enumerate(recorded.entries(), 2):
             for stream, times, data in samples:
                 engine.push(stream, times, data)
             given = measured.pop(entry.input.number, entry.input) if isinstance(entry.input, Measured) else entry.input
@@ -76,12 +68,12 @@ def _verify_part(part: Part, engine: Engine, result: Verification) -> None:
             if (given is not entry.input or derived != entry.outputs) and (
                 found := _compare([entry.input, *entry.outputs], [given, *derived])
             ):
-                raise _Difference(f"{part.journal.name}:{line}, {entry.time - start:.1f} s in: {found}")
+                raise InputError(f"{part.journal.name}:{line}, {entry.time - start:.1f} s in: {found}")
             result.inputs += 1
             result.trials += sum(isinstance(output, events.TrialEnded) for output in derived)
             result.predictions += sum(isinstance(output, events.Predicted) for output in derived)
         if engine.finished and recorded.leftover() and isinstance(entry.input, Tick) and not entry.outputs:
-            raise _Difference(f"{part.recording.name} has samples from after the session's end.")
+            raise InputError(f"{part.recording.name} has samples from after the session's end.")
     result.seconds += entry.time - start if start is not None else 0.0
 
 
@@ -121,4 +113,4 @@ def _verify_table(session: RecordedSession) -> None:
     if table.exists() and session.ending:
         lines = zip_longest(table.read_bytes().splitlines(), trials_table(session).splitlines())
         if line := next((number for number, (one, other) in enumerate(lines, 1) if one != other), None):
-            raise _Difference(f"trials.tsv:{line} is not what the journal gives. 'labctl report' rebuilds it.")
+            raise InputError(f"trials.tsv:{line} is not what the journal gives. 'labctl report' rebuilds it.")

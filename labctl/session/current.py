@@ -1,7 +1,7 @@
 """The engine's side of stimulation. It knows blocks only as A and B."""
 
 from labctl.config.quantities import clock_text
-from labctl.eeg.montage import mirror
+from labctl.eeg.names import mirror
 from labctl.session import events
 from labctl.session.context import Plan, Round, Session
 from labctl.stimulation import requests
@@ -43,6 +43,8 @@ def hear_guard(s: Session, reply: requests.Reply) -> None:
         text = f"Stimulation was stopped. {reply.detail or 'The guard was replaced.'}"
         s.emit(events.Notice(topic="deviation", text=text))
         s.request_pause(text, unplanned=True)
+    elif reply.cause == "fault":  # with no current, only a marker can have failed
+        s.emit(events.Notice(topic="deviation", text="A marker could not be sent to the trigger box."))
 
 
 def switch_on(s: Session, label: str) -> Plan[Round]:

@@ -197,6 +197,8 @@ class Guard:
         sealed = f"The details are in {self._books.sealed_log.name}, in the sealed folder."
         replies = self.stop("fault", f"{_DEVICE_FAILED} {sealed if self._books.blinded else error}")
         self._seal("fault", error=repr(error))
+        if not self._can.stop:  # a stop would have opened the port afresh
+            self._line.close()
         return replies
 
     def _switch_off(self) -> bool:

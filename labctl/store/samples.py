@@ -3,13 +3,14 @@
 import zlib
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
 from labctl.errors import InputError
 from labctl.predictor.rest import RestData
 from labctl.predictor.unmixing import Unmixing
-from labctl.session.events import RestEnded
+from labctl.session.events import RestEnded, SessionEnded
 from labctl.session.feeds import EegFeed, Feed, TrackerFeed
 from labctl.session.inputs import ClockOffset
 from labctl.store.journal import Entry, read_entries
@@ -17,6 +18,18 @@ from labctl.store.sessions import Part
 from labctl.streams import xdf
 
 Chunk = tuple[str, np.ndarray, np.ndarray]
+
+
+POWER_CUT_S = 3.0
+
+
+class _CutShort(InputError):
+    pass
+
+
+def _may_be_lost(part: Part, entry: Entry) -> bool:
+    """Return whether a power cut could have kept this entry, but not the samples before it."""
+    return entry.time > part.entries[-1].time - POWER_CUT_S and not part.messages(SessionEnded)
 
 
 class SampleReader:
@@ -29,9 +42,11 @@ class SampleReader:
     def samples_before(self, entry: Entry) -> Iterator[Chunk]:
         """Yield the EEG and tracker samples up to this entry. Raises `InputError` if they are not the session's."""
         before, name = dict(self._seen), self._part.recording.name
+        if entry.seen.keys() != before.keys():
+            raise InputError(f"{self._part.journal.name} counts samples of streams that {name} does not have.")
         while behind := [stream for stream, (count, _) in entry.seen.items() if self._seen[stream][0] < count]:
             if (block := next(self._blocks, None)) is None or not 0 < block.stream <= len(self._seen):
-                raise InputError(f"{name} ends or is damaged after {self._seen[behind[0]][0]:,} {behind[0]} samples.")
+                raise _CutShort(f"{name} ends or is damaged after {self._seen[behind[0]][0]:,} {behind[0]} samples.")
             stream, raw = self._part.header.streams[block.stream - 1], self._reader.raw(block)
             count, crc = self._seen[stream]
             self._seen[stream] = count + block.n_samples, zlib.crc32(raw, crc)
@@ -42,6 +57,16 @@ class SampleReader:
                 span = f"{before[stream][0] + 1:,} to {seen[0]:,}"
                 raise InputError(f"In {name}, {stream} samples {span} are not those that the session saw.")
 
+    def entries(self) -> Iterator[tuple[Entry, list[Chunk]]]:
+        """Yield each of the journal's entries with the samples that came since the last."""
+        for entry in read_entries(self._part.journal):
+            try:
+                yield entry, list(self.samples_before(entry))
+            except _CutShort:
+                if _may_be_lost(self._part, entry):
+                    return
+                raise
+
     def leftover(self) -> bool:
         return next(self._blocks, None) is not None
 
@@ -49,7 +74,7 @@ class SampleReader:
 def check_recording(part: Part) -> None:
     """Raise `InputError` unless the recording holds the very samples that the session saw."""
     with xdf.Reader(part.recording) as reader:
-        for entry in part.entries[-1:]:
+        for entry in islice((entry for entry in reversed(part.entries) if not _may_be_lost(part, entry)), 1):
             for _ in SampleReader(part, reader).samples_before(entry):
                 pass
 
@@ -83,9 +108,8 @@ def on_session_clock(part: Part) -> Iterator[Chunk]:
     for name, feed in feeds.items():
         feed.listener = partial(lambda stream, times, data: batches.append((stream, times, data)), name)
     with xdf.Reader(part.recording) as reader:
-        recorded = SampleReader(part, reader)
-        for entry in read_entries(part.journal):
-            for stream, times, data in recorded.samples_before(entry):
+        for entry, chunks in SampleReader(part, reader).entries():
+            for stream, times, data in chunks:
                 feeds[stream].push(times, data)
             for feed in feeds.values():
                 feed.advance(entry.time)

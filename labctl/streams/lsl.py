@@ -75,10 +75,11 @@ class Inlet:
         If nothing has, wait up to `timeout` for one sample.
         """
         try:
-            waiting = self._inlet.samples_available()
-            if not waiting and not timeout:
-                return self._empty
-            data, times = self._inlet.pull_chunk(0.0 if waiting else timeout, waiting or 1)
+            # Asking only for what is there spares pylsl from allocating room for a thousand samples each time.
+            data, times = self._inlet.pull_chunk(timeout, 1) if timeout else self._empty[::-1]
+            if waiting := self._inlet.samples_available():
+                more, later = self._inlet.pull_chunk(0.0, waiting)
+                return (np.concatenate([times, later]), np.concatenate([data, more])) if len(times) else (later, more)
         except pylsl.util.LostError:  # a source that cannot be recovered; the watchdog reports the silence
             time.sleep(timeout)
             return self._empty

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import signal
 
-from labctl.eeg.montage import find_channels
+from labctl.eeg.names import find_channels
 from labctl.errors import InputError
 from labctl.predictor.rest import RestData
 from labctl.predictor.spec import BANDS, FeatureSpec

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from labctl.eeg.montage import mirror
+from labctl.eeg.names import mirror
 from labctl.eeg.power import band_bins
 from labctl.errors import InputError
 from labctl.predictor import grid

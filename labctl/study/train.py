@@ -25,7 +25,6 @@ from labctl.tables import read_table
 THESIS = {"participants": 19, "band": "90-160 Hz", "accuracy": 0.8947, "p_value": "< 0.001"}
 Row = tuple[str, Path, bool, float, float | None]
 """A recording's name, path, label, start and stop."""
-_LABELS = {"1": True, "1.0": True, "true": True, "yes": True, "0": False, "0.0": False, "false": False, "no": False}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,16 +92,14 @@ def train_on_table(
     names = [name.casefold() for name in table.names]
     spans = [table.numbers(name) if name in names else [np.nan] * len(table.rows) for name in ("start", "stop")]
     for line, name, label, start, stop in zip(
-        table.lines, table.text("recording"), table.text("responder"), *spans, strict=True
+        table.lines, table.text("recording"), table.numbers("responder"), *spans, strict=True
     ):
-        if label.lower() not in _LABELS:
-            raise InputError(f"{path}:{line}: 'responder' must be 1 or 0, not '{label}'.")
+        if label not in (0, 1):
+            raise InputError(f"{path}:{line}: 'responder' must be 1 or 0, not {label:g}.")
         file = (path.parent / name.replace("\\", "/")).resolve()
         if file in [row[1] for row in rows]:
             raise InputError(f"{path}:{line}: {name} is listed twice, which would flatter the accuracy.")
-        rows.append(
-            (name, file, _LABELS[label.lower()], 0.0 if np.isnan(start) else start, None if np.isnan(stop) else stop)
-        )
+        rows.append((name, file, bool(label), 0.0 if np.isnan(start) else start, None if np.isnan(stop) else stop))
     examples = workers.map("Reading recordings", partial(_example, choices.spec(), source, mains), rows)
     return _train(examples, {}, choices, ica=False, source=f"table {path.name}")
 

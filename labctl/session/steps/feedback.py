@@ -3,7 +3,7 @@
 import numpy as np
 
 from labctl.config.steps import Feedback
-from labctl.eeg.montage import find_channels
+from labctl.eeg.names import find_channels
 from labctl.predictor.rest import RUNNING_EPOCHS, Features, RestData
 from labctl.session.context import Plan, Session
 from labctl.session.events import Scene

@@ -10,7 +10,7 @@ from labctl.reaching import kinematics
 from labctl.reaching.judge import Verdict, first_gap, judge
 from labctl.reaching.workspace import Workspace
 from labctl.session import events
-from labctl.session.context import WATCH_S, Interrupted, Plan, Round, Session
+from labctl.session.context import Interrupted, Plan, Round, Session
 from labctl.session.events import Scene
 
 
@@ -78,10 +78,10 @@ class Trial:
         if (yield from s.wait(min(planning_due, end), done=self._cut)):
             return
         self.planning = yield from s.show(Scene(kind="planning", target=target))
-        if (yield from s.wait(min(planning_due + self.planning_time, end), done=self._verdict, every=2 * WATCH_S)):
+        if (yield from s.wait(min(planning_due + self.planning_time, end), done=self._verdict)):
             return
         self.go = yield from s.show(Scene(kind="go", target=target))
-        yield from s.wait(end, done=self._verdict, every=2 * WATCH_S)
+        yield from s.wait(end, done=self._verdict)
 
     def _decide(self) -> Plan[Verdict]:
         """Wait for the samples that could still change the outcome, or that the smoothing needs."""
