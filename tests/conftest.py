@@ -2,6 +2,7 @@ import os
 import secrets
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -71,3 +72,7 @@ def demo(tmp_path_factory):
 
     study = tmp_path_factory.mktemp("demo")
     return launch.run("demo", "P1", study=study, rig=Simulation(), options=Options(fast=True), seed=2)
+
+
+# These signal whole process groups and drive X11.
+collect_ignore = [] if sys.platform == "linux" else ["test_live.py", "test_process_faults.py", "test_windows.py"]

@@ -124,8 +124,8 @@ class Lab:
 
     def clean_up(self):
         for running in self._started:
-            with suppress(ProcessLookupError):
-                running.signal_all(signal.SIGKILL)
+            with suppress(ProcessLookupError, psutil.Error):
+                running.signal_all(signal.SIGKILL) if os.name == "posix" else running.process.kill()
             running.process.wait()
             if running.process.stdin:
                 with suppress(OSError):
