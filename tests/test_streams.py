@@ -245,8 +245,7 @@ def test_real_jitter_is_no_gap_but_a_loss_within_it_is(public, name, lost):
 
 
 @pytest.mark.parametrize(
-    ("change", "kept"),
-    [(("labctl-rehearsal", "mine"), True), (("machine", "site"), False), (("[lab]", "[lab"), False)],
+    ("change", "kept"), [(("labctl-rehearsal", "mine"), True), (("machine", "site"), False), (("[lab]", "[lab"), False)]
 )
 def test_only_a_confining_lsl_configuration_is_kept(tmp_path, monkeypatch, change, kept):
     (own := tmp_path / "own.cfg").write_text(loopback.CONFIG.read_text().replace(*change))

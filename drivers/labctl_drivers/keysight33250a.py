@@ -23,12 +23,7 @@ class KeysightSettings(SourceSettings):
 class Keysight33250A(Stimulator):
     Settings = KeysightSettings
     can = Capabilities(
-        ramp=False,
-        stop=True,
-        ends_alone=True,
-        programmable=True,
-        smallest_volts_pp=0.002,
-        largest_volts_pp=20.0,
+        ramp=False, stop=True, ends_alone=True, programmable=True, smallest_volts_pp=0.002, largest_volts_pp=20.0
     )
 
     @classmethod

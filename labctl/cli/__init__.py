@@ -47,13 +47,7 @@ def main() -> None:
         app()
     except LabctlError as error:
         _fail(str(error), error.exit_status)
-    except (
-        FileNotFoundError,
-        IsADirectoryError,
-        NotADirectoryError,
-        FileExistsError,
-        PermissionError,
-    ) as error:
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, FileExistsError, PermissionError) as error:
         _fail(f"{error.filename}: {error.strerror}.", 2)
     except OSError as error:
         _fail(str(error), 1)

@@ -75,15 +75,9 @@ def _print_plan(protocol: "Protocol", result: dict[str, Any]) -> None:
     if not result["dose"] or not protocol.stimulation:
         say("Dose: no stimulation.")
         return
-    total, electrodes = (
-        sum(seconds for _, seconds in protocol.blocks.values()),
-        protocol.stimulation.electrodes,
-    )
+    total, electrodes = (sum(seconds for _, seconds in protocol.blocks.values()), protocol.stimulation.electrodes)
     blinded = "blinded" if protocol.blinded else "not blinded"
-    say(
-        f"Dose: {clock_text(total)} in {len(protocol.blocks)} block(s) at {electrodes.centre}, {blinded}.",
-        "bold",
-    )
+    say(f"Dose: {clock_text(total)} in {len(protocol.blocks)} block(s) at {electrodes.centre}, {blinded}.", "bold")
     for row in result["dose"]:
         say(
             f"  {row['condition']}: {row['text']}; {clock_text(row['seconds'])} with {row['ramp_s']:g} s ramps; "

@@ -16,13 +16,11 @@ Fast = Annotated[bool, typer.Option("--fast", help="Run the simulation on a virt
 Session = Annotated[Path, typer.Argument(help="A session's folder: STUDY/sub-ID/ses-NAME.")]
 Protocol = Annotated[str, typer.Argument(help="A protocol file, or a name: demo, day1, day2.")]
 Seed = Annotated[
-    int | None,
-    typer.Option(min=0, max=2**32 - 1, help="Decides targets, timing and the simulated participant."),
+    int | None, typer.Option(min=0, max=2**32 - 1, help="Decides targets, timing and the simulated participant.")
 ]
 EegFrom = Annotated[Path | None, typer.Option(help="Stream this recording as the amplifier, once.")]
 Faults = Annotated[
-    list[str] | None,
-    typer.Option("--fault", metavar="NAME@SECONDS", help="Rehearse a mishap. May be repeated."),
+    list[str] | None, typer.Option("--fault", metavar="NAME@SECONDS", help="Rehearse a mishap. May be repeated.")
 ]
 Jobs = Annotated[int | None, typer.Option(min=1, help="Participants at a time. By default one for each core.")]
 Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler, or 'local' to start one.")]
@@ -58,10 +56,7 @@ def print_summary(summary: dict[str, Any]) -> None:
     from labctl.config.quantities import clock_text
     from labctl.console.printing import say, show_table
 
-    say(
-        f"\nSession {summary['protocol']} of participant {summary['participant']}: {summary['outcome']}.",
-        "bold",
-    )
+    say(f"\nSession {summary['protocol']} of participant {summary['participant']}: {summary['outcome']}.", "bold")
     if summary["blocks"]:
         show_table(
             ["Block", "Stimulation", "Reached", "Failed", "Void", "Mean speed"],

@@ -56,13 +56,7 @@ def inspect(file: Recording, json: common.Json = False) -> None:
     from labctl.console.printing import say, show_table
 
     rows = [
-        (
-            s["name"],
-            s["type"],
-            s["channels"],
-            f"{s['rate']:g} Hz" if s["rate"] else "irregular",
-            f"{s['samples']:,}",
-        )
+        (s["name"], s["type"], s["channels"], f"{s['rate']:g} Hz" if s["rate"] else "irregular", f"{s['samples']:,}")
         for s in result["streams"]
     ]
     show_table(["Stream", "Type", "Channels", "Rate", "Samples"], rows)

@@ -10,6 +10,7 @@ from labctl.errors import InputError
 
 if TYPE_CHECKING:
     from labctl.predictor.model import Model
+    from labctl.predictor.unmixing import Unmixing
 
 
 def ica(
@@ -27,7 +28,6 @@ def ica(
 ) -> None:
     """Fit SOBI components to first-day rests, and propose which are cortical."""
     from labctl.config.base import split_names
-    from labctl.console.printing import say, show_table
     from labctl.store.study import Study
     from labctl.streams.recordings import open_eeg
     from labctl.study import components as work
@@ -59,25 +59,24 @@ def ica(
     fitted = {name: result for name, result in results.items() if not isinstance(result, str)}
     left_out = {name: result for name, result in results.items() if isinstance(result, str)}
     if json:
-        listed = {
-            name: [one.model_dump(include={"keep", "proposed", "reason"}) for one in result.components]
-            for name, result in fitted.items()
-        }
+        shown = {"keep", "proposed", "reason"}
+        listed = {name: [one.model_dump(include=shown) for one in result.components] for name, result in fitted.items()}
         common.print_json({"components": listed, "left_out": left_out})
     else:
         for name, result in fitted.items():
-            if len(results) == 1:
-                show_table(
-                    ["", "Kept", "Why"],
-                    [(n, "yes" if one.keep else "no", one.reason) for n, one in enumerate(result.components)],
-                )
-            page = study.unmixing_path(name) if path.is_dir() else out
-            say(
-                f"{name}: {len(result.kept)} of {len(result.components)} kept."
-                + (f" Review: {page.with_suffix('.html')}" if page else "")
-            )
+            _print_components(name, result, study.unmixing_path(name) if path.is_dir() else out, each=len(results) == 1)
         common.print_left_out(left_out)
     raise typer.Exit(0 if fitted else 2)
+
+
+def _print_components(name: str, unmixing: "Unmixing", stored: Path | None, *, each: bool) -> None:
+    from labctl.console.printing import say, show_table
+
+    if each:
+        rows = [(number, "yes" if one.keep else "no", one.reason) for number, one in enumerate(unmixing.components)]
+        show_table(["", "Kept", "Why"], rows)
+    review = f" Review them in {stored.with_suffix('.html')}" if stored else ""
+    say(f"{name}: {len(unmixing.kept)} of {len(unmixing.components)} kept.{review}")
 
 
 def train(

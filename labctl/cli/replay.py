@@ -24,14 +24,7 @@ def replay(
     if not verify or speed is not None or stream:
         from labctl.runner.playback import play
 
-        play(
-            session,
-            speed=1.0 if speed is None else speed,
-            stream=stream,
-            lan=lan,
-            headless=headless,
-            terminal=True,
-        )
+        play(session, speed=1.0 if speed is None else speed, stream=stream, lan=lan, headless=headless, terminal=True)
     if not verify:
         if json:
             common.print_json({"session": str(session), "played": True})

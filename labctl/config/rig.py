@@ -9,17 +9,7 @@ from pydantic import AfterValidator, Field, PlainValidator, SerializeAsAny, mode
 
 from labctl import plugins
 from labctl.config.base import Names, Settings, mistakes
-from labctl.config.quantities import (
-    LENGTH,
-    POTENTIAL,
-    Band,
-    Current,
-    Density,
-    Dimension,
-    Duration,
-    Frequency,
-    Gain,
-)
+from labctl.config.quantities import LENGTH, POTENTIAL, Band, Current, Density, Dimension, Duration, Frequency, Gain
 from labctl.errors import InputError
 
 CEILING_MA_PP = 4.0

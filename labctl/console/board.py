@@ -88,10 +88,7 @@ class Board:
                 seconds = step.seconds(self.protocol.task)
                 details = ", ".join(filter(None, [clock_text(seconds) if seconds else "", step.summary()]))
                 again = f", attempt {event.attempt}" * (event.attempt > 1)
-                return (
-                    "step",
-                    f"Step {event.step + 1} of {len(self.protocol.steps)}: {event.title}{again}  {details}",
-                )
+                return ("step", f"Step {event.step + 1} of {len(self.protocol.steps)}: {event.title}{again}  {details}")
             case events.TrialEnded(kinematics=reach) if reach:
                 measures = f"{reach.mean_speed_m_s:.2f} m/s, NARJ {reach.narj:.1f}, score {event.score}"
                 return "plain", f"Trial {event.trial}: reached, {measures}"

@@ -87,9 +87,7 @@ class ReachViews(QWidget):
             ring = corners[np.append(vertices := ConvexHull(corners).vertices, vertices[0])]
             outline.setData(ring)
             plot.setRange(
-                xRange=(ring[:, 0].min(), ring[:, 0].max()),
-                yRange=(ring[:, 1].min(), ring[:, 1].max()),
-                padding=0.12,
+                xRange=(ring[:, 0].min(), ring[:, 0].max()), yRange=(ring[:, 1].min(), ring[:, 1].max()), padding=0.12
             )
 
     def _draw_trials(self, board: Board) -> None:

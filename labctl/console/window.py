@@ -38,11 +38,7 @@ class ConsoleWindow(QWidget):
         self.setStyleSheet(theme.STYLE)
         self.resize(1280, 800)
 
-        self.heading, self.current, self.alarm = (
-            text_label("heading"),
-            text_label("current"),
-            text_label("alarm"),
-        )
+        self.heading, self.current, self.alarm = (text_label("heading"), text_label("current"), text_label("alarm"))
         self.stop_button = mouse_button("STOP  (Esc)", self._press_stop)
         self.stop_button.setObjectName("stop")
         self.timetable, self.log, self.health = _list(), _list(), text_label("caption")

@@ -201,8 +201,5 @@ def _texture(grey: np.ndarray) -> Any:
         pixels.shape[0],
         dataType=gl.GL_UNSIGNED_BYTE,
         data=pixels.ctypes,
-        texParams={
-            gl.GL_TEXTURE_MAG_FILTER: gl.GL_LINEAR,
-            gl.GL_TEXTURE_MIN_FILTER: gl.GL_LINEAR_MIPMAP_LINEAR,
-        },
+        texParams={gl.GL_TEXTURE_MAG_FILTER: gl.GL_LINEAR, gl.GL_TEXTURE_MIN_FILTER: gl.GL_LINEAR_MIPMAP_LINEAR},
     )

@@ -68,10 +68,7 @@ class Window:
 
     def _measure_refresh(self, period: float) -> DisplayReady:
         """Draw each kind of thing once, unseen, so that none is slow the first time. Then time empty frames."""
-        for scene in (
-            events.Scene(kind="go", target=(0, 0, 0)),
-            events.Scene(kind="score", text="0123456789"),
-        ):
+        for scene in (events.Scene(kind="go", target=(0, 0, 0)), events.Scene(kind="score", text="0123456789")):
             self._stage.draw(scene, np.zeros(3))
         self._stage.window.clearBuffer()
         flips = []

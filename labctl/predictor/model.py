@@ -54,13 +54,7 @@ class Model(Record):
 
     @classmethod
     def fit(
-        cls,
-        features: "np.ndarray",
-        responder: "np.ndarray",
-        spec: FeatureSpec,
-        *,
-        simulated: bool,
-        **training: Any,
+        cls, features: "np.ndarray", responder: "np.ndarray", spec: FeatureSpec, *, simulated: bool, **training: Any
     ) -> Self:
         """Train on ``(n_participants, n_channels)`` log powers. `training` is stored as it is."""
         from sklearn.discriminant_analysis import LinearDiscriminantAnalysis

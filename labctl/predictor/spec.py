@@ -45,5 +45,6 @@ class FeatureSpec(Record):
             )
         present = find_channels(self.channels, labels)
         if missing := [name for name in self.channels if name not in present]:
-            reasons.append(f"The EEG has no channel {', '.join(missing)}. It has {', '.join(labels)}.")
+            lack = f"The EEG has no channel {', '.join(missing)} (it has {', '.join(labels)})."
+            reasons.append(f"{lack} Name other channels, or use another cap.")
         return reasons

@@ -16,13 +16,7 @@ SLOWEST_HZ = 10.0
 
 
 def table_kinematics(
-    path: Path,
-    columns: Sequence[str],
-    *,
-    unit: str,
-    time_unit: str = "s",
-    cutoff: float = 6.0,
-    max_gap: float = 0.05,
+    path: Path, columns: Sequence[str], *, unit: str, time_unit: str = "s", cutoff: float = 6.0, max_gap: float = 0.05
 ) -> Kinematics:
     """Measure a whole table as one movement. `columns` are time, x, y and z, by name or number from 1."""
     metres, seconds = LENGTH.factor(unit), TIME.factor(time_unit)
@@ -35,11 +29,7 @@ def table_kinematics(
         raise InputError(f"Give four different columns, T,X,Y,Z, not '{','.join(columns)}'.")
     values = np.array([table.numbers(column) for column in columns]).T
     whole = ~np.isnan(values).any(axis=1)
-    times, positions, lines = (
-        values[whole, 0] * seconds,
-        values[whole, 1:] * metres,
-        np.array(table.lines)[whole],
-    )
+    times, positions, lines = (values[whole, 0] * seconds, values[whole, 1:] * metres, np.array(table.lines)[whole])
     if len(times) < MIN_ROWS:
         raise InputError(f"{path} has {len(times)} complete rows. A movement needs at least {MIN_ROWS}.")
     intervals = np.diff(times)

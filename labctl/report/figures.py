@@ -31,13 +31,7 @@ def timeline(steps: list[dict[str, Any]], currents: list[tuple[float, float]], a
         )
         if length > total / 45:
             panel.text(
-                (step["start"] + length / 2) / scale,
-                2,
-                step["step"],
-                ha="center",
-                va="center",
-                color="white",
-                size=8,
+                (step["start"] + length / 2) / scale, 2, step["step"], ha="center", va="center", color="white", size=8
             )
     panel.broken_barh(
         [(start / scale, (stop - start) / scale) for start, stop in currents], (0.7, 0.6), color=COLOURS[1]
@@ -72,12 +66,7 @@ def by_trial(blocks: dict[str, list[TrialEnded]]) -> Figure | None:
         reached = [(first + index, trial.kinematics) for index, trial in enumerate(trials) if trial.kinematics]
         places = [place for place, _ in reached]
         speed.plot(
-            places,
-            [reach.mean_speed_m_s for _, reach in reached],
-            "o",
-            ms=3.5,
-            color=colour,
-            label=literal(title),
+            places, [reach.mean_speed_m_s for _, reach in reached], "o", ms=3.5, color=colour, label=literal(title)
         )
         narj.plot(places, [reach.narj for _, reach in reached], "o", ms=3.5, color=colour)
         first += len(trials)
@@ -96,13 +85,7 @@ def spectra(rests: dict[str, Features], band: tuple[float, float] | None) -> Fig
         return None
     figure, (panel,) = new_figure(9.5, 2.8)
     for (title, rest), colour in zip(rests.items(), cycle(COLOURS)):
-        panel.plot(
-            np.arange(1, len(rest.spectrum)),
-            rest.spectrum[1:],
-            color=colour,
-            linewidth=1,
-            label=literal(title),
-        )
+        panel.plot(np.arange(1, len(rest.spectrum)), rest.spectrum[1:], color=colour, linewidth=1, label=literal(title))
     if band:
         panel.axvspan(*band, color=GREY, alpha=0.15, linewidth=0)
     panel.set(xlabel="Hz", ylabel="log10 µV²/Hz")

@@ -14,10 +14,7 @@ COLOURS = ("#2a6fdb", "#e08a00", "#8e4ec6", "#1f9d62", "#d6453d", "#0f9bb0", "#7
 GREY = "#8b95a3"
 
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("labctl.report"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
+    loader=jinja2.PackageLoader("labctl.report"), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
 )
 _TEMPLATES.filters["clock"] = clock_text
 _TEMPLATES.filters["number"] = lambda value, digits=2: "–" if value is None or value != value else f"{value:.{digits}f}"

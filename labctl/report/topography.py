@@ -24,15 +24,7 @@ def draw_topography(panel: Any, values: dict[str, float], limits: tuple[float, f
         return None
     levels, points = [values[label] for label in places], np.array(list(places.values()))
     return plot_topomap(
-        levels,
-        points * 0.1,
-        sphere=0.1,
-        axes=panel,
-        vlim=limits,
-        cmap=colours,
-        contours=0,
-        res=48,
-        show=False,
+        levels, points * 0.1, sphere=0.1, axes=panel, vlim=limits, cmap=colours, contours=0, res=48, show=False
     )[0]
 
 

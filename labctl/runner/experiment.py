@@ -30,10 +30,7 @@ class Experiment:
         sources = {"protocol.yaml": source}
         for index, step in enumerate(protocol.steps):
             if isinstance(step, Predict) and step.model:
-                where, file = (
-                    f"{path}: step {index + 1}, predict",
-                    path.parent / step.model.replace("\\", "/"),
-                )
+                where, file = (f"{path}: step {index + 1}, predict", path.parent / step.model.replace("\\", "/"))
                 if not file.is_file():
                     raise InputError(f"{where}: There is no model {file}. Train one, or remove 'model'.")
                 sources[f"model-step{index + 1}.json" if models else "model.json"] = file.read_bytes()
@@ -53,23 +50,14 @@ class Experiment:
         for number, step in enumerate(self.protocol.steps, 1):
             seconds = step.seconds(self.protocol.task)
             rows.append(
-                {
-                    "step": number,
-                    "title": step.title,
-                    "start_s": start,
-                    "seconds": seconds,
-                    "details": step.summary(),
-                }
+                {"step": number, "title": step.title, "start_s": start, "seconds": seconds, "details": step.summary()}
             )
             start += seconds
         return rows
 
     def dose(self, rig: Rig | None = None) -> list[dict[str, Any]]:
         """Return what each condition gives in the longest block, and with a rig, what its device can match."""
-        stimulation, durations = (
-            self.protocol.stimulation,
-            [seconds for _, seconds in self.protocol.blocks.values()],
-        )
+        stimulation, durations = (self.protocol.stimulation, [seconds for _, seconds in self.protocol.blocks.values()])
         if not stimulation or not durations:
             return []
         rows = []

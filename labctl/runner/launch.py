@@ -59,12 +59,7 @@ def run(
     with place.lock():
         who = place.admit(participant, left_handed=left_handed, stratum=stratum, simulated=simulated)
         job = Job(
-            experiment=experiment,
-            study=place,
-            participant=who,
-            seed=drawn,
-            options=options,
-            simulation=simulation,
+            experiment=experiment, study=place, participant=who, seed=drawn, options=options, simulation=simulation
         )
         if job.part.folder.exists():
             advice = f"Check the ID, or go on with: labctl resume {job.part.folder}"
@@ -114,12 +109,7 @@ def check_rig(
     place, simulated = Study(study), bool(load_settings(rig, Rig)[0].simulator_token)
     known = place.participants().get(participant) or Participant(id=participant, simulated=simulated)
     job = Job(
-        experiment=experiment,
-        study=place,
-        participant=known,
-        seed=0,
-        options=Options(headless=headless),
-        dry=True,
+        experiment=experiment, study=place, participant=known, seed=0, options=Options(headless=headless), dry=True
     )
     with _room(job, rig) as room:
         return run_checks(job, room)

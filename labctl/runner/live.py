@@ -123,11 +123,9 @@ class LiveRoom(Room):
     def break_down(self, fault: str) -> None:
         if fault == "runner-crash":
             os._exit(1)
-        owner = {
-            "display-crash": self._display,
-            "console-crash": self._console,
-            "guard-crash": self._guardian,
-        }.get(fault)
+        owner = {"display-crash": self._display, "console-crash": self._console, "guard-crash": self._guardian}.get(
+            fault
+        )
         if owner:
             owner.child.crash()
 

@@ -32,10 +32,7 @@ OFFSET_S = 5.0
 
 def run_checks(job: Job, room: Room) -> list[Check]:
     """Run preflight, which also connects the room."""
-    checks = [
-        *preflight.rig_checks(job.experiment, room.rig),
-        *room.connect(left_handed=job.participant.left_handed),
-    ]
+    checks = [*preflight.rig_checks(job.experiment, room.rig), *room.connect(left_handed=job.participant.left_handed)]
     if job.participant.id:
         checks += preflight.unmixing_checks(job, room.eeg)
         checks += preflight.participant_checks(job, room.rig, room.clock.wall())

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from labctl.config.quantities import clock_text
-from labctl.config.rig import Rig
+from labctl.config.rig import Limits, Rig
 from labctl.errors import InputError
 from labctl.predictor.unmixing import unmixing_objections
 from labctl.runner.experiment import Experiment
@@ -60,7 +60,7 @@ def rig_checks(experiment: Experiment, rig: Rig) -> Iterator[Check]:
         if any(model.simulated for model in experiment.models.values()):
             yield fail("model", "The model was trained on simulated data.", "Train one on real participants.")
     reasons = limits.objections(protocol, rig)
-    yield from (fail("stimulation", reason) for reason in reasons)
+    yield from (fail("stimulation", reason, "" if ". " in reason else "Change the protocol.") for reason in reasons)
     if protocol.blocks and rig.calibration and not reasons:
         yield ok("stimulation", f"Within the rig's limits; calibrated on {rig.calibration.date}.")
 
@@ -71,16 +71,11 @@ _NO_TOKEN = "Use the rig that the running 'labctl sim' wrote, or for real device
 def simulator_check(rig: Rig, eeg: Header) -> Iterator[Check]:
     """A token counts only if the EEG stream shows it too, along with the very port that the rig names."""
     port = rig.stimulator.port if rig.stimulator else None
-    vouched = eeg.note("simulator/token") == rig.simulator_token and port in (
-        None,
-        eeg.note("simulator/port"),
-    )
-    if rig.simulator_token:
-        yield (
-            ok("simulator", "This is a rehearsal.")
-            if vouched
-            else fail("simulator", "The rig is not the running simulator's.", _NO_TOKEN)
-        )
+    vouched = eeg.note("simulator/token") == rig.simulator_token and port in (None, eeg.note("simulator/port"))
+    if vouched:
+        yield ok("simulator", "This is a rehearsal.")
+    elif rig.simulator_token:
+        yield fail("simulator", "The rig is not the running simulator's.", _NO_TOKEN)
     elif eeg.note("labctl_replay"):
         yield fail("eeg", "The EEG stream is a replay of a recording.", "Stop 'labctl replay'.")
     elif eeg.note("simulator/token"):
@@ -94,44 +89,39 @@ def participant_checks(job: Job, rig: Rig, wall: float) -> Iterator[Check]:
     if reason := job.study.withdrawal(who):
         yield fail("participant", f"Participant {who} has withdrawn: {reason}", "Check the ID.")
     for name in protocol.requires:
-        folder = job.study.session_folder(who, name)
-        try:
-            earlier = RecordedSession.open(folder)
-            whole = all(part.recording.exists() for part in earlier.parts)
-            problem = (
-                "has lost a recording"
-                if not whole
-                else ""
-                if earlier.outcome == "completed"
-                else f"was {earlier.outcome}"
-            )
-        except InputError:
-            problem = "is damaged" if folder.exists() else "does not exist"
-        if not problem:
-            yield ok(name, f"Participant {who} completed it.")
-        else:
+        if problem := _lack(job.study.session_folder(who, name)):
             verdict = warn if job.participant.simulated else fail
-            yield verdict(
-                name,
-                f"Session {name} of participant {who} {problem}.",
-                "Check the ID, or run or resume it first.",
-            )
+            yield verdict(name, f"Session {name} of participant {who} {problem}.", "Check the ID, or finish it first.")
+        else:
+            yield ok(name, f"Participant {who} completed it.")
     if protocol.blocks and rig.limits:
-        ledger, finished = job.study.ledger(who), job.progress().finished
-        given = ledger.today(protocol.name, wall)
-        planned = sum(
-            max(seconds - ledger.in_block(protocol.name, step), 0)
-            for step, (_, seconds) in protocol.blocks.items()
-            if step not in finished
-        )
-        reason = limits.daily_objection(given, planned, rig.limits)
-        yield (
-            fail("dose", reason, "Run it on another day.")
-            if reason
-            else ok("dose", f"{clock_text(planned)} to come; {clock_text(given)} so far today.")
-        )
+        yield _dose_check(job, rig.limits, wall)
     if job.participant.left_handed:
         yield warn("handedness", "Left-handed: montage and channels are mirrored.", "No model is validated for that.")
+
+
+def _lack(folder: Path) -> str:
+    """Return what keeps an earlier session from counting, if anything."""
+    try:
+        earlier = RecordedSession.open(folder)
+        if earlier.outcome != "completed":
+            return f"was {earlier.outcome}"
+    except InputError:
+        return "is damaged" if folder.exists() else "does not exist"
+    return "" if all(part.recording.exists() for part in earlier.parts) else "has lost a recording"
+
+
+def _dose_check(job: Job, rig_limits: Limits, wall: float) -> Check:
+    protocol, ledger, finished = job.experiment.protocol, job.study.ledger(job.participant.id), job.progress().finished
+    given = ledger.today(protocol.name, wall)
+    planned = sum(
+        max(seconds - ledger.in_block(protocol.name, step), 0)
+        for step, (_, seconds) in protocol.blocks.items()
+        if step not in finished
+    )
+    if reason := limits.daily_objection(given, planned, rig_limits):
+        return fail("dose", reason, "Run it on another day.")
+    return ok("dose", f"{clock_text(planned)} to come; {clock_text(given)} so far today.")
 
 
 def unmixing_checks(job: Job, eeg: EegLayout | None) -> Iterator[Check]:
@@ -158,9 +148,7 @@ def rate_check(key: str, header: Header, times: np.ndarray, now: float, slowest:
         return fail(name, f"Stream '{header.name}' sends no samples.", "Start the device.")
     if abs(now - times[-1]) > 2:
         return fail(
-            name,
-            f"Its timestamps are {now - times[-1]:.1f} s off the clock.",
-            "Make it stamp with LSL's clock.",
+            name, f"Its timestamps are {now - times[-1]:.1f} s off the clock.", "Make it stamp with LSL's clock."
         )
     # A fit, and not the first and last stamps, since many amplifiers stamp whole chunks at once.
     rate = 1 / np.polyfit(np.arange(len(times)), times - times[0], 1)[0]

@@ -47,12 +47,7 @@ class World(Protocol):
 
     @classmethod
     def serve(
-        cls,
-        simulation: Simulation,
-        *,
-        ready: Callable[[str], None],
-        done: Callable[[], bool],
-        current_log: Path | None,
+        cls, simulation: Simulation, *, ready: Callable[[str], None], done: Callable[[], bool], current_log: Path | None
     ) -> None:
         """Run in real time over LSL and a socket until `done`. `ready` gets the rig's text."""
 

@@ -13,13 +13,7 @@ from labctl.session import events, inputs
 
 FROZEN_S = 3.0
 REOPENINGS = 5
-CARRIED_OVER = (
-    events.HomeFound,
-    events.WorkspaceFound,
-    events.TrialEnded,
-    events.CurrentOff,
-    events.StepEnded,
-)
+CARRIED_OVER = (events.HomeFound, events.WorkspaceFound, events.TrialEnded, events.CurrentOff, events.StepEnded)
 """What the windows are told of a session's earlier parts."""
 
 

@@ -32,9 +32,7 @@ def obey(s: Session, command: Operator) -> None:
             _hint(s, "A stimulated block cannot be repeated, since that would repeat its dose.")
         case "skip" | "repeat" if not s.ending:
             _log(
-                s,
-                command,
-                f"Step {s.step + 1}, {step.title}, {'skipped' if command.action == 'skip' else 'repeated'}",
+                s, command, f"Step {s.step + 1}, {step.title}, {'skipped' if command.action == 'skip' else 'repeated'}"
             )
             s.interruption = Interrupted(command.action)
         case "confirm" if s.in_doubt:

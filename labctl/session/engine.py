@@ -18,9 +18,7 @@ TICK_S = 0.25
 OUTAGE_S = 10.0
 
 _EEG = events.Alarm(
-    key="eeg",
-    text="The EEG stream has stopped or frozen.",
-    remedy="Check the amplifier and its LSL connector.",
+    key="eeg", text="The EEG stream has stopped or frozen.", remedy="Check the amplifier and its LSL connector."
 )
 _TRACKER = events.Alarm(
     key="tracker", text="The tracker stream has stopped.", remedy="Check the tracker and its LSL connector."

@@ -86,10 +86,7 @@ def _concerns(session: RecordedSession, blocks: list[dict[str, Any]]) -> list[st
     for block in blocks:
         if block["step"] - 1 not in progress.finished:
             continue
-        where, tried = (
-            f"Step {block['step']}, {block['title']}",
-            block["reached"] + block["failed"] + block["lost"],
-        )
+        where, tried = (f"Step {block['step']}, {block['title']}", block["reached"] + block["failed"] + block["lost"])
         if block["reached"] <= tried / 2:
             concerns.append(f"{where}: only {block['reached']} of {tried} trials reached the target.")
         if block["delivered_s"] < 0.9 * block["planned_s"]:

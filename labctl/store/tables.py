@@ -49,7 +49,4 @@ def write_tables(session: RecordedSession) -> None:
             answer.model_dump() | {"step": answer.step + 1, "questionnaire": steps[answer.step].name}
             for answer in answers
         ]
-        replace(
-            session.folder / "answers.tsv",
-            format_table(["step", "questionnaire", "question", "answer"], rows),
-        )
+        replace(session.folder / "answers.tsv", format_table(["step", "questionnaire", "question", "answer"], rows))

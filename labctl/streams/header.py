@@ -69,12 +69,7 @@ class Header:
     ) -> Self:
         """Describe a new stream."""
         root = ElementTree.Element("info")
-        fields = {
-            "name": name,
-            "type": type,
-            "channel_count": str(len(channels)),
-            "nominal_srate": repr(rate),
-        }
+        fields = {"name": name, "type": type, "channel_count": str(len(channels)), "nominal_srate": repr(rate)}
         _add_children(root, fields | {"channel_format": format, "source_id": source_id})
         listing = ElementTree.SubElement(ElementTree.SubElement(root, "desc"), "channels")
         for channel in channels:

@@ -9,11 +9,7 @@ import os
 from pathlib import Path
 
 CONFIG = Path(__file__).with_name("loopback.cfg")
-_CONFINING = {
-    "ports": ("IPv6",),
-    "multicast": ("ResolveScope", "ListenAddress", "Interfaces"),
-    "lab": ("KnownPeers",),
-}
+_CONFINING = {"ports": ("IPv6",), "multicast": ("ResolveScope", "ListenAddress", "Interfaces"), "lab": ("KnownPeers",)}
 
 
 def confine() -> Path:

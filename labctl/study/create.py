@@ -41,10 +41,7 @@ def init(folder: Path, *, strata: Sequence[str] = (), found: Findings | None = N
         raise InputError(f"{taken[0]} is there already, and nothing is ever overwritten. Choose another folder.")
     study.create(strata)
     shutil.copytree(
-        bundled_folder(),
-        protocols,
-        ignore=shutil.ignore_patterns("__pycache__"),
-        copy_function=shutil.copyfile,
+        bundled_folder(), protocols, ignore=shutil.ignore_patterns("__pycache__"), copy_function=shutil.copyfile
     )
     rig.write_text(_rig_text(found or Findings()), encoding="utf-8")
     return study

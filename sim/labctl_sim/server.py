@@ -65,11 +65,7 @@ class SerialServer:
 
 
 def serve(
-    simulation: Simulation,
-    *,
-    ready: Callable[[str], None],
-    done: Callable[[], bool],
-    current_log: Path | None,
+    simulation: Simulation, *, ready: Callable[[str], None], done: Callable[[], bool], current_log: Path | None
 ) -> None:
     clock = LiveClock()
     with ExitStack() as stack:

@@ -20,17 +20,7 @@ Chunk = tuple[np.ndarray, np.ndarray]
 class Source(ABC):
     """Samples at a steady rate. Its faults are named ``<stream>-<one of FAULTS>``."""
 
-    FAULTS = (
-        "stop",
-        "dropout",
-        "freeze",
-        "gap",
-        "reorder",
-        "late",
-        "clock-jump",
-        "clock-reset",
-        "fast-clock",
-    )
+    FAULTS = ("stop", "dropout", "freeze", "gap", "reorder", "late", "clock-jump", "clock-reset", "fast-clock")
 
     def __init__(self, header: Header, start: float) -> None:
         self.header = header
@@ -74,10 +64,7 @@ class Source(ABC):
             self._frozen = data[frozen][0] if self._frozen is None else self._frozen
             data[frozen] = self._frozen
         sent = ~(self._during("stop", times) | self._during("dropout", times) | self._during("gap", times))
-        times, data = (
-            np.concatenate([self._held[0], times[sent]]),
-            np.concatenate([self._held[1], data[sent]]),
-        )
+        times, data = (np.concatenate([self._held[0], times[sent]]), np.concatenate([self._held[1], data[sent]]))
         due = np.ones(len(times), bool)
         if "late" in self._spans:  # 300 ms late, in chunks of 100 ms
             due = times < math.floor((now - 0.3) * 10) / 10

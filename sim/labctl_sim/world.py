@@ -112,12 +112,7 @@ class World:
 
     @classmethod
     def serve(
-        cls,
-        simulation: Simulation,
-        *,
-        ready: Callable[[str], None],
-        done: Callable[[], bool],
-        current_log: Path | None,
+        cls, simulation: Simulation, *, ready: Callable[[str], None], done: Callable[[], bool], current_log: Path | None
     ) -> None:
         from labctl_sim.server import serve
 

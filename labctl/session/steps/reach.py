@@ -16,10 +16,7 @@ def reach(s: Session, step: Reach) -> Plan[None]:
     home, found = s.progress.home, s.progress.workspace
     assert home and found and s.tracker
     workspace = Workspace(
-        np.array(home.home),
-        np.array(found.corners),
-        min_distance=s.protocol.task.min_distance,
-        seed=s.setup.seed,
+        np.array(home.home), np.array(found.corners), min_distance=s.protocol.task.min_distance, seed=s.setup.seed
     )
     label = step.stimulation
     if label and gated_out(s):

@@ -40,13 +40,7 @@ class Stretch:
 class Trial:
     def __init__(self, s: Session, step: Reach, workspace: Workspace, stretch: Stretch) -> None:
         assert s.tracker
-        self.s, self.step, self.stretch, self.task, self.tracker = (
-            s,
-            step,
-            stretch,
-            s.protocol.task,
-            s.tracker,
-        )
+        self.s, self.step, self.stretch, self.task, self.tracker = (s, step, stretch, s.protocol.task, s.tracker)
         block = s.progress.block(s.step)
         self.number = block.tried + 1
         rng = s.rng(self.number)

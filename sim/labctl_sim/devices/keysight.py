@@ -7,14 +7,7 @@ from labctl_sim.devices.base import REMOTE_GAIN, Current, Emulator
 
 _INFINITE = 9.9e37
 _NUMBERS = {"FREQ": 1e3, "VOLT": 0.1, "VOLT:OFFS": 0.0, "BURS:NCYC": 1.0, "BURS:PHAS": 0.0, "OUTP:LOAD": 50.0}
-_WORDS = {
-    "FUNC": "SIN",
-    "VOLT:UNIT": "VPP",
-    "BURS:MODE": "TRIG",
-    "TRIG:SOUR": "IMM",
-    "OUTP": "0",
-    "BURS:STAT": "0",
-}
+_WORDS = {"FUNC": "SIN", "VOLT:UNIT": "VPP", "BURS:MODE": "TRIG", "TRIG:SOUR": "IMM", "OUTP": "0", "BURS:STAT": "0"}
 _SWITCH = {"ON": "1", "OFF": "0"}
 
 
