@@ -15,6 +15,7 @@ import numpy as np
 from common import report
 from labctl.config.simulation import Simulation
 from labctl.config.steps import Predict
+from labctl.predictor.spec import FeatureSpec
 from labctl.runner import launch
 from labctl.runner.job import Options
 from labctl.session.events import Look
@@ -29,13 +30,14 @@ TRAINING, VALIDATION, COHORTS = 19, 22, 5
 BEST_THRESHOLD = np.log((1 - RESPONDER_SHARE) / RESPONDER_SHARE) / D_PRIME  # Bayes' rule on the planted gamma
 
 
-def cohort(folder, seed, protocols):
+def cohort(folder, seed):
+    """Day 1 plays no part in the predictor, so it is left out."""
     start = time.perf_counter()
     truth = {
         row["participant"]: row
-        for row in simulate(folder, TRAINING + VALIDATION, protocols=protocols, channels=32, seed=seed)
+        for row in simulate(folder, TRAINING + VALIDATION, protocols=SMALL[1:], channels=32, seed=seed)
     }
-    size, seconds = sum(path.stat().st_size for path in folder.rglob("*")), time.perf_counter() - start
+    seconds = time.perf_counter() - start
     Study(folder).unblind("benchmark")
     model = train_on_study(folder, only=list(truth)[:TRAINING])
     rows = analyze(folder, model=model)["validation"]["participants"]
@@ -46,7 +48,7 @@ def cohort(folder, seed, protocols):
     scores = np.mean([row["predicted"] for row in rows] == planted), np.mean(best == planted), np.mean(~planted)
     band = "{:g}-{:g} Hz".format(*model.features.band)
     report(
-        f"seed {seed}, {len(protocols)} day(s): {size / 1e9:.1f} GB in {seconds:.0f} s; {band}",
+        f"seed {seed}, simulated in {seconds:.0f} s; chose {band}",
         *(f"{score:.1%}" for score in scores),
     )
     return model, scores
@@ -66,7 +68,7 @@ def looks(model_path, effect, seed):
 
 
 def waiting(folder, models, first_seed):
-    models = [model for model in models if model.features == models[0].features]
+    models = [model for model in models if model.features == FeatureSpec()]  # those that chose the planted band
     (folder / "model.json").write_text(models[0].model_dump_json())
     default = Predict()
     for who, effect, count in (("non-responders", 0.0, 120), ("responders", 1.0, 30)):
@@ -81,15 +83,18 @@ def waiting(folder, models, first_seed):
             f"gate opens for {count} {who}, {len(models)} models",
             f"first look: {np.mean([path[0] > 0.5 for path in paths]):.1%}",
             f"any look: {opened(0.5, 1):.1%}",
+            f"0.9 thrice: {opened(0.9, 3):.1%}",
             f"default rule: {opened(default.threshold, default.looks):.1%}",
         )
 
 
-def main(first_seed=101):
-    report("accuracy against the planted truth", "labctl", "best", "larger class")
+def main(first_seed=201):
     with tempfile.TemporaryDirectory() as name:
-        # Day 1 plays no part in the predictor, so only the first cohort has it.
-        results = [cohort(Path(name, "study"), first_seed + k, SMALL[bool(k) :]) for k in range(COHORTS)]
+        simulate(both_days := Path(name, "both days"), 2, protocols=SMALL, channels=32, seed=first_seed)
+        size = sum(path.stat().st_size for path in both_days.rglob("*")) / 2
+        report("the small variant, both days", f"{size / 1e6:.0f} MB a participant", f"{41 * size / 1e9:.1f} GB for 41")
+        report("accuracy against the planted truth", "labctl", "best", "larger class")
+        results = [cohort(Path(name, "study"), first_seed + k) for k in range(COHORTS)]
         report("mean", *(f"{score:.1%}" for score in np.mean([scores for _, scores in results], axis=0)))
         waiting(Path(name), [model for model, _ in results], first_seed)
 

@@ -40,6 +40,8 @@ def main(minutes=30.0):
             for role, process in processes.items():
                 with suppress(psutil.Error):
                     memory[role].append(process.memory_info().rss / 1e6)
+            if running.log.read_text().endswith("Type: continue\n"):  # on a computer that is busy with other work
+                running.type("continue")
             time.sleep(1)
         assert running.finish() == 0
         lab.clean_up()

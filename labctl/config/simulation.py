@@ -36,6 +36,8 @@ class Simulation(Record):
     eeg_from: str | None = None
     faults: tuple[Fault, ...] = ()
     channels: int = 128
+    rank: float | None = None
+    """Where they stand, from 0 to 1, among responders, then those who slow down, then the rest. By default drawn."""
     answers: dict[str, str] = {}
     """Replies to questions, by their ID. Others get their first harmless choice."""
     traits: dict[str, float] = {}

@@ -43,6 +43,7 @@ def simulate(
 ) -> list[dict[str, Any]]:
     """Run each protocol for each participant, and return the rows of ``truth.tsv``.
 
+    Each ten participants have the simulator's shares of responders exactly, in random order.
     Gamma is a state: the planted value holds in sessions with stimulation, and is drawn afresh for the
     others. Answers to questions are drawn at random, so the blinding is perfect.
     """
@@ -57,9 +58,11 @@ def simulate(
             raise InputError(f"This needs {needed / 1e9:.0f} GB, and {free / 1e9:.0f} GB are free. Try --small.")
         if not study.exists:
             study.create(rehearsal_seed=seed)
+        rng, digits = random.Random(seed), max(2, len(str(participants)))
+        ranks = [(place + 0.5) / 10 for _ in range(0, participants, 10) for place in rng.sample(range(10), 10)]
         people = [
-            Simulation(seed=seed, participant=f"P{number:0{max(2, len(str(participants)))}}", channels=channels)
-            for number in range(1, participants + 1)
+            Simulation(seed=seed, participant=f"P{number:0{digits}}", channels=channels, rank=rank)
+            for number, rank in enumerate(ranks[:participants], 1)
         ]
         for person in people:  # in order, and not as the workers happen to finish
             study.sealed.assign(person.participant, None)
@@ -73,7 +76,9 @@ def _run_days(study: Study, experiments: list[Experiment], reports: bool, person
     rng = random.Random(f"{person.seed} {person.participant}")
     answers = {question: rng.choice(choices) for question, choices in _ANSWERS.items()}
     for experiment in experiments:
-        another_day = person.model_copy(update={"participant": f"{person.participant} {experiment.protocol.name}"})
+        another_day = person.model_copy(
+            update={"participant": f"{person.participant} {experiment.protocol.name}", "rank": None}
+        )
         traits = {} if experiment.protocol.blocks else {"gamma": world_class().truth(another_day)["gamma"]}
         simulation = person.model_copy(
             update={"session": experiment.protocol.name, "answers": answers, "traits": traits}

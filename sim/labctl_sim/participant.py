@@ -37,6 +37,7 @@ class Participant:
     def draw(cls, simulation: Simulation) -> Self:
         rng = generator(simulation.seed, simulation.participant)
         kind, size = rng.random(), rng.random()
+        kind = kind if simulation.rank is None else simulation.rank
         if kind < RESPONDER_SHARE:
             effect = 0.6 + 0.9 * size
         else:
