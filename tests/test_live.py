@@ -104,8 +104,8 @@ def test_preflight_finds_each_thing_that_is_wrong(lab):
     twin = lsl.open_outlet(Header.create("labctl-sim-EEG", "EEG", rate=500.0, channels=[{}] * 2, source_id="twin"))
     status, failed = preflight(lab, "demo")
     del twin
-    assert (status, [line["name"] for line in failed]) == (2, ["protocol", "model", "eeg", "tracker"])
-    assert "source_id 'twin'" in failed[2]["message"] and "source_id 'sim-eeg" in failed[2]["message"]
+    assert (status, {line["name"] for line in failed}) == (2, {"protocol", "model", "eeg", "tracker"})
+    assert any("source_id 'twin'" in line["message"] and "source_id 'sim-eeg" in line["message"] for line in failed)
     assert all(line["remedy"] for line in failed)
 
     lab.rig.write_text(rehearsal)

@@ -32,6 +32,7 @@ from labctl.streams.header import marker_header
 POLL_S = 0.005
 CHORES_S = 0.04
 FIND_S = 5.0
+TWIN_S = 0.5  # for two streams that match to have both answered
 SURVEY_S = 1.5
 _STALLED_S = 0.5
 
@@ -167,6 +168,7 @@ class LiveRoom(Room):
 
     def _open_streams(self, directory: lsl.Directory) -> Iterator[Check]:
         deadline = self.clock.now() + FIND_S
+        self.clock.sleep(TWIN_S)
         for key in self.streams:
             source = getattr(self.rig, key)
             while not directory.matching(source) and self.clock.now() < deadline:
@@ -180,18 +182,19 @@ class LiveRoom(Room):
             self.headers[key] = inlet.header
 
     def _survey_streams(self, directory: lsl.Directory) -> Iterator[Check]:
-        """Watch the streams for a moment, in which a twin of either would also have shown itself."""
+        """Watch the streams for a moment, in which a slow twin of either would also have shown itself."""
         self.clock.sleep(SURVEY_S if self._inlets else 0)
         for key, inlet in self._inlets.items():
+            try:
+                directory.one(getattr(self.rig, key), key)
+            except InputError as error:
+                yield preflight.fail(key, error)
+                continue
             times, data = inlet.pull()
             slowest = 0.0 if key == "eeg" else 1.25 / self.experiment.protocol.task.max_gap
             yield preflight.rate_check(key, inlet.header, times + inlet.clock_offset(), self.clock.now(), slowest)
             if key == "tracker" and self.tracker and len(times):
                 yield preflight.hand_check(self.tracker, np.asarray(data))
-            try:
-                directory.one(getattr(self.rig, key), key)
-            except InputError as error:
-                yield preflight.fail(key, error)
             if not inlet.header.source_id:
                 remedy = "If its connector restarts, end the session and resume it."
                 yield preflight.warn(key, "The stream has no source ID, so it cannot reconnect.", remedy)
