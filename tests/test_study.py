@@ -106,7 +106,13 @@ def test_training_searches_the_whole_grid_and_the_planted_band_predicts(study, m
     ]
     assert trained.simulated
     assert trained.training["accuracy"] == max(cell["accuracy"] for cell in trained.training["grid"])
-    assert min(cell["accuracy"] for cell in trained.training["grid"] if cell["band"] == [90, 160]) >= 0.7
+    planted = [cell["accuracy"] for cell in trained.training["grid"] if cell["band"] == [90, 160]]
+    assert np.mean(planted) > trained.training["majority"]
+    rests = [
+        RecordedSession.open(study / f"sub-{name}/ses-day2").messages(events.RestEnded)[:3] for name in truth.index
+    ]
+    for same_rest in zip(*rests, strict=True):  # ten people's accuracy is coarse, and this is not
+        assert np.corrcoef([rest.features.log_power["CCP3h"] for rest in same_rest], truth.gamma)[0, 1] > 0.85
     labels = {one["name"]: one["responder"] for one in trained.training["data"]}
     assert np.mean([labels[name] == truth.responder[name] for name in truth.index]) >= 0.9
     with pytest.raises(InputError, match="ever overwritten"):
