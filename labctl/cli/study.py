@@ -67,6 +67,7 @@ def simulate(
         list[str] | None, typer.Option("--protocol", help="Run these in place of the two days.")
     ] = None,
     seed: common.Seed = None,
+    plant: Annotated[list[str] | None, typer.Option(help="A causal link: beta-cause or beta-mediator.")] = None,
     reports: Annotated[bool, typer.Option("--reports", help="Also write each session's report.")] = False,
     jobs: common.Jobs = None,
     dask: common.Dask = None,
@@ -83,6 +84,7 @@ def simulate(
         channels=32 if small else 128,
         seed=seed,
         reports=reports,
+        planted=plant or (),
         workers=common.workers(jobs, dask),
     )
     if json:

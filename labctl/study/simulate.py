@@ -10,7 +10,7 @@ from typing import Any
 
 from labctl.config.bundled import find_protocol
 from labctl.config.simulation import Simulation
-from labctl.errors import InputError
+from labctl.errors import InputError, suggest
 from labctl.files import replace
 from labctl.runner import launch
 from labctl.runner.experiment import Experiment
@@ -21,6 +21,7 @@ from labctl.study.parallel import Workers
 from labctl.tables import format_table
 
 FULL, SMALL = ("day1", "day2"), ("day1-small", "day2-small")
+LINKS = ("beta-cause", "beta-mediator")
 _ANSWERS = {
     "sex": ("female", "male"),
     "sensation_a": ("none", "none", "mild"),
@@ -39,6 +40,7 @@ def simulate(
     channels: int = 128,
     seed: int | None = None,
     reports: bool = False,
+    planted: Sequence[str] = (),
     workers: Workers = Workers(),  # noqa: B008
 ) -> list[dict[str, Any]]:
     """Run each protocol for each participant, and return the rows of ``truth.tsv``.
@@ -50,6 +52,8 @@ def simulate(
     study, seed = Study(folder), secrets.randbits(32) if seed is None else seed
     if study.participant_ids():
         raise InputError(f"{folder} has participants already. Simulate into a new folder.")
+    if stray := [link for link in planted if link not in LINKS]:
+        raise InputError(f"No link '{stray[0]}' can be planted. {suggest(stray[0], LINKS)}")
     experiments = [Experiment.load(find_protocol(name, folder)) for name in protocols]
     seconds = sum(row["seconds"] for experiment in experiments for row in experiment.timetable())
     needed = participants * seconds * (500 * (13 + 4 * channels) + 960 * 61)
@@ -58,10 +62,11 @@ def simulate(
             raise InputError(f"This needs {needed / 1e9:.0f} GB, and {free / 1e9:.0f} GB are free. Try --small.")
         if not study.exists:
             study.create(rehearsal_seed=seed)
+        traits = {link.replace("-", "_"): 1.0 for link in planted}
         rng, digits = random.Random(seed), max(2, len(str(participants)))
         ranks = [(place + 0.5) / 10 for _ in range(0, participants, 10) for place in rng.sample(range(10), 10)]
         people = [
-            Simulation(seed=seed, participant=f"P{number:0{digits}}", channels=channels, rank=rank)
+            Simulation(seed=seed, participant=f"P{number:0{digits}}", channels=channels, rank=rank, traits=traits)
             for number, rank in enumerate(ranks[:participants], 1)
         ]
         for person in people:  # in order, and not as the workers happen to finish
@@ -81,7 +86,7 @@ def _run_days(study: Study, experiments: list[Experiment], reports: bool, person
         )
         traits = {} if experiment.protocol.blocks else {"gamma": world_class().truth(another_day)["gamma"]}
         simulation = person.model_copy(
-            update={"session": experiment.protocol.name, "answers": answers, "traits": traits}
+            update={"session": experiment.protocol.name, "answers": answers, "traits": person.traits | traits}
         )
         job = Job(
             experiment=experiment,

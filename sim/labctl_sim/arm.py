@@ -49,8 +49,8 @@ class Arm:
         self._side = np.array([-1.0, 1.0, 1.0])
         self._move(HOME * self._side, self._now, 0.4)
 
-    def see(self, scene: dict[str, Any], onset: float, ma_pp: float) -> None:
-        """React to a scene, under the current that flows at its onset."""
+    def see(self, scene: dict[str, Any], onset: float, ma_pp: float, brain_pace: float = 1.0) -> None:
+        """React to a scene, under the current that acts at its onset, and any other factor on speed."""
         rng, home = self._rng, HOME * self._side
         self._strokes = [stroke for stroke in self._strokes if stroke.start <= self._now]  # drop old plans
         start = max(onset + 0.2, self._now)
@@ -63,15 +63,15 @@ class Arm:
             if self._mistake == "early":
                 self._move(home + 0.4 * (np.array(scene["target"]) - home), start - 0.1, 0.3)
         elif scene["kind"] == "go":
-            self._reach(np.array(scene["target"]), onset, ma_pp)
+            self._reach(np.array(scene["target"]), onset, ma_pp, brain_pace)
         elif np.linalg.norm(self._goal() - home) > 0.008:
             self._move(home + rng.uniform(-0.003, 0.003, 3), start, 0.7)
 
-    def _reach(self, target: np.ndarray, onset: float, ma_pp: float) -> None:
+    def _reach(self, target: np.ndarray, onset: float, ma_pp: float, brain_pace: float) -> None:
         rng, person = self._rng, self._person
         self._trials += 1
         practice = 1 - 0.08 * np.exp(-self._trials / 20)
-        pace = person.vigour * practice * (1 + person.effect * _SPEED_SPREAD * min(ma_pp, 1.0))
+        pace = brain_pace * person.vigour * practice * (1 + person.effect * _SPEED_SPREAD * min(ma_pp, 1.0))
         reaction, miss = 0.27 * rng.lognormal(0, 0.18) / pace, rng.normal(0, 0.016, 3) / practice
         duration = (0.35 + 1.1 * np.linalg.norm(target - self._goal())) * rng.lognormal(0, 0.1) / pace
         if self._mistake != "lapse":

@@ -28,6 +28,10 @@ class Participant:
     alpha_hz: float
     mistakes: float = 0.05
     """Share of trials in which they start early or miss the cue."""
+    beta_cause: float = 0.0
+    """How much beta over the left motor cortex, which then waxes and wanes, slows each reach."""
+    beta_mediator: float = 0.0
+    """With 1, current acts on speed only by lowering that beta, which recovers over half a minute."""
 
     @property
     def responder(self) -> bool:

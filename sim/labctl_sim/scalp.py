@@ -15,8 +15,10 @@ GAMMA_UV, GAMMA_STEP = 2.6, 0.3  # RMS, and its change in log units for each SD 
 DRIFT_SD, DRIFT_S = 0.35, 240.0
 ARTEFACT_UV_PER_MA = 60_000.0
 RECOVERY_S = 0.4
+BETA_UV, WAXING_S, PRIMED_S = 3.5, 3.0, 30.0
 
 _BLOCK = 1000
+_PLANTED_BETA = 3.0
 _BACKGROUND = CAP[:32]
 _ALPHA, _BETA, _GAMMA = ("PO3", "PO4"), ("C3", "C4"), ("CCP3h", "CCP4h", "CPz")
 
@@ -58,7 +60,7 @@ class Scalp:
                 for shift in (-0.3, 0.3)
             ),
             *(_rhythm(40, 220 - 30 * side, 2.5) for side in (0, 1)),  # temporal muscles
-            *(_rhythm(16 + 2 * side, 22 + 2 * side, 3.5) for side in (0, 1)),
+            *(_rhythm(16 + 2 * side, 22 + 2 * side, BETA_UV) for side in (0, 1)),
             *(_rhythm(75 + 5 * k, 165 + 5 * k, GAMMA_UV * share) for k, share in enumerate((1, 0.9, 0.6))),
         ]
         brain = dipole_patterns(self.labels, (*_BACKGROUND, *_ALPHA, *_BETA, *_GAMMA))
@@ -71,6 +73,18 @@ class Scalp:
         self._ready, self._beta = np.empty((0, n_channels), np.float32), np.empty((0, 2), np.float32)
         self._made = self._read = 0
         self._suppression = self._charge = 0.0
+        self._person, self._waxing = person, _Noise(np.ones(1), np.array([1, -np.exp(-1 / (WAXING_S * SFREQ))]), 0.5)
+        self.primed = 0.0
+        """How far current has shifted the left beta, from 0 to 1."""
+
+    def beta_pace(self) -> float:
+        """Return the factor on speed that the left beta's power over the coming second gives."""
+        if not self._person.beta_cause:
+            return 1.0
+        while len(self._beta) < SFREQ:
+            self._make_block()
+        power = np.average(self._beta[: int(SFREQ), 0] ** 2, weights=np.hanning(SFREQ) ** 2)
+        return float((power / (BETA_UV * _PLANTED_BETA) ** 2) ** (-0.2 * self._person.beta_cause))
 
     def read(self, count: int, *, moving: bool, current: Current) -> np.ndarray:
         """Return the next ``(count, n_channels)`` in µV."""
@@ -80,8 +94,11 @@ class Scalp:
         self._ready, self._beta = self._ready[count:], self._beta[count:]
         seconds = count / SFREQ
         self._suppression += (0.6 * moving - self._suppression) * min(1.0, seconds / 0.2)
-        if self._suppression > 1e-3:
-            data -= (beta * np.float32(self._suppression)) @ self._beta_pattern
+        goal = min(current.ma_pp, 1.0)
+        self.primed += (goal - self.primed) * min(1.0, seconds / (1.0 if goal > self.primed else PRIMED_S))
+        shift = np.exp(-0.6 * self._person.beta_mediator * self._person.effect * self.primed)
+        if self._suppression > 1e-3 or shift != 1:
+            data -= (beta * (1 - (1 - self._suppression) * np.array([shift, 1], np.float32))) @ self._beta_pattern
         self._charge = max(current.size, self._charge * np.exp(-seconds / RECOVERY_S) - 0.01 * seconds, 0.0)
         if self._charge:
             wave = np.sin(2 * np.pi * current.hz * (self._read + np.arange(count)) / SFREQ) * current.ma_pp / 2
@@ -101,6 +118,8 @@ class Scalp:
         self.drift = keep * self.drift + rng.normal(0, DRIFT_SD * np.sqrt(1 - keep**2))
         sources[-3:] *= np.exp(GAMMA_STEP * (self._gamma + self.drift))
         sources[-7:-5] *= np.where(rng.random((2, 1)) < 0.03, 3.0, 1.0)  # a swallow, or a clenched jaw
+        if self._person.beta_cause:
+            sources[-5] *= _PLANTED_BETA * np.exp(self._waxing.shape(rng.standard_normal(_BLOCK)))
         blink = np.zeros(_BLOCK)
         if rng.random() < 0.5:
             start = rng.integers(_BLOCK - 150)

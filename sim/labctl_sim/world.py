@@ -52,12 +52,13 @@ class World:
         self.person = Participant.draw(simulation)
         self.cable = Cable(_DEVICES[simulation.driver][0]())
         self._arm = Arm(self.person, rng("arm"))
+        self._scalp: scalp.Scalp | None = None
         eeg: sources.Source
         if simulation.eeg_from:
             eeg = sources.RecordedAmplifier(Path(simulation.eeg_from), f"sim-eeg-{self._token}", clock.now())
         else:
-            head = scalp.Scalp(self.person, simulation.channels, rng("scalp"))
-            eeg = sources.Amplifier(head, self._state, f"sim-eeg-{self._token}", clock.now(), rng("faults"))
+            self._scalp = scalp.Scalp(self.person, simulation.channels, rng("scalp"))
+            eeg = sources.Amplifier(self._scalp, self._state, f"sim-eeg-{self._token}", clock.now(), rng("faults"))
         tracker = sources.Tracker(self._arm, f"sim-tracker-{self._token}", clock.now(), rng("tracker"))
         self._sources = {"eeg": eeg, "tracker": tracker}
         vouching = {"simulator/token": self._token, "simulator/port": port}
@@ -105,7 +106,9 @@ class World:
             if event["left_handed"]:
                 self._arm.use_left_hand()
         elif event["kind"] == "Onset":
-            self._arm.see(event["scene"], event["time"], self.current().ma_pp)
+            brain = self._scalp
+            acting = brain.primed if brain and self.person.beta_mediator else self.current().ma_pp
+            self._arm.see(event["scene"], event["time"], acting, brain.beta_pace() if brain else 1.0)
 
     def open_port(self, port: str, **options: Any) -> VirtualPort:
         return VirtualPort(self.cable, self._clock, **options)
