@@ -5,11 +5,13 @@ import io
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 from labctl.config.quantities import parse_number
 from labctl.errors import InputError, suggest
@@ -46,6 +48,10 @@ class Table:
         index = self.index(column)
         return [row[index].strip() for row in self.rows]
 
+    def is_text(self, column: str) -> bool:
+        """Return whether a column holds no number at all."""
+        return not any(map(_is_number, self.text(column)))
+
     def numbers(self, column: str) -> list[float]:
         """Return a column's values, with NaN for missing ones."""
         cells = self.text(column)
@@ -80,13 +86,12 @@ class Table:
 
 
 def read_table(path: Path) -> Table:
-    """Read text separated by tabs, semicolons, commas or spaces, past any title and empty rows."""
+    """Read a workbook's first sheet, or text split by tabs, semicolons, commas or spaces, past any title."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit for a table.")
     try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-        reader = _split(lines)
-        numbered = [(reader.line_num, row) for row in reader if any(map(str.strip, row))]
+        rows = _sheet_rows(path) if path.suffix.lower() == ".xlsx" else _text_rows(path)
+        numbered = [(line, row) for line, row in rows if any(map(str.strip, row))]
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except csv.Error as error:
@@ -113,6 +118,22 @@ def read_table(path: Path) -> Table:
         raise InputError(f"{path} has a header but no rows.")
     names = [(has_header and i < len(head) and head[i]) or str(i + 1) for i in range(width)]
     return Table(path, names, [row for _, row in body], [line for line, _ in body])
+
+
+def _text_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+    reader = _split(path.read_text(encoding="utf-8-sig").split("\n"))
+    return ((reader.line_num, row) for row in reader)
+
+
+def _sheet_rows(path: Path) -> list[tuple[int, list[str]]]:
+    import openpyxl
+
+    try:
+        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+            cells = book.worksheets[0].iter_rows(values_only=True)
+            return [(line, ["" if cell is None else str(cell) for cell in row]) for line, row in enumerate(cells, 1)]
+    except (BadZipFile, KeyError, SyntaxError):
+        raise InputError(f"{path} is not an Excel workbook. Save it again as .xlsx, or as CSV.") from None
 
 
 def _split(lines: list[str]) -> Any:

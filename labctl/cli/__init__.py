@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from labctl.cli import check, files, predictor, replay, run, sim, study
+from labctl.cli import causal, check, files, predictor, replay, run, sim, study
 from labctl.errors import LabctlError
 
 app = typer.Typer(
@@ -37,6 +37,7 @@ for command in (
     check.schema,
 ):
     app.command()(command)
+app.add_typer(causal.app, name="causal")
 
 
 def main() -> None:

@@ -38,10 +38,14 @@ def image(figure: Figure | None) -> str | None:
     """Return a figure as the source of an ``img``."""
     if figure is None:
         return None
+    return png_source(as_png(figure))
+
+
+def as_png(figure: Figure) -> io.BytesIO:
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's own text has every letter
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the text beside a figure has every letter
         figure.savefig(png := io.BytesIO(), format="png", metadata={"Software": None})
-    return png_source(png)
+    return png
 
 
 def png_source(png: io.BytesIO) -> str:

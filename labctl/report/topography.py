@@ -14,8 +14,13 @@ from labctl.report.page import png_source
 MIN_CHANNELS = 4
 
 
-def draw_topography(panel: Any, values: dict[str, float], limits: tuple[float, float], colours: str = "viridis") -> Any:
-    """Draw a head from above, and return the image for a colour bar. None if too few channels have a place."""
+def draw_topography(
+    panel: Any, values: dict[str, float], limits: tuple[float, float], colours: str = "viridis", *, local: bool = False
+) -> Any:
+    """Draw a head from above, and return the image for a colour bar. None if too few channels have a place.
+
+    With `local`, colour stays near the channels, which need not cover the head.
+    """
     from mne.viz import plot_topomap
 
     places = flat_positions(list(values))
@@ -24,7 +29,16 @@ def draw_topography(panel: Any, values: dict[str, float], limits: tuple[float, f
         return None
     levels, points = [values[label] for label in places], np.array(list(places.values()))
     return plot_topomap(
-        levels, points * 0.1, sphere=0.1, axes=panel, vlim=limits, cmap=colours, contours=0, res=48, show=False
+        levels,
+        points * 0.1,
+        sphere=0.1,
+        axes=panel,
+        vlim=limits,
+        cmap=colours,
+        extrapolate="local" if local else "head",
+        contours=0,
+        res=48,
+        show=False,
     )[0]
 
 

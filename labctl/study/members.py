@@ -1,12 +1,12 @@
 """A participant's sessions as a study uses them: the first day, and the crossover."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from labctl.config.steps import Practice, Reach
+from labctl.config.steps import Practice
 from labctl.errors import InputError
 from labctl.predictor.rest import RestData
 from labctl.predictor.unmixing import Unmixing
@@ -50,19 +50,25 @@ def fingerprint(session: RecordedSession) -> str:
         return hashlib.sha256(file.readline()).hexdigest()[:16]
 
 
-def block_speeds(session: RecordedSession) -> dict[str | int, np.ndarray]:
-    """Return the mean speeds that count, by stimulation label, or by step index for a block with none.
-
-    Left out: practice, failed and void trials, attempts that were repeated, trials on a ramp, and outliers.
-    """
+def counting_trials(session: RecordedSession) -> list[events.TrialEnded]:
+    """Leave out practice, failed and void trials, attempts that were repeated, and trials on a ramp."""
     steps, repeats = session.header.setup.protocol.steps, session.progress().repeats
+    return [
+        trial
+        for trial in session.messages(events.TrialEnded)
+        if trial.kinematics and not trial.ramp and trial.attempt == repeats[trial.step] + 1
+        if not isinstance(steps[trial.step], Practice)
+    ]
+
+
+def block_speeds(session: RecordedSession) -> dict[str | int, np.ndarray]:
+    """Return the trials' mean speeds by stimulation label, or by step index for a block with none, less outliers."""
     speeds: dict[int, list[float]] = {}
     labels: dict[int, str | int] = {}
-    for trial in session.messages(events.TrialEnded):
-        counts = isinstance(steps[trial.step], Reach) and not isinstance(steps[trial.step], Practice)
-        if counts and trial.kinematics and not trial.ramp and trial.attempt == repeats[trial.step] + 1:
-            speeds.setdefault(trial.step, []).append(trial.kinematics.mean_speed_m_s)
-            labels[trial.step] = trial.stimulation or trial.step
+    for trial in counting_trials(session):
+        assert trial.kinematics
+        speeds.setdefault(trial.step, []).append(trial.kinematics.mean_speed_m_s)
+        labels[trial.step] = trial.stimulation or trial.step
     return {
         label: np.concatenate([without_outliers(np.array(speeds[step])) for step in speeds if labels[step] == label])
         for label in dict.fromkeys(labels.values())
@@ -72,11 +78,20 @@ def block_speeds(session: RecordedSession) -> dict[str | int, np.ndarray]:
 def unstimulated_rests(
     session: RecordedSession, unmixing: Unmixing | None = None
 ) -> Iterator[tuple[str, events.RestEnded, RestData]]:
-    """Yield, with its name, the last attempt at each rest that comes before any stimulated block."""
+    """Yield the rests that come before any stimulated block."""
+    protocol = session.header.setup.protocol
+    return rests_at(session, range(min(protocol.blocks, default=len(protocol.steps))), unmixing)
+
+
+def rests_at(
+    session: RecordedSession, steps: Container[int], unmixing: Unmixing | None = None
+) -> Iterator[tuple[str, events.RestEnded, RestData]]:
+    """Yield, with its name, the last attempt at each rest among these steps."""
     protocol, kept = session.header.setup.protocol, session.progress().rests
-    last = {rest.step: rest for rest in session.messages(events.RestEnded) if rest.step in kept}
-    wanted = [rest for step, rest in last.items() if step < min(protocol.blocks, default=len(protocol.steps))]
+    wanted = {
+        rest.step: rest for rest in session.messages(events.RestEnded) if rest.step in kept and rest.step in steps
+    }
     for part in session.parts:
-        if own := [rest for rest in part.messages(events.RestEnded) if rest in wanted]:
+        if own := [rest for rest in part.messages(events.RestEnded) if rest in wanted.values()]:
             for ended, data in read_rests(part, own, unmixing):
                 yield protocol.steps[ended.step].name or f"step{ended.step + 1}", ended, data

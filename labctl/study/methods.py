@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from labctl.causal.permutation import PERMUTATIONS
 from labctl.config.steps import Practice, Reach, Rest
 from labctl.predictor.spec import FeatureSpec
 from labctl.store.journal import JournalHeader
@@ -30,7 +31,7 @@ def methods_paragraph(headers: Sequence[JournalHeader], spec: FeatureSpec) -> st
         "The outcome was mean hand speed from the go cue to the target. Failed trials, trials on a ramp and trials "
         f"over {statistics.OUTLIER_SD:g} SD from their block's mean were left out.",
         "A participant was a responder if they were faster under real than sham stimulation by a two-sided "
-        f"permutation test ({statistics.PERMUTATIONS:,} permutations, p < {statistics.ALPHA:g}). "
+        f"permutation test ({PERMUTATIONS:,} permutations, p < {statistics.ALPHA:g}). "
         "Their effect size was that difference over the SD under sham.",
         "Resting EEG was high-passed at 3 Hz, referenced to the average of the usable channels"
         f"{', cleaned with SOBI components from the first day' * spec.ica} and z-scored.",

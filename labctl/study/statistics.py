@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from labctl.causal import permutation
+
 ALPHA = 0.05
-PERMUTATIONS = 10_000
 OUTLIER_SD = 3.0
 
 
@@ -25,11 +26,11 @@ def without_outliers(speeds: np.ndarray) -> np.ndarray:
 
 def compare(first: np.ndarray, second: np.ndarray, *, one_sided: bool = False, seed: int = 0) -> Comparison:
     """Test the difference of two means by permutation. `one_sided` asks whether the first is larger."""
-    pooled, difference = np.concatenate([first, second]), first.mean() - second.mean()
-    shuffled = np.random.default_rng(seed).permuted(np.tile(pooled, (PERMUTATIONS, 1)), axis=1)
-    null = shuffled[:, : len(first)].mean(axis=1) - shuffled[:, len(first) :].mean(axis=1)
-    p_value = _p(null, difference) if one_sided else _p(np.abs(null), abs(difference))
-    return Comparison(float(difference), _ratio(difference, second), p_value)
+    difference, p_value = (
+        first.mean() - second.mean(),
+        permutation.shuffles(first, second, one_sided=one_sided, seed=seed),
+    )
+    return Comparison(float(difference), _ratio(difference, second), float(p_value))
 
 
 def is_responder(p_value: float, difference: float) -> bool:
@@ -39,9 +40,8 @@ def is_responder(p_value: float, difference: float) -> bool:
 
 def group_effect(effect_sizes: np.ndarray, *, seed: int = 0) -> dict[str, float]:
     """Return the mean effect size, the mean over the standard deviation, and a two-sided sign-flipping p-value."""
-    signs = np.random.default_rng(seed).choice([-1, 1], (PERMUTATIONS, len(effect_sizes)))
     mean = float(effect_sizes.mean())
-    p_value = _p(np.abs((signs * effect_sizes).mean(axis=1)), abs(mean))
+    p_value = float(permutation.sign_flips(effect_sizes, seed=seed))
     return {"n": len(effect_sizes), "mean": mean, "standardised": _ratio(mean, effect_sizes), "p_value": p_value}
 
 
@@ -58,10 +58,6 @@ def bang_index(correct: int, wrong: int, total: int) -> dict[str, float]:
     spread = 1.96 * float(np.sqrt((right * (1 - right) + mistaken * (1 - mistaken) + 2 * right * mistaken) / total))
     index = right - mistaken
     return {"n": total, "index": index, "low": max(index - spread, -1.0), "high": min(index + spread, 1.0)}
-
-
-def _p(null: np.ndarray, observed: float) -> float:
-    return float(((null >= observed - 1e-12).sum() + 1) / (len(null) + 1))
 
 
 def _ratio(value: float, sample: np.ndarray) -> float:

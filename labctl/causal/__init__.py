@@ -1,0 +1,1 @@
+"""Causal methods: arrays in, results out."""
