@@ -84,7 +84,7 @@ class MeteredClock(VirtualClock):
 class Story:
     """What was done to the session, and what its operator did and saw."""
 
-    windows: list = field(default_factory=list)  # [step, armed at, planned end]
+    windows: list = field(default_factory=list)  # [step, armed at, planned end or confirmed stop]
     silences: list = field(default_factory=list)  # when the runner died or froze, with a sound guard and device
     alarms: list = field(default_factory=list)
     struck: list = field(default_factory=list)
@@ -128,6 +128,8 @@ class FaultyRoom(FastRoom):
             self.story.windows.append([output.step, now, now + BLOCK_S + 1])
         elif isinstance(output, events.CurrentOn):
             self.story.windows[-1][2] = output.time + output.seconds
+        elif isinstance(output, events.CurrentOff) and output.confirmed and self.story.windows:
+            self.story.windows[-1][2] = min(self.story.windows[-1][2], now)
         elif isinstance(output, events.Alarm) and output.key == "current":
             self.story.alarms.append(now)
         elif isinstance(output, events.Prompt):
@@ -167,6 +169,8 @@ class FaultyRoom(FastRoom):
         elif prompt.topic == "off":
             self._later.append((self.clock.now() + 1, lambda: (self.mend(), say("confirm"))))
         else:
+            if "Check its power and cable" in prompt.text:
+                self._later.append((self.clock.now() + 1, self.mend))
             self._later.append((self.clock.now() + 1, lambda: (self._patches.close(), say("continue"))))
 
     def _strike(self, fault):
@@ -265,7 +269,7 @@ def _see_through(job, room, rng):
 def _breaches(readings, story, ledger):
     flowed = Counter()
     for time, current in readings:
-        step = next((step for step, armed, end in story.windows if armed <= time <= end), None)
+        step = next((step for step, armed, end in reversed(story.windows) if armed <= time <= end), None)
         if current.size > LIMIT_MA_PP + 1e-9:
             yield f"{current.size:.3f} mApp at {time:.2f} s passes the limit"
         if current.ma_dc:

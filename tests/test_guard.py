@@ -238,3 +238,12 @@ def test_true_settings_and_device_errors_go_only_to_the_sealed_log(tmp_path):
     ]
     assert (noted["condition"], noted["requested_ma_pp"]) == ("sham", 0.001)
     assert noted["achievable_ma_pp"] == pytest.approx(0.00061, abs=1e-5)
+
+
+def test_a_device_that_hangs_just_before_the_end_is_a_fault_and_no_planned_finish(bench):
+    bench.start()
+    assert bench.wait(59.9) == []
+    bench.world.cable.fail("device-hang", bench.clock.now())
+    bench.clock.sleep(0.11)
+    (stopped,) = bench.send(Beat()) + bench.guard.poll()
+    assert (stopped.cause, stopped.confirmed) == ("fault", False)

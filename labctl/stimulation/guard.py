@@ -104,6 +104,8 @@ class Guard:
     def stop(self, cause: say.Cause, detail: str = "") -> list[say.Reply]:
         """End the output at once, whatever the state, and disarm."""
         off = self._switch_off() if self._can.stop else not self._unsettled and cause != "stop"
+        if self._can.stop and not off and cause == "finished":  # a device that hangs holds its last output
+            cause, detail = "fault", _DEVICE_FAILED
         return [self._conclude(cause, off, detail)]
 
     def close(self) -> list[say.Reply]:
