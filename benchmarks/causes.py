@@ -4,13 +4,10 @@ python benchmarks/causes.py [speed | rates]      The pairs are read from LABCTL_
 """
 
 import io
-import os
 import sys
-import time
 import tracemalloc
 import warnings
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -24,7 +21,7 @@ from tigramite.independence_tests.parcorr import ParCorr
 from tigramite.pcmci import PCMCI
 
 import graphs
-from common import ROOT, report
+from common import DATA, best_time, report
 from labctl.causal import kernels, multitask, pair
 from labctl.causal.features import select_causes
 from labctl.causal.sypi import sypi
@@ -35,15 +32,6 @@ PEER_ROWS = 300  # of each pair, for both sides' additive-noise test: causal-lea
 
 def names(count):
     return [str(number) for number in range(count)]
-
-
-def best_time(work, repeats=3):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def peak_mb(work):
@@ -146,7 +134,7 @@ def sypi_rates(rng):
 
 
 def tuebingen_pairs():
-    folder = Path(os.environ.get("LABCTL_TEST_DATA", ROOT.parent / "shared" / "data")) / "pairs"
+    folder = DATA / "pairs"
     with zipfile.ZipFile(folder / "tuebingen_odd.zip") as archive:
         for number, cause, last_cause, effect, last_effect, weight in np.loadtxt(folder / "pairmeta.txt"):
             if (cause, effect) == (last_cause, last_effect):

@@ -14,11 +14,12 @@ from labctl.streams import loopback
 loopback.confine()
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))  # for its ways to start and watch real processes
+DATA = Path(os.environ.get("LABCTL_TEST_DATA", ROOT.parent / "shared" / "data"))
 LABCTL = [sys.executable, "-m", "labctl"]
 
 
 def report(what, *figures):
-    print(f"{what:<58}" + "   ".join(figures), flush=True)
+    print(f"{what:<58} " + "   ".join(figures), flush=True)
 
 
 def watched(command, **options):
@@ -33,14 +34,19 @@ def watched(command, **options):
             return time.perf_counter() - start, [size for size in memory if size]
 
 
-def timed(command, repeats=3):
-    """Return a whole process's best time."""
+def best_time(work, repeats=3):
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
-        subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+        work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def timed(command, repeats=3):
+    """Return a whole process's best time."""
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    return best_time(lambda: subprocess.run(list(map(str, command)), check=True, **quiet), repeats)
 
 
 @contextmanager

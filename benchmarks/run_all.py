@@ -4,6 +4,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-for name in ("acquisition", "prediction", "day", "safety", "campaign", "training", "cohorts", "causes", "windows"):
+for name in (
+    "acquisition",
+    "prediction",
+    "day",
+    "safety",
+    "campaign",
+    "training",
+    "cohorts",
+    "causes",
+    "granger",
+    "granger_speed",
+    "windows",
+):
     print(f"\n== {name}", flush=True)
     subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")], check=True)

@@ -22,7 +22,7 @@ EegFrom = Annotated[Path | None, typer.Option(help="Stream this recording as the
 Faults = Annotated[
     list[str] | None, typer.Option("--fault", metavar="NAME@SECONDS", help="Rehearse a mishap. May be repeated.")
 ]
-Jobs = Annotated[int | None, typer.Option(min=1, help="Participants at a time. By default one for each core.")]
+Jobs = Annotated[int | None, typer.Option(min=1, help="Processes at a time. By default one for each core.")]
 Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler, or 'local' to start one.")]
 LeftHanded = Annotated[bool, typer.Option("--left-handed", help="Mirror workspace, montage and model channels.")]
 

@@ -32,8 +32,8 @@ class Epoch(NamedTuple):
 class Meter:
     """Measures epochs of one recording."""
 
-    def __init__(self, sfreq: float, mains: tuple[float, ...]) -> None:
-        self.n_times = round(sfreq)
+    def __init__(self, sfreq: float, mains: tuple[float, ...], seconds: float = 1.0) -> None:
+        self.n_times = round(seconds * sfreq)
         self.freqs = fft.rfftfreq(self.n_times, 1 / sfreq)
         window = np.hanning(self.n_times)
         self._window = (window * np.sqrt(2 / (sfreq * (window @ window)))).astype(np.float32)[:, None]

@@ -1,88 +1,35 @@
-"""The causal methods on a study or on tables. Each gives a table, a picture and its assumptions."""
+"""Mastakouri's five methods on a study or on tables."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 from scipy.stats import binom
 
 from labctl.causal import features, mediation, multitask, pair, sypi
 from labctl.causal.checks import standardised
 from labctl.eeg.names import find_channels
 from labctl.errors import InputError
-from labctl.files import replace
 from labctl.report import causal as pictures
-from labctl.report.page import as_png
-from labctl.study import causal_features as built
-from labctl.study.causal_data import Data, from_study, from_tables
-from labctl.study.parallel import Workers
-from labctl.tables import format_table, read_table
+from labctl.study.causal.bands import LANDMARKS, MOTOR_STRIP, MULTITASK_BANDS, REACH_BANDS
+from labctl.study.causal.data import Data
+from labctl.study.causal.finding import Finding
+from labctl.study.causal.from_tables import from_tables
+from labctl.study.causal.source import Source
+from labctl.tables import read_table
 
 CHANCE = 0.05
 """The most that a feature which is no cause is picked for one participant."""
 _PLANNING, _MOVING = r"p|plan|planning|previous", r"m|move|movement|current"
 
 
-@dataclass(frozen=True)
-class Source:
-    """One study's folder, or tables. `channels` and `participants` narrow a study."""
-
-    paths: Sequence[Path]
-    channels: Sequence[str] = ()
-    participants: Sequence[str] = ()
-    workers: Workers = field(default_factory=Workers)
-
-    @property
-    def is_study(self) -> bool:
-        if len(self.paths) > 1 and any(path.is_dir() for path in self.paths):
-            raise InputError("Give one study, or any number of tables.")
-        return self.paths[0].is_dir()
-
-    def trials(self, target: str | None, default_target: str, channels: str, **how: Any) -> tuple[Data, str]:
-        """Return the data and the target's name. Of a study's behaviour, only the target is kept."""
-        if not self.is_study:
-            data = from_tables(self.paths, keep=target)
-            if not target:
-                raise InputError(f"Name the effect with --target, one of: {', '.join(data.names[:50])}.")
-            return data, data.find(target)
-        pattern = "|".join(map(re.escape, self.channels)) or channels
-        data = from_study(
-            self.paths[0], partial(built.trial_columns, channels=pattern, **how), self.workers, self.participants
-        )
-        target = data.find(target or default_target)
-        for columns in data.groups.values():
-            for other in set(built.BEHAVIOUR) - {target}:
-                del columns[other]
-        return data, target
-
-
-@dataclass
-class Finding:
-    """`summary` holds the method's answer, and `rows` its table."""
-
-    method: str
-    assumptions: str
-    summary: dict[str, Any]
-    rows: list[dict[str, Any]]
-    picture: Figure
-    left_out: dict[str, str]
-
-    def save(self, folder: Path) -> tuple[Path, Path]:
-        folder.mkdir(parents=True, exist_ok=True)
-        table, picture = folder / f"causal-{self.method}.tsv", folder / f"causal-{self.method}.png"
-        replace(table, format_table(list(self.rows[0]), self.rows))
-        replace(picture, as_png(self.picture).getvalue())
-        return table, picture
-
-
 def causal_features(source: Source, target: str | None = None) -> Finding:
     """Select causes for each group on its own. With several, a cause is one found more often than chance allows."""
-    data, target = source.trials(target, "log_reach_time", built.MOTOR_STRIP, bands=built.REACH_BANDS)
+    data, target = _trials(source, target, "log_reach_time", MOTOR_STRIP, bands=REACH_BANDS)
     states = _pairs([name for name in data.names if name != target], _PLANNING, _MOVING, "X_plan and X_move")
     names, rows, found = [now for _, now in states.values()], [], []
     before, now = (data.matrices(column) for column in zip(*states.values(), strict=True))
@@ -118,14 +65,18 @@ def causal_features(source: Source, target: str | None = None) -> Finding:
 
 def causal_sypi(source: Source, target: str | None = None, **options: Any) -> Finding:
     """Groups are segments of the same series. A study's step is one reach, standardised within its participant."""
-    data, target = source.trials(target, "log_reach_time", "C3|Cz|C4|Pz", bands=built.REACH_BANDS)
+    data, target = _trials(source, target, "log_reach_time", LANDMARKS, bands=REACH_BANDS)
     names = [
         *(name for name in data.names if name != target and not (source.is_study and name.endswith(" plan"))),
         target,
     ]
     if len(names) < 2:
         raise InputError(f"There is no other column of numbers that could cause '{target}'.")
-    segments = [standardised(part) if source.is_study else part for part in data.matrices(names).values()]
+    segments = [
+        segment
+        for group, part in data.matrices(names).items()
+        for segment in np.split(standardised(part) if source.is_study else part, data.gaps(group))
+    ]
     tests = sypi.sypi(segments, names, **options)
     summary = {"target": target, "causes": [test.name for test in tests if test.cause]}
     strength = {test.name: min(-np.log10(max(test.p_dependence or 1e-300, 1e-300)), 20) * test.cause for test in tests}
@@ -139,11 +90,12 @@ def causal_pair(source: Source, columns: Sequence[str] = (), target: str | None 
     if source.is_study:
         if not wanted:
             raise InputError("Name a feature, such as --columns 'C3 beta'.")
-        data, y = source.trials(
+        data, y = _trials(
+            source,
             wanted[1] if len(wanted) > 1 else target,
             "log_reach_time",
             re.escape(wanted[0].split()[0]) + "|" + re.escape(wanted[-1].split()[0]),
-            bands=built.REACH_BANDS,
+            bands=REACH_BANDS,
         )
         names = [data.find(wanted[0]), y]
     else:
@@ -168,9 +120,11 @@ def causal_pair(source: Source, columns: Sequence[str] = (), target: str | None 
 def causal_mediation(source: Source, target: str | None = None) -> Finding:
     """A table has a row a participant: the effect, `responder`, and each feature's change as X_real and X_sham."""
     if source.is_study:
-        data = from_study(source.paths[0], built.change_columns, source.workers, source.participants)
+        from labctl.study.causal.changes import change_columns
+
+        data = source.from_study(change_columns)
     else:
-        data = from_tables(source.paths, keep=target)
+        data = from_tables(source.paths, keep=[target or ""])
     effect, responder = data.find(target or "effect_size"), data.find("responder")
     changes = _pairs(
         [name for name in data.names if name not in (effect, responder)], "real", "sham", "X_real and X_sham"
@@ -199,7 +153,7 @@ def causal_mediation(source: Source, target: str | None = None) -> Finding:
 
 def causal_multitask(source: Source, target: str | None = None) -> Finding:
     """Each group is a participant, with trials in order."""
-    data, target = source.trials(target, "log_narj", ".*", bands=built.MULTITASK_BANDS, whole_reach=True)
+    data, target = _trials(source, target, "log_narj", ".*", bands=MULTITASK_BANDS, whole_reach=True)
     names = [name for name in data.names if name != target and not (source.is_study and name.endswith(" plan"))]
     tasks = {who: (matrix[:, :-1], matrix[:, -1]) for who, matrix in data.matrices([*names, target]).items()}
     if source.is_study:
@@ -216,6 +170,23 @@ def causal_multitask(source: Source, target: str | None = None) -> Finding:
     summary |= multitask.group_tests(list(results.values())) | {"encoding": encoding}
     picture = pictures.by_feature(encoding, "correlation with the prediction")
     return Finding("multitask", multitask.ASSUMPTIONS, summary, rows, picture, data.left_out)
+
+
+def _trials(source: Source, target: str | None, default_target: str, channels: str, **how: Any) -> tuple[Data, str]:
+    """Return the data and the target's name. Of a study's behaviour, only the target is kept."""
+    if not source.is_study:
+        data = from_tables(source.paths, keep=[target or ""])
+        if not target:
+            raise InputError(f"Name the effect with --target, one of: {', '.join(data.names[:50])}.")
+        return data, data.find(target)
+    from labctl.study.causal.trials import BEHAVIOUR, trial_columns
+
+    data = source.from_study(partial(trial_columns, channels=source.channel_pattern(channels), **how))
+    target = data.find(target or default_target)
+    for columns in data.groups.values():
+        for other in set(BEHAVIOUR) - {target}:
+            del columns[other]
+    return data, target
 
 
 def _pairs(names: Sequence[str], first: str, second: str, example: str) -> dict[str, tuple[str, str]]:

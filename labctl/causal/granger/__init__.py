@@ -1,0 +1,1 @@
+"""Granger causality between continuous and categorical series (Marcinkevičs 2019)."""

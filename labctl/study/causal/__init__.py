@@ -1,0 +1,1 @@
+"""The causal methods on a study or on tables. Each gives a table, a picture and its assumptions."""
