@@ -31,10 +31,11 @@ def test_both_kernel_tests_reject_about_5_percent_of_true_nulls(rng, rows):
     assert (kernels.independence(z**2, z + x) < 0.05).mean() > 0.9
 
 
-def test_the_kernel_tests_agree_with_causal_learn(rng):
+@pytest.mark.parametrize("width", ["median", "empirical"])
+def test_the_kernel_tests_agree_with_causal_learn(rng, width):
     x, y, z = graphs.confounded(rng, 40, 150, link=0.4)
-    conditional = [KCI_CInd(est_width="median").compute_pvalue(*one)[0] for one in zip(x, y, z, strict=True)]
-    plain = [KCI_UInd(est_width="median").compute_pvalue(*one)[0] for one in zip(x, y, strict=True)]
+    conditional = [KCI_CInd(est_width=width).compute_pvalue(*one)[0] for one in zip(x, y, z, strict=True)]
+    plain = [KCI_UInd(est_width=width).compute_pvalue(*one)[0] for one in zip(x, y, strict=True)]
     assert stats.spearmanr(kernels.conditional_independence(x, y, z), conditional).statistic >= 0.9
     assert stats.spearmanr(kernels.independence(x, y), plain).statistic >= 0.9
 

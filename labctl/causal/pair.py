@@ -33,7 +33,7 @@ def anm(x: np.ndarray, y: np.ndarray) -> float:
     rows = np.random.RandomState(0).permutation(len(x))[:_ANM_ROWS]
     both = standardised(np.stack([x[rows], y[rows]])[:, :, None], -2)
     inputs = kernels.factor(both)
-    left = kernels.residual(both[::-1], inputs, ridge=0.01)
+    left = np.array([kernels.gp_residual(*way) for way in zip(both[::-1, :, 0], inputs, strict=True)])[:, :, None]
     (forwards, backwards), _ = kernels.hsic(inputs, kernels.factor(standardised(left, -2)))
     return float(np.log(backwards / forwards))
 
