@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from labctl.cli import causal, check, files, predictor, replay, run, sim, study
+from labctl.cli import causal, check, common, files, predictor, replay, run, sim, study
 from labctl.errors import LabctlError
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+_TALKATIVE = (run.demo, run.run, run.resume, check.calibrate, sim.sim, replay.replay)
 for command in (
     run.demo,
     study.init,
@@ -36,7 +37,7 @@ for command in (
     study.export,
     check.schema,
 ):
-    app.command()(command)
+    app.command()(command if command in _TALKATIVE else common.patient(command))
 app.add_typer(causal.app, name="causal")
 
 

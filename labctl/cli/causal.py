@@ -1,5 +1,6 @@
 """``causal``: which brain features cause performance."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 import typer
@@ -10,24 +11,6 @@ from labctl.cli.findings import Channels, Out, Participants, Paths, Target, pres
 app = typer.Typer(help="Causal analyses, on a study or on tables.", no_args_is_help=True, rich_markup_mode=None)
 
 
-@app.command()
-def features(
-    paths: Paths,
-    target: Target = None,
-    channels: Channels = "",
-    participants: Participants = "",
-    out: Out = None,
-    jobs: common.Jobs = None,
-    json: common.Json = False,
-) -> None:
-    """Select causes from each feature's state while planning and while moving."""
-    from labctl.study.causal.methods import causal_features
-
-    source = source_of(paths, channels, participants, jobs)
-    present(causal_features(source, target), source, out, json)
-
-
-@app.command()
 def sypi(
     paths: Paths,
     target: Target = None,
@@ -49,7 +32,6 @@ def sypi(
     present(causal_sypi(source, target, max_lag=max_lag, test=test, lags=lags), source, out, json)
 
 
-@app.command()
 def pair(
     paths: Paths,
     columns: Annotated[str, typer.Option(metavar="X,Y", help="By default a table's only two.")] = "",
@@ -67,38 +49,33 @@ def pair(
     present(causal_pair(source, split_names(columns), target), source, out, json)
 
 
-@app.command()
-def mediation(
-    paths: Paths,
-    target: Target = None,
-    channels: Channels = "",
-    participants: Participants = "",
-    out: Out = None,
-    jobs: common.Jobs = None,
-    json: common.Json = False,
-) -> None:
-    """Test whether a change in beta power carries stimulation's effect."""
-    from labctl.study.causal.methods import causal_mediation
+def _plain(method: str, description: str) -> Callable[..., None]:
+    """Make the command of a method that has no options of its own."""
 
-    source = source_of(paths, channels, participants, jobs)
-    present(causal_mediation(source, target), source, out, json)
+    def command(
+        paths: Paths,
+        target: Target = None,
+        channels: Channels = "",
+        participants: Participants = "",
+        out: Out = None,
+        jobs: common.Jobs = None,
+        json: common.Json = False,
+    ) -> None:
+        from labctl.study.causal import methods
 
+        source = source_of(paths, channels, participants, jobs)
+        present(getattr(methods, f"causal_{method}")(source, target), source, out, json)
 
-@app.command()
-def multitask(
-    paths: Paths,
-    target: Target = None,
-    channels: Channels = "",
-    participants: Participants = "",
-    out: Out = None,
-    jobs: common.Jobs = None,
-    json: common.Json = False,
-) -> None:
-    """Predict each participant's trials from the others' prior and their own first twenty."""
-    from labctl.study.causal.methods import causal_multitask
-
-    source = source_of(paths, channels, participants, jobs)
-    present(causal_multitask(source, target), source, out, json)
+    command.__name__, command.__doc__ = method, description
+    return command
 
 
-app.command()(granger.granger)
+for each in (
+    _plain("features", "Select causes from each feature's state while planning and while moving."),
+    sypi,
+    pair,
+    _plain("mediation", "Test whether a change in beta power carries stimulation's effect."),
+    _plain("multitask", "Predict each participant's trials from the others' prior and their own first twenty."),
+    granger.granger,
+):
+    app.command()(common.patient(each))

@@ -1,10 +1,12 @@
 """Options and output that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from labctl import progress
 from labctl.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,10 +29,15 @@ Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask
 LeftHanded = Annotated[bool, typer.Option("--left-handed", help="Mirror workspace, montage and model channels.")]
 
 
+def patient(command: Callable[..., None]) -> Callable[..., None]:
+    """Show progress while a command runs. Not for those that print as they go, or ask."""
+    return progress.shown()(command)
+
+
 def workers(jobs: int | None, dask: str | None) -> "Workers":
     from labctl.study.parallel import Workers
 
-    return Workers(jobs, dask, progress=True)
+    return Workers(jobs, dask)
 
 
 def refuse_overwrite(path: Path) -> None:
@@ -41,6 +48,7 @@ def refuse_overwrite(path: Path) -> None:
 def print_json(result: dict[str, Any]) -> None:
     from pydantic_core import to_json
 
+    progress.make_way()
     print(to_json(result, ensure_ascii=True, inf_nan_mode="null").decode())
 
 

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from labctl import progress
 from labctl.cli import common
 
 
@@ -22,6 +23,7 @@ def replay(
     from labctl.console.printing import say
 
     if not verify or speed is not None or stream:
+        say("Opening the session.", "dim", stderr=True)
         from labctl.runner.playback import play
 
         play(session, speed=1.0 if speed is None else speed, stream=stream, lan=lan, headless=headless, terminal=True)
@@ -29,9 +31,10 @@ def replay(
         if json:
             common.print_json({"session": str(session), "played": True})
         return
-    from labctl.runner.verify import verify as derive_again
+    with progress.shown():
+        from labctl.runner.verify import verify as derive_again
 
-    result = derive_again(session)
+        result = derive_again(session)
     if json:
         common.print_json(asdict(result))
     elif result.identical:

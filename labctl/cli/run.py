@@ -56,6 +56,7 @@ def run(
         raise InputError("Give either --rig RIG or --sim.")
     if eeg_from and not sim:
         raise InputError("--eeg-from works only with --sim.")
+    options = _begin(headless, no_console, fast, manual, faults)
     from labctl.config.simulation import Simulation
     from labctl.runner import launch
 
@@ -64,7 +65,7 @@ def run(
         participant,
         study=study,
         rig=rig or Simulation(eeg_from=str(eeg_from.resolve()) if eeg_from else None),
-        options=_options(headless, no_console, fast, manual, faults),
+        options=options,
         seed=seed,
         left_handed=left_handed or None,
         stratum=stratum,
@@ -83,12 +84,16 @@ def resume(
     json: common.Json = False,
 ) -> None:
     """Go on with a session that crashed or was ended early."""
+    options = _begin(headless, no_console, fast, manual, faults)
     from labctl.runner import launch
 
-    _conclude(launch.resume(session, rig=rig, options=_options(headless, no_console, fast, manual, faults)), json)
+    _conclude(launch.resume(session, rig=rig, options=options), json)
 
 
-def _options(headless: bool, no_console: bool, fast: bool, manual: bool, faults: list[str] | None) -> "Options":
+def _begin(headless: bool, no_console: bool, fast: bool, manual: bool, faults: list[str] | None) -> "Options":
+    from labctl.console.printing import say
+
+    say("Starting, and checking the rig.", "dim", stderr=True)
     from labctl.config.simulation import Fault
     from labctl.runner.job import Options
 

@@ -9,6 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from labctl import progress
+
 if TYPE_CHECKING:
     from labctl.store.journal import Check
 
@@ -20,6 +22,7 @@ def plain(value: object, style: str = "") -> Text:
 
 
 def say(value: object, style: str = "", *, stderr: bool = False) -> None:
+    progress.make_way()
     Console(stderr=stderr, soft_wrap=True).print(plain(value, style))
 
 
@@ -29,10 +32,12 @@ def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         table.add_column(plain(column), overflow="fold")
     for row in rows:
         table.add_row(*(plain("" if cell is None else cell) for cell in row))
+    progress.make_way()
     Console().print(table)
 
 
 def show_checks(checks: Iterable["Check"]) -> None:
+    progress.make_way()
     for check in checks:
         Console(soft_wrap=True).print(check_line(check))
 

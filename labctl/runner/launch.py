@@ -2,12 +2,13 @@
 
 import secrets
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from labctl import progress
 from labctl.config.bundled import find_protocol
 from labctl.config.loading import load_settings, parse_settings
 from labctl.config.rig import Rig
@@ -35,7 +36,7 @@ def run(
     *,
     study: Path,
     rig: Path | Simulation,
-    options: Options = Options(),  # noqa: B008
+    options: Options = Options(),
     seed: int | None = None,
     left_handed: bool | None = None,
     stratum: str | None = None,
@@ -69,7 +70,7 @@ def run(
         return carry_out(job, rig)
 
 
-def resume(session: Path, *, rig: Path | None = None, options: Options = Options()) -> RecordedSession:  # noqa: B008
+def resume(session: Path, *, rig: Path | None = None, options: Options = Options()) -> RecordedSession:
     """Go on with a session that crashed or was ended early, in a new part.
 
     The protocol and model are the session's own. So is the rig, unless `rig` names another.
@@ -141,7 +142,8 @@ def carry_out(job: Job, rig: Path | Simulation) -> RecordedSession:
     with _room(job, rig) as room:
         conduct(job, room)
     session = RecordedSession.open(job.part.folder)
-    rebuild(session, report=options.report)
+    with progress.shown("Writing the report") if options.terminal else nullcontext():
+        rebuild(session, report=options.report)
     return session
 
 

@@ -1,14 +1,12 @@
-"""Work on participants side by side, on this computer or on a Dask cluster."""
+"""Work on participants or resamples side by side, on this computer or on a Dask cluster."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import joblib
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-
+from labctl import progress
 from labctl.errors import InputError
 
 Item = TypeVar("Item")
@@ -21,18 +19,19 @@ class Workers:
 
     jobs: int | None = None
     dask: str | None = None
-    progress: bool = False
 
     def map(self, title: str, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        import joblib
+
         jobs = max(1, min(self.jobs or joblib.cpu_count(), len(items)))
         with ExitStack() as stack:
+            stack.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", "A worker stopped")  # joblib replaces one that has grown, and goes on
             if self.dask:
                 stack.enter_context(_dask_client(self.dask, jobs))
                 stack.enter_context(joblib.parallel_config(backend="dask"))
-            console = Console(stderr=True, quiet=not self.progress)
-            bar = stack.enter_context(Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console))
             run = joblib.Parallel(-1 if self.dask else jobs, return_as="generator", batch_size=1)
-            return list(bar.track(run(joblib.delayed(work)(item) for item in items), len(items), description=title))
+            return list(progress.track(title, run(joblib.delayed(work)(item) for item in items), len(items)))
 
 
 def _dask_client(address: str, jobs: int) -> Any:
