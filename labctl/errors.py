@@ -1,7 +1,10 @@
-"""Errors whose message is meant for the user."""
+"""Errors whose message is meant for the user, and help with the names that they type."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from itertools import islice
+
+_MOST_LISTED = 60
 
 
 class LabctlError(Exception):
@@ -20,9 +23,15 @@ class DeviceError(LabctlError):
     """A device did not answer as it should."""
 
 
+def matching(word: str, names: Sequence[str]) -> list[int]:
+    """Return where `word` stands among `names`: as it is written, or else in any letter case."""
+    exact = [index for index, name in enumerate(names) if name == word]
+    return exact or [index for index, name in enumerate(names) if name.casefold() == word.casefold()]
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return a sentence that offers the nearest of `choices`, or else lists them."""
     by_lower = {choice.lower(): choice for choice in choices}
     if close := get_close_matches(word.lower(), by_lower, n=1):
         return f"Did you mean '{by_lower[close[0]]}'?"
-    return f"Choose from: {', '.join(by_lower.values())}."
+    return f"Choose from: {', '.join(islice(by_lower.values(), _MOST_LISTED))}{', …' * (len(by_lower) > _MOST_LISTED)}."

@@ -4,19 +4,22 @@ import csv
 import io
 import math
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 from labctl.config.quantities import parse_number
-from labctl.errors import InputError, suggest
+from labctl.errors import InputError, matching, suggest
+from labctl.files import read_limited
 
 MAX_BYTES = 500_000_000
+MAX_COLUMNS, MAX_CELLS = 5000, 60_000_000
 MISSING = {"", "na", "n/a", "nan", "null", "none", "#n/a"}
 _NUMERIC = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _LOOK = 200
@@ -33,9 +36,7 @@ class Table:
 
     def index(self, column: str) -> int:
         """Find a column by name, in any letter case, or by its number from 1."""
-        found = [i for i, name in enumerate(self.names) if name == column] or [
-            i for i, name in enumerate(self.names) if name.casefold() == column.casefold()
-        ]
+        found = matching(column, self.names)
         if len(found) > 1:
             raise InputError(f"{self.path} has {len(found)} columns named '{column}'. Rename one.")
         if found:
@@ -87,11 +88,19 @@ class Table:
 
 def read_table(path: Path) -> Table:
     """Read a workbook's first sheet, or text split by tabs, semicolons, commas or spaces, past any title."""
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit for a table.")
+    source, numbered, widest = read_limited(path, MAX_BYTES, "a table"), list[tuple[int, list[str]]](), 0
     try:
-        rows = _sheet_rows(path) if path.suffix.lower() == ".xlsx" else _text_rows(path)
-        numbered = [(line, row) for line, row in rows if any(map(str.strip, row))]
+        for line, row in _sheet_rows(source) if path.suffix.lower() == ".xlsx" else _text_rows(source):
+            if any(map(str.strip, row)):
+                numbered.append((line, row))
+                if (widest := max(widest, len(row))) > MAX_COLUMNS or widest * len(numbered) > MAX_CELLS:
+                    raise InputError(
+                        f"{path}:{line}: A table may have {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells."
+                    )
+    except OverflowError:
+        raise InputError(f"{path} unpacks to over {MAX_BYTES / 1e6:g} MB, too large to be a table.") from None
+    except (BadZipFile, KeyError, SyntaxError):
+        raise InputError(f"{path} is not an Excel workbook. Save it again as .xlsx, or as CSV.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except csv.Error as error:
@@ -120,28 +129,31 @@ def read_table(path: Path) -> Table:
     return Table(path, names, [row for _, row in body], [line for line, _ in body])
 
 
-def _text_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    reader = _split(path.read_text(encoding="utf-8-sig").split("\n"))
+def _text_rows(source: bytes) -> Iterator[tuple[int, list[str]]]:
+    reader = _split(io.TextIOWrapper(io.BytesIO(source), "utf-8-sig"))
     return ((reader.line_num, row) for row in reader)
 
 
-def _sheet_rows(path: Path) -> list[tuple[int, list[str]]]:
+def _sheet_rows(source: bytes) -> Iterator[tuple[int, list[str]]]:
     import openpyxl
 
-    try:
-        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
-            cells = book.worksheets[0].iter_rows(values_only=True)
-            return [(line, ["" if cell is None else str(cell) for cell in row]) for line, row in enumerate(cells, 1)]
-    except (BadZipFile, KeyError, SyntaxError):
-        raise InputError(f"{path} is not an Excel workbook. Save it again as .xlsx, or as CSV.") from None
+    if sum(member.file_size for member in ZipFile(io.BytesIO(source)).infolist()) > MAX_BYTES:
+        raise OverflowError
+    with warnings.catch_warnings(action="ignore"):  # of styles and extensions, which are not read
+        sheet = openpyxl.load_workbook(io.BytesIO(source), read_only=True, data_only=True).worksheets[0]
+    sheet.reset_dimensions()  # the stated ones take in every cell that was ever formatted
+    for line, row in enumerate(sheet.iter_rows(values_only=True), 1):
+        filled = max((place for place, cell in enumerate(row, 1) if cell is not None), default=0)
+        yield line, ["" if cell is None else str(cell) for cell in row[:filled]]
 
 
-def _split(lines: list[str]) -> Any:
+def _split(text: Iterator[str]) -> Any:
     """Use the first separator that most of the opening lines contain."""
-    opening = [line for line in lines[:_LOOK] if line.strip()]
+    first = list(islice(text, _LOOK))
+    lines, opening = chain(first, text), [line for line in first if line.strip()]
     for separator in "\t;|,":
         if 2 * sum(separator in line for line in opening) > len(opening):
-            return csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
+            return csv.reader(lines, delimiter=separator, skipinitialspace=True)
     return csv.reader((line.strip() for line in lines), delimiter=" ", skipinitialspace=True)
 
 

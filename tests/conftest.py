@@ -74,5 +74,6 @@ def demo(tmp_path_factory):
     return launch.run("demo", "P1", study=study, rig=Simulation(), options=Options(fast=True), seed=2)
 
 
-# These signal whole process groups and drive X11.
-collect_ignore = [] if sys.platform == "linux" else ["test_live.py", "test_process_faults.py", "test_windows.py"]
+# These signal whole process groups, drive X11 and terminals, and cap memory.
+LINUX_ONLY = "live", "process_faults", "windows", "limits", "progress"
+collect_ignore = [] if sys.platform == "linux" else [f"test_{name}.py" for name in LINUX_ONLY]

@@ -145,12 +145,6 @@ def test_unreadable_files_name_the_cause(source, cause):
         parse(source)
 
 
-def test_a_huge_file_is_refused_unread(tmp_path):
-    (tmp_path / "big.yaml").write_bytes(b"#" * 300_000)
-    with pytest.raises(InputError, match="too large"):
-        load_settings(tmp_path / "big.yaml", Protocol)
-
-
 @pytest.mark.parametrize("name", ["demo", "day1", "day2"])
 def test_a_protocol_survives_the_journal(name):
     protocol = Experiment.load(ROOT / f"protocols/{name}.yaml").protocol

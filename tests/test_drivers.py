@@ -1,10 +1,14 @@
 """One contract for every driver, over a real serial connection to its emulator; then each device's own traps."""
 
+import itertools
 import struct
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from labctl import plugins
 from labctl.errors import DeviceError, InputError
@@ -21,6 +25,7 @@ from processes import wait_for
 
 BOXES = ["triggerbox", "mmbt-s", "biosemi"]
 SOURCES = ["waveplayer", "keysight33250a"]
+PLAUSIBLE = [b"\x01", b"\xe4", b"\xe4\x06\0\0\0", b"0\n", b"1\n", b"nan\n", b"1e999\n", b",\n", b"\xff" * 300]
 
 
 @dataclass
@@ -137,6 +142,30 @@ class TestWaveformSources:
         bench.cable.fail(fault, bench.clock.now())
         with pytest.raises((DeviceError, OSError)):
             bench.driver.stop()
+
+    @pytest.mark.parametrize("action", ["identify", "start", "check", "stop"])
+    @given(place=st.integers(0, 20), garbage=st.binary(max_size=12) | st.sampled_from(PLAUSIBLE))
+    def test_any_reply_gives_an_error_or_the_true_state(self, name, action, place, garbage):
+        bench, count = bench_for(name), itertools.count()
+        bench.driver.identify()
+        bench.driver.prepare(bench.wave(0.5))
+        if action in ("check", "stop"):
+            bench.driver.start()
+        receive, began = bench.cable.device.receive, bench.clock.now()
+        bench.cable.device.receive = lambda *a: garbage if (reply := receive(*a)) and next(count) == place else reply
+        with suppress(DeviceError, InputError):
+            getattr(bench.driver, action)()
+            assert action != "stop" or bench.current().size == 0
+        assert bench.current().size <= 1 and bench.clock.now() < began + 2
+
+    @given(replies=st.lists(st.binary(max_size=12) | st.sampled_from(PLAUSIBLE), max_size=6))
+    def test_only_the_true_replies_confirm_a_stop(self, name, replies):
+        bench, waiting = bench_for(name), iter(replies)
+        bench.cable.device.receive = lambda data, now: next(waiting, b"") if data.endswith((b"?\n", b"\xe3")) else b""
+        with suppress(DeviceError):
+            bench.driver.stop()
+            said = b"".join(replies[:2])
+            assert said[:6:5] == b"\xe4\xe4" if name == "waveplayer" else not any(map(float, said.split()[:2]))
 
     def test_one_stale_reply_does_not_confirm_a_stop(self, name):
         bench = bench_for(name)

@@ -223,6 +223,10 @@ def test_a_damaged_file_gives_an_error_or_no_more_than_it_held(small, tmp_path_f
     except InputError:
         return
     assert count == sum(stream["samples"] for stream in inspect(path)["streams"]) <= 15
+    if repaired := xdf.repair(path):
+        assert inspect(repaired) == inspect(path) | {"unreadable_bytes": 0} or len(damaged) < len(xdf.MAGIC)
+        assert damaged.startswith(repaired.read_bytes()) and path.read_bytes() == damaged
+        repaired.unlink()
 
 
 def test_a_recording_is_never_overwritten(demo):

@@ -1,6 +1,7 @@
 """What every section of a protocol or rig has in common."""
 
 import re
+from collections import Counter
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
@@ -8,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 from labctl.errors import InputError, suggest
 
 Location = tuple[str | int, ...]
+MOST_SHOWN = 20
 
 
 def mistakes(found: list[tuple[Location, str]]) -> ValidationError:
@@ -38,7 +40,7 @@ class Settings(BaseModel):
     def _known_keys_only(cls, data: Any) -> Any:
         data = cls.expand({} if data is None else data)
         if isinstance(data, dict) and (unknown := [key for key in data if key not in cls.model_fields]):
-            raise mistakes([((key,), f"Unknown key. {suggest(key, cls.model_fields)}") for key in unknown])
+            raise mistakes([((key,), f"Unknown key. {suggest(key, cls.model_fields)}") for key in unknown[:MOST_SHOWN]])
         return data
 
 
@@ -56,9 +58,9 @@ def split_names(value: Any) -> Any:
 
 
 def _each_once(names: tuple[str, ...]) -> tuple[str, ...]:
-    folded = [name.casefold() for name in names]
-    if len(set(folded)) < len(folded):
-        raise InputError(f"'{max(names, key=lambda name: folded.count(name.casefold()))}' is listed twice.")
+    counts = Counter(name.casefold() for name in names)
+    if twice := [name for name in names if counts[name.casefold()] > 1]:
+        raise InputError(f"'{twice[0]}' is listed twice.")
     return names
 
 

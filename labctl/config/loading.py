@@ -11,8 +11,9 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from labctl.config.base import Location, Settings
+from labctl.config.base import MOST_SHOWN, Location, Settings
 from labctl.errors import InputError
+from labctl.files import read_limited
 
 MAX_BYTES = 256_000
 MAX_DEPTH = 20
@@ -23,10 +24,7 @@ S = TypeVar("S", bound=Settings)
 
 def load_settings(path: Path, schema: type[S]) -> tuple[S, bytes]:
     """Return the validated contents of `path`, and the bytes that they were read from."""
-    with path.open("rb") as file:
-        source = file.read(MAX_BYTES + 1)
-    if len(source) > MAX_BYTES:
-        raise InputError(f"{path} is over {MAX_BYTES // 1000} kB, too large to be a protocol or rig.")
+    source = read_limited(path, MAX_BYTES, "a protocol or rig")
     return parse_settings(source, schema, str(path)), source
 
 
@@ -36,7 +34,7 @@ def parse_settings(source: bytes, schema: type[S], name: str) -> S:
     try:
         return schema.model_validate(document.read(source))
     except ValidationError as error:
-        raise InputError("\n".join(map(document.describe, error.errors()[:20]))) from None
+        raise InputError("\n".join(map(document.describe, error.errors()[:MOST_SHOWN]))) from None
 
 
 class _Document:

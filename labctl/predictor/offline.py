@@ -5,12 +5,10 @@ from pathlib import Path
 
 from labctl.config.rig import Amplifier
 from labctl.errors import InputError
-from labctl.predictor.rest import Features, RestData
+from labctl.predictor.rest import MAX_VALUES, Features, RestData
 from labctl.predictor.spec import FeatureSpec
 from labctl.predictor.unmixing import Unmixing, unmixing_objections
 from labctl.streams.recordings import EegFile, open_eeg
-
-MAX_VALUES = 1_000_000_000
 
 
 def read_rest(

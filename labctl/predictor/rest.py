@@ -14,6 +14,8 @@ from labctl.streams.gaps import find_gaps
 from labctl.streams.layouts import EegLayout
 
 MIN_SECONDS = 2.0
+MAX_VALUES = 1_000_000_000
+"""Samples times channels. A rest is held in memory, at four bytes each."""
 MAX_BAD_SHARE = 0.25
 RUNNING_EPOCHS = 4
 _SPECTRUM_TOP_HZ = 200

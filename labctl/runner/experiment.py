@@ -33,8 +33,8 @@ class Experiment:
                 where, file = (f"{path}: step {index + 1}, predict", path.parent / step.model.replace("\\", "/"))
                 if not file.is_file():
                     raise InputError(f"{where}: There is no model {file}. Train one, or remove 'model'.")
-                sources[f"model-step{index + 1}.json" if models else "model.json"] = file.read_bytes()
                 model = models[index] = Model.load(file)
+                sources[f"model-step{index + 1}.json" if len(models) > 1 else "model.json"] = file.read_bytes()
                 if str(asked := step_spec(step, model)).casefold() != str(model.features).casefold() or (
                     asked.keep_mains != model.features.keep_mains
                 ):

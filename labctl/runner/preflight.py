@@ -8,7 +8,9 @@ import numpy as np
 
 from labctl.config.quantities import clock_text
 from labctl.config.rig import Limits, Rig
+from labctl.config.steps import Predict, Rest
 from labctl.errors import InputError
+from labctl.predictor.rest import MAX_VALUES
 from labctl.predictor.unmixing import unmixing_objections
 from labctl.runner.experiment import Experiment
 from labctl.runner.job import Job, claims_simulator
@@ -139,6 +141,15 @@ def channel_checks(experiment: Experiment, eeg: EegLayout, *, left_handed: bool)
     yield from (fail("predictor", reason) for reason in reasons)
     if specs and not reasons:
         yield ok("predictor", f"The EEG has {'; '.join(map(str, specs))}.")
+
+
+def memory_checks(experiment: Experiment, eeg: EegLayout) -> Iterator[Check]:
+    longest = MAX_VALUES / (eeg.sfreq * len(eeg.labels))
+    for number, step in enumerate(experiment.protocol.steps, 1):
+        waits = isinstance(step, Predict) and step.policy == "wait" and step.window
+        if (step.duration if isinstance(step, Rest) else waits) > longest:
+            problem = f"Step {number} is too long: at this rate and channel count, {clock_text(longest)} fit in memory."
+            yield fail("rest", problem, "Split the rest, or lower the amplifier's rate.")
 
 
 def rate_check(key: str, header: Header, times: np.ndarray, now: float, slowest: float) -> Check:

@@ -47,6 +47,7 @@ class Room(ABC):
                     self.eeg = eeg_layout(header, self.rig.eeg)
                     yield preflight.ok(key, f"'{header.name}', {len(self.eeg.labels)} channels with known units.")
                     yield from preflight.channel_checks(self.experiment, self.eeg, left_handed=left_handed)
+                    yield from preflight.memory_checks(self.experiment, self.eeg)
                 else:
                     self.tracker = tracker_layout(header, self.rig.tracker)
                     yield preflight.ok(key, f"'{header.name}', {len(self.tracker.markers)} markers with known units.")

@@ -13,11 +13,13 @@ from typing import IO, NamedTuple, Self
 
 import numpy as np
 
+from labctl import progress
 from labctl.errors import InputError
 from labctl.streams.header import FORMATS, Header
 
 MAGIC = b"XDF:"
 BOUNDARY = bytes.fromhex("43A546DCCBF5410FB30ED5467383CBE4")
+MAX_HEADER_BYTES = 10_000_000
 _STAMPED = 8
 
 
@@ -147,6 +149,12 @@ class Reader:
 
     def blocks(self) -> Iterator[Block]:
         """Walk the file without reading the samples."""
+        with progress.stage("Reading the recording", self.size) as stage:
+            for block in self._walk():
+                stage.done = block.start
+                yield block
+
+    def _walk(self) -> Iterator[Block]:
         file, self.whole_bytes = self._file, min(len(MAGIC), self.size)
         while True:
             file.seek(self.whole_bytes)
@@ -160,6 +168,8 @@ class Reader:
                 return
             if tag in (Tag.STREAM_HEADER, Tag.SAMPLES) and n_samples > end - file.tell():
                 return
+            if tag == Tag.STREAM_HEADER and end - file.tell() > MAX_HEADER_BYTES:
+                raise InputError(f"{self.path} has a stream's description of over {MAX_HEADER_BYTES // 10**6} MB.")
             if tag == Tag.STREAM_HEADER:
                 self.headers[stream] = Header.parse(file.read(end - file.tell()).decode(errors="replace"))
             elif tag == Tag.SAMPLES and stream not in self.headers:

@@ -29,7 +29,7 @@ def analyze(
     model: Model | None = None,
     saline: Path | None = None,
     out: Path | None = None,
-    workers: Workers = Workers(),  # noqa: B008
+    workers: Workers = Workers(),
 ) -> dict[str, Any]:
     """Write ``report.html`` and the tables into `out`, by default ``STUDY/analysis``, and return their contents.
 

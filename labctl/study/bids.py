@@ -34,7 +34,7 @@ _LOCK = ".export.lock"
 _MOTION_ROWS = 100_000
 
 
-def export_bids(folder: Path, root: Path, *, workers: Workers = Workers()) -> dict[str, Any]:  # noqa: B008
+def export_bids(folder: Path, root: Path, *, workers: Workers = Workers()) -> dict[str, Any]:
     """Write a new BIDS data set, and return the sessions in it and those left out.
 
     Condition and dose are there only for participants who have been unblinded. The raw EEG always is.

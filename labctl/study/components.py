@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from labctl.errors import InputError
+from labctl.errors import InputError, matching, suggest
 from labctl.files import read_record, replace
 from labctl.predictor.decompose import decompose
 from labctl.predictor.offline import read_rest
@@ -21,6 +21,7 @@ def fit_participant(study: Study, id: str, *, exclude: Sequence[str] = (), n_com
     member = Member.open(study, id)
     if member.first_day is None:
         raise InputError("there is no session without stimulation to fit components to")
+    _check_names(exclude, [label for session in member.sessions for label in session.header.setup.eeg.labels])
     caps = [{label.casefold() for label in session.header.setup.eeg.labels} for session in member.sessions]
     rests = (rest for _, ended, rest in unstimulated_rests(member.first_day) if not ended.features.problems)
     return decompose(
@@ -30,7 +31,13 @@ def fit_participant(study: Study, id: str, *, exclude: Sequence[str] = (), n_com
 
 def fit_file(file: EegFile, *, exclude: Sequence[str] = (), n_components: int = 64) -> Unmixing:
     """Fit to a whole recording."""
+    _check_names(exclude, file.layout.labels)
     return decompose([read_rest(file)], without=exclude, n_components=n_components)
+
+
+def _check_names(exclude: Sequence[str], labels: Sequence[str]) -> None:
+    if stray := [name for name in exclude if not matching(name, labels)]:
+        raise InputError(f"There is no channel '{stray[0]}' to exclude. {suggest(stray[0], labels)}")
 
 
 def store(unmixing: Unmixing, path: Path, title: str) -> None:

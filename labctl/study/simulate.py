@@ -41,7 +41,7 @@ def simulate(
     seed: int | None = None,
     reports: bool = False,
     planted: Sequence[str] = (),
-    workers: Workers = Workers(),  # noqa: B008
+    workers: Workers = Workers(),
 ) -> list[dict[str, Any]]:
     """Run each protocol for each participant, and return the rows of ``truth.tsv``.
 

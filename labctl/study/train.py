@@ -58,7 +58,7 @@ def train_on_study(
     *,
     only: Sequence[str] = (),
     ica: bool | None = None,
-    workers: Workers = Workers(),  # noqa: B008
+    workers: Workers = Workers(),
 ) -> Model:
     """Label participants by their behaviour, and train on the rests before their first stimulated block.
 
@@ -84,7 +84,7 @@ def train_on_table(
     *,
     source: Amplifier | None = None,
     mains: float | None = None,
-    workers: Workers = Workers(),  # noqa: B008
+    workers: Workers = Workers(),
 ) -> Model:
     """Train on a table with the columns `recording` (relative to it) and `responder`, perhaps `start` and `stop`."""
     table = read_table(path)

@@ -54,7 +54,7 @@ class Problem:
 
     series: Series
     targets: list[Target]
-    settings: Settings = Settings()  # noqa: RUF009
+    settings: Settings = Settings()
     seed: int = 0
 
     def __post_init__(self) -> None:

@@ -1,12 +1,12 @@
 """Replicates of a multivariate time series, laid end to end, and the targets to forecast in them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from labctl.errors import InputError, suggest
+from labctl.errors import InputError, matching, suggest
 
 MIN_UNITS = 10
 
@@ -96,8 +96,7 @@ def most_likely(shares: np.ndarray) -> np.ndarray:
     return np.column_stack([shares, 1 - shares.sum(axis=1)]).argmax(axis=1)
 
 
-def _find(word: str, choices: Iterable[str], kind: str) -> str:
-    choices = list(choices)
-    if found := [name for name in choices if name == word] or [n for n in choices if n.casefold() == word.casefold()]:
-        return found[0]
-    raise InputError(f"There is no {kind} named '{word}'. {suggest(word, choices[:50])}")
+def _find(word: str, choices: Sequence[str], kind: str) -> str:
+    if found := matching(word, choices):
+        return choices[found[0]]
+    raise InputError(f"There is no {kind} named '{word}'. {suggest(word, choices)}")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from labctl.errors import InputError, suggest
+from labctl.errors import InputError, matching, suggest
 
 Columns = dict[str, np.ndarray]
 
@@ -30,13 +30,11 @@ class Data:
     def find(self, column: str) -> str:
         """Return a column's own name, given in any letter case or as its number from 1."""
         names = self.names
-        if found := [name for name in names if name == column] or [
-            n for n in names if n.casefold() == column.casefold()
-        ]:
-            return found[0]
+        if found := matching(column, names):
+            return names[found[0]]
         if column.isdecimal() and 1 <= int(column) <= len(names):
             return names[int(column) - 1]
-        raise InputError(f"There is no column of numbers named '{column}'. {suggest(column, names[:50])}")
+        raise InputError(f"There is no column of numbers named '{column}'. {suggest(column, names)}")
 
     def matrices(self, names: Sequence[str]) -> dict[str, np.ndarray]:
         return {group: np.column_stack([columns[name] for name in names]) for group, columns in self.groups.items()}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from labctl import progress
 from labctl.causal.granger.prepare import MAX_CLASSES
 from labctl.errors import InputError
 from labctl.study.causal.data import Columns, Data
@@ -23,7 +24,7 @@ def from_tables(
     ``replicate`` splits a table into groups.
     """
     data, kept = Data({}), {name.casefold() for name in keep}
-    for path in paths:
+    for path in progress.track("Reading tables", paths, len(paths)):
         table, columns, clocks = read_table(path), {}, {}
         splitter = next((name for name in table.names if name.casefold() in _SPLITTERS), None)
         who = np.array(table.text(splitter) if splitter else [path.stem] * len(table.rows))

@@ -15,6 +15,7 @@ from labctl.causal.granger import controls, inference
 from labctl.causal.granger.inference import Links, Problem
 from labctl.causal.granger.prepare import Preparation, prepare
 from labctl.causal.granger.settings import Settings
+from labctl.errors import InputError
 from labctl.report import granger as pictures
 from labctl.study.causal.bands import LANDMARKS
 from labctl.study.causal.data import Columns, Data
@@ -22,6 +23,8 @@ from labctl.study.causal.finding import Finding, Rows
 from labctl.study.causal.from_tables import from_tables
 from labctl.study.causal.source import Source
 from labctl.study.parallel import Workers
+
+MAX_LINKS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,8 @@ def causal_granger(
     *,
     columns: Sequence[str] = (),
     effects: bool = False,
-    preparation: Preparation = Preparation(),  # noqa: B008
-    settings: Settings = Settings(),  # noqa: B008
+    preparation: Preparation = Preparation(),
+    settings: Settings = Settings(),
     checks: Checks = Checks(),
     scratch: Path | None = None,
 ) -> Finding:
@@ -58,6 +61,9 @@ def causal_granger(
     series = prepare(replicates, replace(preparation, standards=standards), not_intensities=own)
     chosen = list(dict.fromkeys(map(series.target, targets or series.names)))
     problem = Problem(series.reversed() if effects else series, chosen, settings, checks.seed)
+
+    if (count := len(chosen) * len(series.names)) > MAX_LINKS:
+        raise InputError(f"That is {count:,} links, and the limit is {MAX_LINKS:,}. Use --target or --columns.")
 
     run = partial(_resumable, source.workers, scratch)
     analyse = partial(inference.infer, resamples=checks.resamples, threshold=checks.threshold, run=run)

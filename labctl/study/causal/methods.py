@@ -169,7 +169,10 @@ def causal_multitask(source: Source, target: str | None = None) -> Finding:
     summary |= {key: float(np.mean([row[key] for row in rows])) for key in keys[:3]}
     summary |= multitask.group_tests(list(results.values())) | {"encoding": encoding}
     picture = pictures.by_feature(encoding, "correlation with the prediction")
-    return Finding("multitask", multitask.ASSUMPTIONS, summary, rows, picture, data.left_out)
+    ranked = [
+        {"feature": name, "correlation": encoding[name]} for name in sorted(names, key=lambda n: -abs(encoding[n]))
+    ]
+    return Finding("multitask", multitask.ASSUMPTIONS, summary, rows, picture, data.left_out, {"map": ranked})
 
 
 def _trials(source: Source, target: str | None, default_target: str, channels: str, **how: Any) -> tuple[Data, str]:
