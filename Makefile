@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test bench
+.PHONY: demo test wheel bench
 
 demo: $(VENV)/.app
 	$(BIN)/labctl demo
@@ -13,6 +13,13 @@ test: $(VENV)/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n 3
+
+wheel:
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	$(PYTHON) -m venv $$scratch/env; \
+	$$scratch/env/bin/pip wheel --quiet --no-deps --wheel-dir $$scratch .; \
+	$$scratch/env/bin/pip install --quiet --no-compile -c constraints.txt $$scratch/labctl-*.whl; \
+	cd $$scratch; env/bin/labctl demo --headless; env/bin/labctl replay labctl-demo/sub-demo1/ses-demo --verify
 
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/run_all.py

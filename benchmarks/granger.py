@@ -123,16 +123,14 @@ def default():
 
 
 def nulls():
-    rules = {"default": (Settings(), None), "var": (Settings("var"), None)}
-    rules["thesis's rule"] = Settings("gcmlp", penalty=0.001, batch=100), 0.0025
     for causes, runs in ((0, 60), (3, 20)):
-        for name, (settings, threshold) in rules.items():
+        for name in ("cmlp", "var"):
             found = []
-            for seed in range(FIRST_SEED, FIRST_SEED + (5 if threshold else runs)):
+            for seed in range(FIRST_SEED, FIRST_SEED + runs):
                 rng = np.random.default_rng(seed)
                 series = prepare({str(night): dynamics.sleep(rng, 500, 50, causes) for night in range(8)})
-                problem = Problem(series, [series.target("stage=rem")], settings)
-                found.append(infer(problem, resamples=30 * (name != "var"), threshold=threshold).discovered[0])
+                problem = Problem(series, [series.target("stage=rem")], Settings(name))
+                found.append(infer(problem, resamples=30 * (name != "var")).discovered[0])
             true, false = (part.sum(axis=1) for part in np.split(np.array(found), [causes], axis=1))
             figures = (
                 f"{false.mean():.2f} false a run",

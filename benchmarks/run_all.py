@@ -1,4 +1,4 @@
-"""Run every benchmark, one after another. Leave the computer alone meanwhile: it takes about an hour."""
+"""Run every benchmark, one after another. Leave the computer alone meanwhile: it takes about two hours."""
 
 import subprocess
 import sys

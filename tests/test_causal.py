@@ -6,7 +6,7 @@ from causallearn.utils.KCI.KCI import KCI_CInd, KCI_UInd
 from scipy import stats
 
 import graphs
-from helpers import CALIBRATE, HEAD, cli, cli_json, protocol_file, simulate
+from helpers import CALIBRATE, cli, cli_json, simulate
 from labctl.causal import kernels, multitask, pair
 from labctl.causal.features import select_causes
 from labctl.causal.mediation import mediation
@@ -176,20 +176,6 @@ def test_multitask_beats_the_prior_alone_and_the_participants_own_fit(rng):
 def test_multitasks_tests_stay_quiet_on_noise(rng):
     tasks = {who: (x, rng.normal(size=len(y))) for who, (x, y) in graphs.participants(rng, 10, 70, 40).items()}
     assert multitask.group_tests(list(multitask.evaluate(tasks, numbered(40)).values()))["p_uniform"] > 0.05
-
-
-def test_from_simulate_to_the_right_channel_and_band(tmp_path):
-    protocol, study = protocol_file(tmp_path, CALIBRATE, "reach: {trials: 90}", head=HEAD), tmp_path / "study"
-    options = "--small --participants 6 --plant beta-cause --seed 1 --jobs 1"
-    cli("simulate", study, "--protocol", protocol, *options.split())
-    series = pd.DataFrame(cli_json("causal", "sypi", study, "--jobs", 1)["rows"]).set_index("name")
-    assert series[series.cause].p_dependence.idxmin() == "C3 beta" and series.lag["C3 beta"] == 0
-    result = cli_json("causal", "features", study, "--jobs", 1)
-    assert result["found_in"]["C3 beta"] == max(result["found_in"].values())
-    assert pd.DataFrame(result["rows"]).groupby("feature").p_dependence.median().idxmin() == "C3 beta"
-    assert cli_json("causal", "pair", study, "--columns", "C3 beta", "--jobs", 1)["y"] == "log_reach_time"
-    encoding = cli_json("causal", "multitask", study, "--target", "log_reach_time", "--jobs", 1)["encoding"]
-    assert max(encoding, key=encoding.get) == "C3 beta"
 
 
 @pytest.mark.parametrize("method", ["features", "sypi", "pair", "multitask"])

@@ -3,14 +3,21 @@
 import json
 import pkgutil
 import re
+import shlex
+import shutil
 import subprocess
 import sys
+import tomllib
+from functools import partial
 
 import jsonschema
+import pandas as pd
 import pytest
 import yaml
+from typer.main import get_command
 
-from helpers import ROOT, cli
+from helpers import ROOT, cli, cli_json
+from labctl.cli import app
 from labctl.config import schema
 from labctl.config.loading import parse_settings
 from labctl.config.protocol import Protocol
@@ -62,23 +69,78 @@ def test_links_lead_somewhere():
             assert (path.parent / target).exists(), f"{path.name}: {target}"
 
 
-def test_the_python_example_runs(tmp_path):
-    (tmp_path / "example.py").write_text(example("first-study", "python"))
+@pytest.mark.parametrize("name", ["first-study", "granger"])
+def test_the_python_examples_run(tmp_path, name):
+    (tmp_path / "example.py").write_text(example(name, "python"))
     subprocess.run([sys.executable, "example.py"], cwd=tmp_path, check=True)
-    assert (tmp_path / "scripted/sub-P01/ses-demo/report.html").exists()
 
 
-def test_a_labs_own_step_runs_and_replays(tmp_path, monkeypatch):
-    (tmp_path / "mylab.py").write_text(example("extending", "python"))
+def test_every_command_and_option_in_the_manual_exists():
+    root = get_command(app)
+    commands = root.commands | {f"causal {name}": one for name, one in root.commands["causal"].commands.items()}
+    options = {
+        name: {word for one in command.params for word in (*one.opts, *one.secondary_opts)} | {"--help"}
+        for name, command in commands.items()
+    }
+    text = "\n".join(path.read_text(encoding="utf-8") for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")))
+    for name, rest in re.findall(r"(?m)(?:`|^(?=labctl \w+ [^\n]*--))labctl (causal [a-z]+|[a-z]+)([^`\n]*)", text):
+        assert name == "causal" or set(re.findall(r"--[a-z-]+", rest)) <= options[name], f"labctl {name}{rest}"
+    assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", text)) <= set().union(*options.values())
+
+
+def typed(folder, *names):
+    """Run the pages' commands as they are written, and return what each printed."""
+    lines = [line for name in names for line in example(name, "sh").splitlines()]
+    run = partial(subprocess.run, cwd=folder, check=True, stdout=subprocess.PIPE, text=True)
+    return [run([*LABCTL, *shlex.split(line)[1:]]).stdout for line in lines]
+
+
+def test_the_first_study_runs_to_its_report(tmp_path):
+    _, blinded, _, _, predicted, unblinded, exported = typed(tmp_path, "first-study")
+    assert "Quality only" in blinded and "12 analysed" in unblinded
+    assert "probability of responding" in predicted and "Exported 24 sessions" in exported
+    assert "Effect size" in (tmp_path / "rehearsal/analysis/report.html").read_text(encoding="utf-8")
+    shutil.rmtree(tmp_path)
+
+
+def test_from_simulate_to_the_right_channel_and_band(tmp_path):
+    _, features, _, _, granger = typed(tmp_path, "causal", "granger")
+    assert "causes: C3 beta, CCP3h beta, CP1 beta\n" in features  # C3 and its two nearest neighbours
+    assert re.search(r"causes: C3 beta,.* phase\n", granger)
+    analysis = tmp_path / "planted/analysis"
+    series, errors = (pd.read_csv(analysis / f"causal-{name}.tsv", sep="\t") for name in ("sypi", "multitask"))
+    assert series[series.cause == 1].set_index("name").p_dependence.idxmin() == "C3 beta"
+    assert errors.error.mean() < errors.own_error.mean()
+    assert pd.read_csv(analysis / "causal-multitask-map.tsv", sep="\t").feature[0] == "C3 beta"
+    some = tmp_path / "planted", "--participants", "P01", "--jobs", 1
+    assert cli_json("causal", "pair", *some, "--columns", "C3 beta")["y"] == "log_reach_time"
+    shutil.rmtree(tmp_path)
+
+
+@pytest.fixture
+def with_mylab(tmp_path, monkeypatch):
+    """Runs labctl with the manual's own package installed."""
+    (tmp_path / "mylab.py").write_text("\n".join(re.findall(r"(?s)```python\n(.*?)```", page("extending"))))
     (installed := tmp_path / "mylab-1.dist-info").mkdir()
     (installed / "METADATA").write_text("Name: mylab\nVersion: 1\n")
-    (installed / "entry_points.txt").write_text(
-        "[labctl.steps]\n" + example("extending", "toml").splitlines()[-1].replace('"', "")
-    )
-    (tmp_path / "own.yaml").write_text("name: own\nsteps:\n- countdown: {start: 5, interval: 500 ms}\n")
+    groups = tomllib.loads(example("extending", "toml"))["project"]["entry-points"]
+    lines = [f"[{group}]\n{name} = {target}\n" for group, points in groups.items() for name, target in points.items()]
+    (installed / "entry_points.txt").write_text("".join(lines))
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    for command in ("run own.yaml --sim --fast --participant P1", "replay sub-P1/ses-own --verify"):
-        subprocess.run([*LABCTL, *command.split()], cwd=tmp_path, check=True, capture_output=True)
-    assert re.findall(r'"values":\{"number":(\d)', (tmp_path / "sub-P1/ses-own/journal.jsonl").read_text()) == list(
-        "54321"
-    )
+    return lambda line, **more: subprocess.run([*LABCTL, *line.split()], cwd=tmp_path, check=True, text=True, **more)
+
+
+def test_a_labs_own_step_runs_and_replays(tmp_path, with_mylab):
+    (tmp_path / "own.yaml").write_text("name: own\nsteps:\n- countdown: {start: 5, interval: 500 ms}\n")
+    with_mylab("run own.yaml --sim --fast --participant P1")
+    with_mylab("replay sub-P1/ses-own --verify")
+    journal = (tmp_path / "sub-P1/ses-own/journal.jsonl").read_text()
+    assert re.findall(r'"values":\{"number":(\d)', journal) == list("54321")
+
+
+def test_a_labs_own_driver_is_calibrated_over_a_port_that_echoes(tmp_path, with_mylab):
+    rig = re.sub(r"stimulator: .*", "stimulator: {driver: relay, port: 'loop://'}", example("rigs", "yaml"))
+    (tmp_path / "rig.yaml").write_text(rig)
+    with_mylab("calibrate", input="dummy load\n5 kOhm\n\n\n5 Vpp\n15 min\n")
+    measured = yaml.safe_load((tmp_path / "rig.yaml").read_text())["calibration"]
+    assert [measured[key] for key in ("device", "amplitude", "duration")] == ["our relay box", "1.0 mApp", "900.0 s"]

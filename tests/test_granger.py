@@ -35,7 +35,7 @@ def rng():
     return np.random.default_rng(500)
 
 
-def whole_graph(columns, settings=Settings(), **options):  # noqa: B008
+def whole_graph(columns, settings=Settings(), **options):
     series = prepare({"one": columns})
     return infer(Problem(series, [*map(series.target, series.names)], settings), **options)
 
