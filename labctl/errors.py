@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from itertools import islice
+from unicodedata import normalize
 
 _MOST_LISTED = 60
 
@@ -26,7 +27,8 @@ class DeviceError(LabctlError):
 def matching(word: str, names: Sequence[str]) -> list[int]:
     """Return where `word` stands among `names`: as it is written, or else in any letter case."""
     exact = [index for index, name in enumerate(names) if name == word]
-    return exact or [index for index, name in enumerate(names) if name.casefold() == word.casefold()]
+    wanted = normalize("NFKC", word).casefold()
+    return exact or [index for index, name in enumerate(names) if normalize("NFKC", name).casefold() == wanted]
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -4,7 +4,6 @@ import csv
 import io
 import math
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,6 @@ from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile, ZipFile
 
 from labctl.config.quantities import parse_number
 from labctl.errors import InputError, matching, suggest
@@ -22,6 +20,7 @@ MAX_BYTES = 500_000_000
 MAX_COLUMNS, MAX_CELLS = 5000, 60_000_000
 MISSING = {"", "na", "n/a", "nan", "null", "none", "#n/a"}
 _NUMERIC = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 _LOOK = 200
 
 
@@ -87,24 +86,8 @@ class Table:
 
 
 def read_table(path: Path) -> Table:
-    """Read a workbook's first sheet, or text split by tabs, semicolons, commas or spaces, past any title."""
-    source, numbered, widest = read_limited(path, MAX_BYTES, "a table"), list[tuple[int, list[str]]](), 0
-    try:
-        for line, row in _sheet_rows(source) if path.suffix.lower() == ".xlsx" else _text_rows(source):
-            if any(map(str.strip, row)):
-                numbered.append((line, row))
-                if (widest := max(widest, len(row))) > MAX_COLUMNS or widest * len(numbered) > MAX_CELLS:
-                    raise InputError(
-                        f"{path}:{line}: A table may have {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells."
-                    )
-    except OverflowError:
-        raise InputError(f"{path} unpacks to over {MAX_BYTES / 1e6:g} MB, too large to be a table.") from None
-    except (BadZipFile, KeyError, SyntaxError):
-        raise InputError(f"{path} is not an Excel workbook. Save it again as .xlsx, or as CSV.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-    except csv.Error as error:
-        raise InputError(f"{path} is not a table: {error}.") from None
+    """Read a workbook, or text split by tabs, semicolons, commas or spaces, past any title."""
+    numbered = _filled_rows(path)
     if not numbered:
         raise InputError(f"{path} is empty.")
     width = _usual(len(row) for _, row in numbered[:_LOOK])
@@ -125,26 +108,38 @@ def read_table(path: Path) -> Table:
             row.extend([""] * (width - len(row)))
     if has_header and any(map(str.strip, head)) and not body:
         raise InputError(f"{path} has a header but no rows.")
+    if len(body) > 1 and _SUMMARY.fullmatch(word := next(filter(str.strip, body[-1][1])).strip()):
+        raise InputError(f"{path}:{body[-1][0]}: This row of '{word}' would count as data. Remove it.")
     names = [(has_header and i < len(head) and head[i]) or str(i + 1) for i in range(width)]
     return Table(path, names, [row for _, row in body], [line for line, _ in body])
 
 
+def _filled_rows(path: Path) -> list[tuple[int, list[str]]]:
+    source, numbered, widest = read_limited(path, MAX_BYTES, "a table"), [], 0
+    if path.suffix.lower() == ".xlsx":
+        from labctl.workbooks import sheet_rows
+
+        rows = sheet_rows(path, source, MAX_BYTES)
+    else:
+        rows = _text_rows(source)
+    try:
+        for line, row in rows:
+            if any(map(str.strip, row)):
+                numbered.append((line, row))
+                if (widest := max(widest, len(row))) > MAX_COLUMNS or widest * len(numbered) > MAX_CELLS:
+                    limits = f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells"
+                    raise InputError(f"{path}:{line}: A table may have {limits}.")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    except csv.Error as error:
+        raise InputError(f"{path} is not a table: {error}.") from None
+    return numbered
+
+
 def _text_rows(source: bytes) -> Iterator[tuple[int, list[str]]]:
     reader = _split(io.TextIOWrapper(io.BytesIO(source), "utf-8-sig"))
-    return ((reader.line_num, row) for row in reader)
-
-
-def _sheet_rows(source: bytes) -> Iterator[tuple[int, list[str]]]:
-    import openpyxl
-
-    if sum(member.file_size for member in ZipFile(io.BytesIO(source)).infolist()) > MAX_BYTES:
-        raise OverflowError
-    with warnings.catch_warnings(action="ignore"):  # of styles and extensions, which are not read
-        sheet = openpyxl.load_workbook(io.BytesIO(source), read_only=True, data_only=True).worksheets[0]
-    sheet.reset_dimensions()  # the stated ones take in every cell that was ever formatted
-    for line, row in enumerate(sheet.iter_rows(values_only=True), 1):
-        filled = max((place for place, cell in enumerate(row, 1) if cell is not None), default=0)
-        yield line, ["" if cell is None else str(cell) for cell in row[:filled]]
+    for row in reader:
+        yield reader.line_num, row
 
 
 def _split(text: Iterator[str]) -> Any:

@@ -125,11 +125,13 @@ def test_reversing_time_finds_effects(rng, tmp_path):
     assert granger(tmp_path, path, "--target", "x", "--method", "var", "--threshold", 0.1)["causes"] == ["before"]
 
 
-@pytest.mark.parametrize("clock", ["seconds", "stamps", "of day"])
+@pytest.mark.parametrize(
+    "clock", ["seconds", "%Y-%m-%d %H:%M:%S", "%d/%m/%Y %H:%M:%S", "%m/%d/%Y %I:%M:%S %p", "%H:%M:%S"]
+)
 def test_lags_never_cross_a_replicate_a_missing_value_or_a_jump_of_the_clock(rng, tmp_path, clock):
     seconds = 10 * np.r_[0:50, 60:110] + rng.integers(2, size=100)
-    stamps = pd.Timestamp("2027-01-01 03:00") + pd.to_timedelta(seconds, "s")
-    table = {"time": {"seconds": seconds, "stamps": stamps, "of day": stamps.time}[clock]}
+    stamps = pd.Timestamp("2027-01-02 23:55" if "Y" in clock else "2027-01-02 03:00") + pd.to_timedelta(seconds, "s")
+    table = {"time": seconds if clock == "seconds" else stamps.strftime(clock)}
     table |= {"x": np.where(np.arange(100) == 20, np.nan, rng.normal(size=100)), "y": rng.normal(size=100)}
     result = granger(tmp_path, *saved(tmp_path, {"a": table, "b": table}), "--method", "var", "--lags", 3)
     assert result["steps"] == 2 * (99 - 3 * 3)
@@ -238,6 +240,8 @@ def test_on_a_study_the_go_cue_drives_the_hand_and_movement_drives_beta(tmp_path
         (lambda table: table[:40], "", "needs at least 50 rows"),
         (lambda table: table.assign(t=-table.index), "", "'t' runs backwards"),
         (lambda table: table.assign(x=table.x.astype(str).mask(table.index == 3, "oops")), "", ":5: column 'x'"),
+        (lambda table: table.assign(s=["rem."] + ["rem", "w", "w"] * 33), "", "'s' is 'rem.' in only one row"),
+        (lambda table: table.assign(id=[*range(99), "Total"])[["id", "x", "y"]], "", ":101: This row of 'Total'"),
         (lambda table: table, "--target z", "no series named 'z'"),
         (lambda table: table, "--target y=1", "'y' is continuous"),
         (lambda table: table, "--normalise total", "'x' has values under zero"),

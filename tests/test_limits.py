@@ -74,14 +74,19 @@ def test_a_rest_that_would_not_fit_in_memory_fails_preflight(tmp_path):
     assert check.status == "fail" and "Step 2" in check.message and "6:31" in check.message
 
 
-def test_a_workbook_that_was_formatted_to_its_last_cell_is_read_as_filled(tmp_path):
+def test_a_workbook_is_read_as_filled_however_it_is_formatted_and_whichever_sheet_has_the_table(tmp_path):
     book = openpyxl.Workbook()
     for row in (["id", "x"], ["007", 1.5], ["008", None]):
         book.active.append(row)
     book.active["XFD1048576"].number_format = book.active["XFD2"].number_format = "0.0"
+    book.create_sheet("notes", 0).append(["The data are on the next sheet."])
     book.save(tmp_path / "t.xlsx")
     table = read_table(tmp_path / "t.xlsx")
     assert (table.names, table.text("id"), table.text("x")) == (["id", "x"], ["007", "008"], ["1.5", ""])
+    book["notes"].append(["a", "b"])
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(InputError, match="tables on the sheets 'notes', 'Sheet'"):
+        read_table(tmp_path / "t.xlsx")
 
 
 @given(st.text('ab1.,;\t"- \n\r\0e', max_size=60))

@@ -107,6 +107,8 @@ def _state(name: str, cells: np.ndarray) -> tuple[tuple[str, ...], np.ndarray] |
         return None
     if len(classes) > MAX_CLASSES:
         raise InputError(f"'{name}' has {len(classes)} different words, and a state may have {MAX_CLASSES}.")
+    if text and len(lone := classes[np.bincount(labels) == 1]):
+        raise InputError(f"'{name}' is '{lone[0]}' in only one row. Correct it, or empty the cell to make a gap.")
     check_data(labels[:, None], [name], least_rows=2, method="Granger causality")
     return tuple(map(str, classes)), labels
 

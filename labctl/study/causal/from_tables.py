@@ -1,7 +1,8 @@
 """Data for the causal methods, from users' tables."""
 
+import unicodedata
+import warnings
 from collections.abc import Collection, Sequence
-from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +56,8 @@ def from_tables(
         raise InputError(f"The tables must have the same columns, but not all have '{differing[0]}'.")
     for name in data.names:
         _agree_on_words(name, [*data.groups.values()], data)
+    if not data.names:
+        raise InputError(f"{paths[0]} has no column of measurements.")
     return data
 
 
@@ -65,15 +68,27 @@ def _column(table: Table, name: str, states: bool) -> np.ndarray | None:
         return None if set(cells) <= MISSING else np.array(table.numbers(name))
     except InputError:
         if states and len({cell.casefold() for cell in cells}) <= MAX_CLASSES + 1:
-            return np.array(["" if cell.lower() in MISSING - {"none"} else cell for cell in cells])
+            words = {
+                cell: unicodedata.normalize("NFKC", cell)
+                for cell in set(cells)
+                if cell.lower() not in MISSING - {"none"}
+            }
+            return np.array([words.get(cell, "") for cell in cells])
         if not table.is_text(name):
             raise
-    try:
-        moments = [datetime.fromisoformat(cell if "-" in cell else f"2000-01-01 {cell:0>8}") for cell in cells]
-        seconds = np.array([(moment - moments[0]).total_seconds() for moment in moments])
-    except (ValueError, TypeError):
+    return _seconds(cells)
+
+
+def _seconds(cells: list[str]) -> np.ndarray | None:
+    """Read dates or times that tick like a clock. Of day first and month first, the one that spans less is right."""
+    if ":" not in cells[0] and sum(map(str.isdigit, cells[0])) < 5:
         return None
-    return seconds if _is_clock(seconds) else None
+    import pandas as pd
+
+    with warnings.catch_warnings(action="ignore"):
+        ways = [pd.to_datetime(cells, errors="coerce", dayfirst=first, utc=True) for first in (False, True)]
+    clocks = [seconds for way in ways if _is_clock(seconds := (way - way.min()).total_seconds().to_numpy())]
+    return min(clocks, key=lambda seconds: (np.isnan(seconds).sum(), np.nanmax(seconds)), default=None)
 
 
 def _is_clock(values: np.ndarray) -> bool:
