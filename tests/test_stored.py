@@ -1,6 +1,6 @@
 """A study as each released format stored it: two sessions, one resumed, with components, a model and a dose."""
 
-import tarfile
+import shutil
 
 import pytest
 
@@ -8,10 +8,10 @@ from helpers import ROOT, cli_json
 from labctl.store.study import Study
 
 
+@pytest.mark.filterwarnings("ignore:Python 3.14 will:DeprecationWarning")
 @pytest.mark.parametrize("archive", sorted(ROOT.glob("tests/stored/*.tar.xz")), ids=lambda path: path.name)
 def test_a_stored_study_opens_whole(archive, tmp_path):
-    with tarfile.open(archive) as packed:
-        packed.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(archive, tmp_path)
     study = Study(tmp_path / "study")
     first, second = (study.session_folder("P1", name) for name in ("one", "two"))
     assert cli_json("replay", first, "--verify")["identical"] and cli_json("replay", second, "--verify")["identical"]
