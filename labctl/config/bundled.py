@@ -1,6 +1,5 @@
 """The protocols and example rigs that come with labctl."""
 
-from importlib.resources import files
 from pathlib import Path
 
 from labctl.errors import InputError, suggest
@@ -9,7 +8,7 @@ from labctl.errors import InputError, suggest
 def bundled_folder() -> Path:
     """Return the folder of bundled files: the checkout's own if labctl runs from one."""
     root = Path(__file__).parents[2]
-    return root / "protocols" if (root / "pyproject.toml").exists() else Path(str(files("labctl_protocols")))
+    return installed if (installed := root / "labctl_protocols").is_dir() else root / "protocols"
 
 
 def find_protocol(name: str | Path, study: Path | None = None) -> Path:
