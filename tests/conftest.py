@@ -1,3 +1,4 @@
+import math
 import os
 import secrets
 import shutil
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from labctl import progress
 from labctl.streams import loopback
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -26,6 +28,12 @@ def pytest_configure(config):
     os.environ["LSLAPICFG"] = str(path)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     os.environ.pop("DISPLAY", None)
+
+
+@pytest.fixture(autouse=True)
+def no_progress_lines(monkeypatch):
+    """Whether they appear depends on how busy the computer is."""
+    monkeypatch.setattr(progress, "PATIENCE_S", math.inf)
 
 
 def unavailable(reason):

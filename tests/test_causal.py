@@ -173,6 +173,18 @@ def test_multitask_beats_the_prior_alone_and_the_participants_own_fit(rng):
     assert multitask.group_tests(results)["p_uniform"] < 0.01
 
 
+@pytest.mark.parametrize("folds", [3, 30])
+def test_multitask_never_sees_the_trials_that_it_predicts(rng, monkeypatch, folds):
+    monkeypatch.setattr(multitask, "MAX_FOLDS", folds)
+    tasks = graphs.participants(rng, 7, 40, 10)
+    before = multitask.evaluate(tasks, numbered(10))
+    tasks["P4"][1][multitask.UPDATE_TRIALS :] *= -1
+    after = multitask.evaluate(tasks, numbered(10))
+    assert list(after) == list(tasks)
+    assert np.array_equal(before["P4"].predicted, after["P4"].predicted)
+    assert not np.allclose(before["P5"].predicted, after["P5"].predicted)
+
+
 def test_multitasks_tests_stay_quiet_on_noise(rng):
     tasks = {who: (x, rng.normal(size=len(y))) for who, (x, y) in graphs.participants(rng, 10, 70, 40).items()}
     assert multitask.group_tests(list(multitask.evaluate(tasks, numbered(40)).values()))["p_uniform"] > 0.05

@@ -1,11 +1,12 @@
 """Regression with a prior from other participants (Mastakouri 2020, 4.4.3 and 4.4.4, after Jayaram et al. 2016)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import fft
 
+from labctl import progress
 from labctl.causal import permutation
 from labctl.causal.checks import check_data, standardised
 from labctl.errors import InputError
@@ -15,6 +16,7 @@ ASSUMPTIONS = (
     "This predicts: an encoding map shows what goes with the target, not what causes it."
 )
 UPDATE_TRIALS, FINAL_TRIALS, MIN_TESTED, MIN_PARTICIPANTS = 20, 50, 16, 4
+MAX_FOLDS = 30
 _SEGMENT = 8
 _ROUNDS = 15
 
@@ -43,23 +45,25 @@ def fit_prior(tasks: Sequence[Task]) -> Prior:
     The thesis leaves the noise and the floor open. Here expectation-maximisation finds them along with the mean. The
     covariance then gains the directions in which the participants' weights differ.
     """
-    parts = [(np.linalg.svd(x, full_matrices=False), y) for x, y in tasks]
-    size, rows = tasks[0][0].shape[1], sum(len(y) for _, y in tasks)
-    noise = float(np.concatenate([y for _, y in tasks]).var()) / 2
+    # In its own singular vectors, each task is a set of independent observations. Stack those of all the tasks.
+    parts = [np.linalg.svd(x, full_matrices=False) for x, _ in tasks]
+    s, ways = np.concatenate([part.S for part in parts]), np.concatenate([part.Vh for part in parts])
+    seen = np.concatenate([y @ part.U for part, (_, y) in zip(parts, tasks, strict=True)])
+    starts, targets = np.cumsum([0, *(len(part.S) for part in parts[:-1])]), np.concatenate([y for _, y in tasks])
+    size, unexplained = ways.shape[1], max(targets @ targets - seen @ seen, 0)
+    noise = float(targets.var()) / 2
     floor = noise / size
     for _ in range(_ROUNDS):
+        variance = floor * s**2 + noise
+        scaled = ways * (s / np.sqrt(variance))[:, None]
         # The mean is itself shrunk, as if it were one more draw of weights about zero.
-        gains = [s**2 / (floor * s**2 + noise) for (_, s, _), _ in parts]
-        precision = sum((vt.T * gain) @ vt for ((_, _, vt), _), gain in zip(parts, gains, strict=True))
-        pull = sum(vt.T @ (s * (u.T @ y) / (floor * s**2 + noise)) for (u, s, vt), y in parts)
-        mean = np.linalg.solve(precision + np.diag(np.append(np.full(size - 1, size / (2 * noise)), 0)), pull)
-        offsets, freedom, errors = [], 0.0, 0.0
-        for ((u, s, vt), y), gain, (x, _) in zip(parts, gains, tasks, strict=True):
-            offsets.append(vt.T @ (floor * s * (u.T @ (y - x @ mean)) / (floor * s**2 + noise)))
-            freedom += floor * gain.sum()
-            errors += ((y - x @ (mean + offsets[-1])) ** 2).sum()
-        floor, noise = max(float(np.square(offsets).sum()) / freedom, 1e-12), errors / (rows - freedom)
-    return Prior(mean, np.array(offsets) / np.sqrt(len(tasks)), floor / 2, noise)
+        precision = scaled.T @ scaled + np.diag(np.append(np.full(size - 1, size / (2 * noise)), 0))
+        mean = np.linalg.solve(precision, (s * seen / variance) @ ways)
+        surprise = (seen - s * (ways @ mean)) / variance
+        offsets, freedom = floor * s * surprise, floor * (s**2 / variance).sum()
+        errors = unexplained + noise**2 * (surprise @ surprise)
+        floor, noise = max(float(offsets @ offsets) / freedom, 1e-12), errors / (len(targets) - freedom)
+    return Prior(mean, np.add.reduceat(ways * offsets[:, None], starts) / np.sqrt(len(tasks)), floor / 2, noise)
 
 
 @dataclass(frozen=True)
@@ -79,10 +83,9 @@ class Evaluation:
 def evaluate(tasks: dict[str, Task], names: Sequence[str]) -> dict[str, Evaluation]:
     """Leave out each participant: learn the prior from the others, update it on their first trials, predict the rest.
 
-    `own_error` is that of a ridge regression on those first trials alone.
+    Beyond `MAX_FOLDS` participants several are left out together, so that time grows linearly. `own_error` is that of a
+    ridge regression on those first trials alone.
     """
-    from sklearn.linear_model import RidgeCV
-
     if len(tasks) < MIN_PARTICIPANTS:
         raise InputError(f"Multi-task regression needs {MIN_PARTICIPANTS} participants, and there are {len(tasks)}.")
     for who, (x, y) in tasks.items():
@@ -90,27 +93,34 @@ def evaluate(tasks: dict[str, Task], names: Sequence[str]) -> dict[str, Evaluati
         check_data(
             np.column_stack([x, y]), [*names, "the target"], least_rows=UPDATE_TRIALS + MIN_TESTED, method=method
         )
-    results = {}
-    for who, (x, y) in tasks.items():
-        others = [task for other, task in tasks.items() if other != who]
-        pooled = np.concatenate([features for features, _ in others])
-        level = np.concatenate([target for _, target in others]).mean()
+    folds, results = [list(tasks)[start::MAX_FOLDS] for start in range(min(len(tasks), MAX_FOLDS))], {}
+    for fold in progress.track("Leaving out participants", folds, len(folds)):
+        results |= _left_out(tasks, fold)
+    return {who: results[who] for who in tasks}
 
-        def scaled(features: np.ndarray, pooled: np.ndarray = pooled) -> np.ndarray:
-            return np.column_stack([(features - pooled.mean(axis=0)) / pooled.std(axis=0), np.ones(len(features))])
 
-        prior, x = fit_prior([(scaled(features), target - level) for features, target in others]), scaled(x)
-        (first, later), (known, observed) = np.split(x, [UPDATE_TRIALS]), np.split(y, [UPDATE_TRIALS])
+def _left_out(tasks: dict[str, Task], fold: list[str]) -> Iterator[tuple[str, Evaluation]]:
+    from sklearn.linear_model import RidgeCV
+
+    others = [task for who, task in tasks.items() if who not in fold]
+    pooled, level = np.concatenate([x for x, _ in others]), np.concatenate([y for _, y in others]).mean()
+    centre, spread = pooled.mean(axis=0), pooled.std(axis=0)
+
+    def scaled(x: np.ndarray) -> np.ndarray:
+        return np.column_stack([(x - centre) / spread, np.ones(len(x))])
+
+    prior = fit_prior([(scaled(x), y - level) for x, y in others])
+    for who in fold:
+        x, y = tasks[who]
+        (first, later), (known, observed) = np.split(scaled(x), [UPDATE_TRIALS]), np.split(y, [UPDATE_TRIALS])
         predicted = level + later @ prior.update(first, known - level)
         own = RidgeCV(np.logspace(-2, 5, 15)).fit(first, known).predict(later)
         error, prior_error, own_error = (
             float(np.sqrt(np.mean((guess - observed) ** 2))) for guess in (predicted, level + later @ prior.mean, own)
         )
+        coherence, p_value = _coherence_test(predicted, observed)
         encoding = standardised(later[:, :-1]).T @ standardised(predicted) / len(later)
-        results[who] = Evaluation(
-            observed, predicted, error, prior_error, own_error, *_coherence_test(predicted, observed), encoding
-        )
-    return results
+        yield who, Evaluation(observed, predicted, error, prior_error, own_error, coherence, p_value, encoding)
 
 
 def group_tests(results: Sequence[Evaluation], *, seed: int = 0) -> dict[str, float]:
