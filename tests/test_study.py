@@ -212,7 +212,7 @@ def test_training_from_a_table_of_other_peoples_recordings(tmp_path):
 
 @pytest.mark.parametrize("unblinded", [True, False])
 def test_the_export_is_valid_and_reads_back_the_same(blinded, study, tmp_path, unblinded):
-    own, root = copy_of(study if unblinded else blinded, tmp_path, "P01", "P02"), tmp_path / "bids"
+    own, root = copy_of(study if unblinded else blinded, tmp_path, "P01", "P02"), tmp_path / "é.ds.data.eeg/bids"
     (own / "sub-P02/withdrawn.txt").touch()
     result = cli_json("export", own, "--bids", root, *ALONE)
     assert (result["sessions"], list(result["left_out"])) == (["sub-P01/ses-day1", "sub-P01/ses-day2"], ["sub-P02"])
@@ -223,6 +223,7 @@ def test_the_export_is_valid_and_reads_back_the_same(blinded, study, tmp_path, u
     path, session = mne_bids.BIDSPath("P01", "day2", "reach", datatype="eeg", root=root), own / "sub-P01/ses-day2"
     raw = mne_bids.read_raw_bids(path, verbose="error")
     (eeg, tracker, markers), _ = pyxdf.load_xdf(session / "recording.xdf")
+    assert json.loads(path.copy().update(extension=".json").fpath.read_text())["RecordingDuration"] == raw.times[-1]
     assert np.array_equal((raw.get_data().T * 1e6).astype("f4"), eeg["time_series"][:, :32])
     cues = [
         time for time, (text,) in zip(markers["time_stamps"], markers["time_series"], strict=True) if '"go"' in text

@@ -3,7 +3,6 @@
 import csv
 import datetime
 import json
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -81,39 +80,44 @@ def _export_part(session: RecordedSession, part: Part, root: Path) -> None:
     setup, began = part.header.setup, datetime.datetime.fromisoformat(part.header.started).astimezone(datetime.UTC)
     run = part.number if len(session.parts) > 1 else None
     path = mne_bids.BIDSPath(part.header.participant, setup.protocol.name, TASK, run=run, datatype="eeg", root=root)
-    with tempfile.TemporaryDirectory(dir=root, prefix=".") as name, mne.use_log_level("error"):
-        scratch = Path(name)
-        eeg_times, motion_times = _convert(part, scratch)
-        raw = mne.io.read_raw_brainvision(scratch / "converted.vhdr")
+    with mne.use_log_level("error"):
+        # mne-bids describes one blank sample, which the recording then replaces. It would load a whole recording, or
+        # guess a file's format from its path, where it is misled by a folder such as "study.data".
+        labels = list(setup.eeg.labels)
+        raw = mne.io.RawArray(np.zeros((len(labels), 1)), mne.create_info(labels, setup.eeg.sfreq, "eeg"))
         raw.set_meas_date(began)
         raw.info["line_freq"], raw.info["subject_info"] = setup.mains, {"hand": 2 if setup.left_handed else 1}
         with FileLock(root / _LOCK):  # mne-bids also edits the files that all participants share
-            path = mne_bids.write_raw_bids(raw, path)
-        described = {"ElectricalStimulation": bool(setup.protocol.blocks)}
+            path = mne_bids.write_raw_bids(raw, path, allow_preload=True, format="BrainVision")
+        motion = path.directory / "motion.tsv"
+        eeg_times, motion_times = _convert(part, path.fpath, motion)
+        duration = (len(eeg_times) - 1) / setup.eeg.sfreq
+        described = {"RecordingDuration": duration, "ElectricalStimulation": bool(setup.protocol.blocks)}
         mne_bids.update_sidecar_json(path.copy().update(extension=".json"), described)
 
-        columns, rows = event_table(session, part, eeg_times)
-        table = path.copy().update(suffix="events", extension=".tsv").fpath
-        table.write_bytes(format_table(["onset", "duration", *columns], rows))
-        _write_json(table.with_suffix(".json"), columns)
-        if setup.tracker and len(motion_times) > 1:
-            stem = f"sub-{path.subject}_ses-{path.session}_task-{TASK}_tracksys-hand" + f"_run-{path.run}" * bool(run)
-            start = began + datetime.timedelta(seconds=float(motion_times[0] - eeg_times[0]))
-            _file_motion(
-                scratch / "motion.tsv", path.directory.parent / "motion" / stem, setup.tracker, motion_times, start
-            )
+    columns, rows = event_table(session, part, eeg_times)
+    table = path.copy().update(suffix="events", extension=".tsv").fpath
+    table.write_bytes(format_table(["onset", "duration", *columns], rows))
+    _write_json(table.with_suffix(".json"), columns)
+    if setup.tracker and len(motion_times) > 1:
+        stem = f"sub-{path.subject}_ses-{path.session}_task-{TASK}_tracksys-hand" + f"_run-{path.run}" * bool(run)
+        start = began + datetime.timedelta(seconds=float(motion_times[0] - eeg_times[0]))
+        _file_motion(motion, path.directory.parent / "motion" / stem, setup.tracker, motion_times, start)
+    else:
+        motion.unlink()
 
 
-def _convert(part: Part, scratch: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Write ``converted.vhdr`` and ``motion.tsv``, and return the times of the samples in each."""
+def _convert(part: Part, vhdr: Path, motion_table: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Write the EEG and the motion, and return the times of the samples in each."""
     setup = part.header.setup
     labels, times = list(setup.eeg.labels), {"eeg": [np.empty(0)], "tracker": [np.empty(0)]}
     # pybv writes the header, for float32 in µV. The data file is then plain samples, one after another.
     header = {"sfreq": setup.eeg.sfreq, "ch_names": labels, "resolution": 1, "unit": "µV", "fmt": "binary_float32"}
-    pybv.write_brainvision(data=np.zeros((len(labels), 1)), fname_base="converted", folder_out=scratch, **header)
+    place = {"fname_base": vhdr.stem, "folder_out": vhdr.parent, "overwrite": True}
+    pybv.write_brainvision(data=np.zeros((len(labels), 1)), **header, **place)
     with ExitStack() as stack:
-        eeg = stack.enter_context((scratch / "converted.eeg").open("wb"))
-        motion = stack.enter_context(_motion_writer(scratch / "motion.tsv"))
+        eeg = stack.enter_context(vhdr.with_suffix(".eeg").open("wb"))
+        motion = stack.enter_context(_motion_writer(motion_table))
         for stream, stamps, data in on_session_clock(part):
             times[stream].append(stamps)
             if stream == "eeg":
