@@ -2,6 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+# Packages are compiled as they are first imported, which is far quicker than compiling all of them.
+INSTALL := -m pip install --quiet --no-compile -c constraints.txt
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test wheel bench
 
 demo: $(VENV)/.app
@@ -18,7 +22,7 @@ wheel:
 	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
 	$(PYTHON) -m venv $$scratch/env; \
 	$$scratch/env/bin/pip wheel --quiet --no-deps --wheel-dir $$scratch .; \
-	$$scratch/env/bin/pip install --quiet --no-compile -c constraints.txt $$scratch/labctl-*.whl; \
+	$$scratch/env/bin/python $(INSTALL) $$scratch/labctl-*.whl; \
 	cd $$scratch; env/bin/labctl demo --headless; env/bin/labctl replay labctl-demo/sub-demo1/ses-demo --verify
 
 bench: $(VENV)/.bench
@@ -28,9 +32,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.app: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e .
+	$(BIN)/python $(INSTALL) -e .
 	touch $@
 
 $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[$*]"
+	$(BIN)/python $(INSTALL) -e ".[$*]"
 	touch $@
