@@ -223,7 +223,7 @@ def test_the_export_is_valid_and_reads_back_the_same(blinded, study, tmp_path, u
     path, session = mne_bids.BIDSPath("P01", "day2", "reach", datatype="eeg", root=root), own / "sub-P01/ses-day2"
     raw = mne_bids.read_raw_bids(path, verbose="error")
     (eeg, tracker, markers), _ = pyxdf.load_xdf(session / "recording.xdf")
-    assert json.loads(path.copy().update(extension=".json").fpath.read_text())["RecordingDuration"] == raw.times[-1]
+    assert json.loads(raw.filenames[0].with_suffix(".json").read_text())["RecordingDuration"] == raw.times[-1]
     assert np.array_equal((raw.get_data().T * 1e6).astype("f4"), eeg["time_series"][:, :32])
     cues = [
         time for time, (text,) in zip(markers["time_stamps"], markers["time_series"], strict=True) if '"go"' in text

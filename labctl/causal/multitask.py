@@ -93,7 +93,8 @@ def evaluate(tasks: dict[str, Task], names: Sequence[str]) -> dict[str, Evaluati
         check_data(
             np.column_stack([x, y]), [*names, "the target"], least_rows=UPDATE_TRIALS + MIN_TESTED, method=method
         )
-    folds, results = [list(tasks)[start::MAX_FOLDS] for start in range(min(len(tasks), MAX_FOLDS))], {}
+    folds = [list(tasks)[start::MAX_FOLDS] for start in range(min(len(tasks), MAX_FOLDS))]
+    results: dict[str, Evaluation] = {}
     for fold in progress.track("Leaving out participants", folds, len(folds)):
         results |= _left_out(tasks, fold)
     return {who: results[who] for who in tasks}
