@@ -36,6 +36,11 @@ def no_progress_lines(monkeypatch):
     monkeypatch.setattr(progress, "PATIENCE_S", math.inf)
 
 
+def pytest_collection_modifyitems(items):
+    """Start the longest tests early, so that the workers finish together."""
+    items.sort(key=lambda item: item.path.stem not in ("test_docs", "test_windows"))
+
+
 def unavailable(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 

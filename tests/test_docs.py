@@ -3,12 +3,10 @@
 import json
 import pkgutil
 import re
-import shlex
 import shutil
 import subprocess
 import sys
 import tomllib
-from functools import partial
 
 import jsonschema
 import pandas as pd
@@ -27,15 +25,8 @@ from labctl.runner.launch import CRASHES
 from labctl.runner.markers import CODES
 from labctl.store.tables import TRIAL_COLUMNS
 from labctl_sim.world import World
+from manual import commands, example, page, typed
 from processes import LABCTL
-
-
-def page(name):
-    return (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8")
-
-
-def example(name, language):
-    return re.search(rf"```{language}\n(.*?)```", page(name), re.DOTALL)[1]
 
 
 @pytest.mark.parametrize(("name", "kind", "model"), [("protocols", "protocol", Protocol), ("rigs", "rig", Rig)])
@@ -88,23 +79,8 @@ def test_every_command_and_option_in_the_manual_exists():
     assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", text)) <= set().union(*options.values())
 
 
-def typed(folder, *names):
-    """Run the pages' commands as they are written, and return what each printed."""
-    lines = [line for name in names for line in example(name, "sh").splitlines()]
-    run = partial(subprocess.run, cwd=folder, check=True, stdout=subprocess.PIPE, text=True)
-    return [run([*LABCTL, *shlex.split(line)[1:]]).stdout for line in lines]
-
-
-def test_the_first_study_runs_to_its_report(tmp_path):
-    _, blinded, _, _, predicted, unblinded, exported = typed(tmp_path, "first-study")
-    assert "Quality only" in blinded and "12 analysed" in unblinded
-    assert "probability of responding" in predicted and "Exported 24 sessions" in exported
-    assert "Effect size" in (tmp_path / "rehearsal/analysis/report.html").read_text(encoding="utf-8")
-    shutil.rmtree(tmp_path)
-
-
 def test_from_simulate_to_the_right_channel_and_band(tmp_path):
-    _, features, _, _, granger = typed(tmp_path, "causal", "granger")
+    _, features, _, _, granger = typed(tmp_path, commands("causal") + commands("granger"))
     assert "causes: C3 beta, CCP3h beta, CP1 beta\n" in features  # C3 and its two nearest neighbours
     assert re.search(r"causes: C3 beta,.* phase\n", granger)
     analysis = tmp_path / "planted/analysis"

@@ -28,6 +28,8 @@ from labctl_sim.devices.base import Current
 from labctl_sim.head import CAP
 from labctl_sim.participant import Participant, generator
 from labctl_sim.scalp import Scalp
+from manual import commands, typed
+from processes import LABCTL
 
 pytestmark = pytest.mark.xdist_group("cohort")
 SEED, SIZE = 11, 10
@@ -36,14 +38,14 @@ ALONE = "--jobs", 1
 
 @pytest.fixture(scope="module")
 def blinded(tmp_path_factory):
-    """Ten participants, on protocols shorter still than the small ones."""
-    folder, arguments = tmp_path_factory.mktemp("cohort"), []
-    for day in ("day1", "day2"):
-        text = (ROOT / f"protocols/{day}-small.yaml").read_text().replace("duration: 30 s", "duration: 10 s")
-        (folder / f"{day}.yaml").write_text(text.replace("trials: 30", "trials: 6"))
-        arguments += ["--protocol", folder / f"{day}.yaml"]
-    cli("simulate", folder / "study", "--participants", SIZE, "--small", "--seed", SEED, *arguments, *ALONE)
-    yield folder / "study"
+    """The manual's first study, with its own copies of the small protocols, which are shorter still."""
+    folder = tmp_path_factory.mktemp("cohort")
+    (protocols := folder / "rehearsal/protocols").mkdir(parents=True)
+    for name in ("day1-small.yaml", "day2-small.yaml"):
+        text = (ROOT / "protocols" / name).read_text().replace("duration: 30 s", "duration: 10 s")
+        (protocols / name).write_text(text.replace("trials: 30", "trials: 6"))
+    typed(folder, commands("first-study")[:1])
+    yield folder / "rehearsal"
     shutil.rmtree(folder)
 
 
@@ -90,6 +92,19 @@ def test_before_unblinding_there_is_quality_only_and_no_training(blinded, tmp_pa
     assert not re.search("sham|responder", (tmp_path / "report.html").read_text())
     with pytest.raises(InputError, match="labctl unblind"):
         cli("train", blinded, "--out", tmp_path / "model.json", *ALONE)
+
+
+def test_the_manuals_first_study_runs_to_its_report(blinded, tmp_path):
+    copy_of(blinded, tmp_path).rename(tmp_path / "rehearsal")
+    *lines, export = commands("first-study")[1:]
+    quality, _, _, predicted, results = typed(tmp_path, lines)
+    assert "Quality only" in quality and f"{SIZE} analysed" in results
+    assert "probability of responding" in predicted
+    assert "Effect size" in (tmp_path / "rehearsal/analysis/report.html").read_text(encoding="utf-8")
+    subprocess.run([*LABCTL, *export], cwd=tmp_path, check=True)  # on all cores, which share the list of participants
+    assert len(pd.read_csv(tmp_path / "rehearsal-bids/participants.tsv", sep="\t")) == SIZE
+    assert len(list(tmp_path.glob("rehearsal-bids/*/*/eeg/*.vhdr"))) == 2 * SIZE
+    shutil.rmtree(tmp_path)
 
 
 def test_trials_on_a_ramp_do_not_count(blinded):
