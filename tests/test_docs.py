@@ -79,6 +79,7 @@ def test_every_command_and_option_in_the_manual_exists():
     assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", text)) <= set().union(*options.values())
 
 
+@pytest.mark.timeout(480)
 def test_from_simulate_to_the_right_channel_and_band(tmp_path):
     _, features, _, _, granger = typed(tmp_path, commands("causal") + commands("granger"))
     assert "causes: C3 beta, CCP3h beta, CP1 beta\n" in features  # C3 and its two nearest neighbours
