@@ -65,9 +65,7 @@ def causal_granger(
     if (count := len(chosen) * len(series.names)) > MAX_LINKS:
         raise InputError(f"That is {count:,} links, and the limit is {MAX_LINKS:,}. Use --target or --columns.")
 
-    # A regression takes less time than starting a worker, and its linear algebra uses all the cores anyway.
-    workers = Workers(1) if settings.method == "var" and source.workers == Workers() else source.workers
-    run = partial(_resumable, workers, scratch)
+    run = partial(_resumable, source.workers, scratch)
     analyse = partial(inference.infer, resamples=checks.resamples, threshold=checks.threshold, run=run)
     tuned = problem.with_penalty(run)
     validation = controls.validate(tuned, run) if checks.validate else []
