@@ -101,7 +101,8 @@ def test_the_manuals_first_study_runs_to_its_report(blinded, tmp_path):
     assert "Quality only" in quality and f"{SIZE} analysed" in results
     assert "probability of responding" in predicted
     assert "Effect size" in (tmp_path / "rehearsal/analysis/report.html").read_text(encoding="utf-8")
-    subprocess.run([*LABCTL, *export], cwd=tmp_path, check=True)  # on all cores, which share the list of participants
+    # The export runs on all cores, which share the list of participants.
+    assert f"Exported {2 * SIZE} sessions" in subprocess.check_output([*LABCTL, *export], cwd=tmp_path, text=True)
     assert len(pd.read_csv(tmp_path / "rehearsal-bids/participants.tsv", sep="\t")) == SIZE
     assert len(list(tmp_path.glob("rehearsal-bids/*/*/eeg/*.vhdr"))) == 2 * SIZE
     shutil.rmtree(tmp_path)
