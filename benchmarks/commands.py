@@ -61,7 +61,7 @@ def sessions():
 
 
 def studies():
-    both("simulate {0} --participants {0} --small --seed 104", 12, 120)
+    both("simulate {0} --participants {0} --small --seed 104", 12, 120)  # enough responders in 12 for mediation
     for line in ("ica {0}", "unblind {0} --reason done", "train {0} --out {0}.json", "analyze {0} --model {0}.json"):
         both(line, 12, 120)
     for size in ("12", "120"):
