@@ -15,6 +15,8 @@ GAMMA_UV, GAMMA_STEP = 2.6, 0.3  # RMS, and its change in log units for each SD 
 DRIFT_SD, DRIFT_S = 0.35, 240.0
 ARTEFACT_UV_PER_MA = 60_000.0
 RECOVERY_S = 0.4
+RAIL_S, RAILS_AT_MA = 20.0, 0.1
+"""After current of this size, the amplifier stays at its rail for so long."""
 BETA_UV, WAXING_S, PRIMED_S = 3.5, 3.0, 30.0
 
 _BLOCK = 1000
@@ -72,7 +74,7 @@ class Scalp:
         self._artefact = 0.05 + surface_pattern(self.labels, "C3", 0.5)
         self._ready, self._beta = np.empty((0, n_channels), np.float32), np.empty((0, 2), np.float32)
         self._made = self._read = 0
-        self._suppression = self._charge = 0.0
+        self._suppression = self._charge = self._railed_for = 0.0
         self._person, self._waxing = person, _Noise(np.ones(1), np.array([1, -np.exp(-1 / (WAXING_S * SFREQ))]), 0.5)
         self.primed = 0.0
         """How far current has shifted the left beta, from 0 to 1."""
@@ -107,6 +109,11 @@ class Scalp:
                 ((wave + offset) * ARTEFACT_UV_PER_MA).astype(np.float32), self._artefact.astype(np.float32)
             )
             np.clip(data, -RANGE_UV, RANGE_UV, out=data)
+        if current.size >= RAILS_AT_MA:
+            self._railed_for = RAIL_S
+        elif self._railed_for > 0:
+            data[: round(self._railed_for * SFREQ)] = np.where(self._artefact < 0, -RANGE_UV, RANGE_UV)
+            self._railed_for -= seconds
         self._read += count
         return data
 

@@ -54,12 +54,14 @@ class SerialServer:
                     self._converse(host, cable)
 
     def _converse(self, host: socket.socket, cable: Cable) -> None:
+        connection = cable.connection
         while not self._closing and not cable.lost:
             data = host.recv(1 << 20) if select.select([host], [], [], 0.02)[0] else None
-            if data == b"" or cable.lost:
+            if data == b"" or cable.lost or cable.connection != connection:
                 return
             with self.lock:
-                cable.write(data or b"", LiveClock.now())
+                if data:
+                    cable.write(data, LiveClock.now())
                 reply = cable.read(LiveClock.now())
             host.sendall(reply)
 

@@ -108,6 +108,8 @@ class Amplifier(Source):
         self._count += len(times)
         if "muscle" in self._spans:
             data[:, :-1] += np.diff(self._rng.normal(0, 30, (len(times) + 1, data.shape[1] - 1)), axis=0)
+        for fault, value in (("zeros", 0.0), ("nan", np.nan)):
+            data[self._during(fault, times), :-1] = value
         if "flat" in self._spans and "Pz" in self._scalp.labels:
             data[:, self._scalp.labels.index("Pz")] = 0
         return data

@@ -30,6 +30,8 @@ _STREAM_FAULTS = {
 } | {
     "muscle": ("eeg", "muscle"),
     "flat-channel": ("eeg", "flat"),
+    "eeg-zeros": ("eeg", "zeros"),
+    "eeg-nan": ("eeg", "nan"),
     "led-hidden": ("tracker", "led"),
     "hand-hidden": ("tracker", "hidden"),
 }
@@ -84,7 +86,8 @@ class World:
         )
 
     def current(self) -> Current:
-        return self.cable.device.current(self._clock.now())
+        self.cable.catch_up(now := self._clock.now())
+        return self.cable.device.current(now)
 
     def samples(self, streams: Collection[str]) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         now = self._clock.now()

@@ -10,6 +10,8 @@ from labctl.stimulation.interface import Clock
 REMOTE_GAIN = 2.0
 """mA for each volt at the stimulator's analog input."""
 BYTES_A_SECOND = 1e6
+STALL_S = 1.2
+_PACKET_BYTES = 64
 
 
 class Current(NamedTuple):
@@ -26,6 +28,13 @@ class Current(NamedTuple):
 
 
 class Emulator(ABC):
+    gain = REMOTE_GAIN
+    """Of the stimulator behind a waveform source. An attenuator lowers it."""
+    card_works = True
+    """Of a device with a memory card."""
+    reset_drops_port = False
+    """Whether the host loses its connection when the device loses power."""
+
     @abstractmethod
     def receive(self, data: bytes, now: float) -> bytes:
         """Take bytes from the host, which may be none, and return what the device has to say by now."""
@@ -37,6 +46,10 @@ class Emulator(ABC):
     def reset(self) -> None:
         """Lose power, and come back with the factory's settings."""
 
+    def power_cycle(self, now: float) -> None:
+        """Reset, with whatever that does to other devices."""
+        self.reset()
+
     def hang(self, now: float) -> None:
         """Stop executing, with whatever that does to the output."""
 
@@ -45,23 +58,28 @@ class Emulator(ABC):
 
 
 class Cable:
-    """Carries bytes both ways. Each fault but the first two spoils one exchange."""
+    """Carries bytes both ways. Each fault from `reply-late` on spoils one exchange."""
 
     FAULTS = (
         "port-lost",
-        "device-hang",
         "port-back",
+        "device-hang",
         "device-reset",
+        "card-failed",
         "reply-late",
         "reply-partial",
         "reply-garbled",
         "command-cut",
+        "upload-stall",
     )
 
     def __init__(self, device: Emulator) -> None:
         self.device = device
         self.lost = self._hung = False
+        self.connection = 0
+        """Counts up when the host must open the port anew."""
         self._spoil: str | None = None
+        self._stalled: deque[tuple[float, bytes]] = deque()
         self._replies: deque[tuple[float, bytes]] = deque()
 
     def fail(self, fault: str, now: float) -> None:
@@ -72,33 +90,56 @@ class Cable:
             self.device.hang(now)
         elif fault == "device-reset":
             self._hung = False
-            self.device.reset()
+            self._stalled.clear()
+            self.connection += self.device.reset_drops_port
+            self.device.power_cycle(now)
+        elif fault == "card-failed":
+            self.device.card_works = False
         else:
             self._spoil = fault
 
     def write(self, data: bytes, now: float) -> None:
-        if self._hung:
+        self.catch_up(now)
+        if self._stalled:
+            self._stalled.append((self._stalled[-1][0], data))
             return
+        half = (len(data) - 1) // 2 or 1
         if self._spoil == "command-cut" and len(data) > 1:
-            data, self._spoil = data[: (len(data) - 1) // 2 or 1], None
-        if reply := self.device.receive(data, now):
-            spoil, self._spoil = (None, self._spoil) if self._spoil == "command-cut" else (self._spoil, None)
-            if spoil == "reply-partial":
-                reply = reply[: len(reply) // 2]
-            elif spoil == "reply-garbled":
-                reply = bytes(byte ^ 0x55 for byte in reply)
-            self._replies.append((now + 0.8 * (spoil == "reply-late"), reply))
+            data, self._spoil = data[:half], None
+        elif self._spoil == "upload-stall" and len(data) > _PACKET_BYTES:
+            self._stalled.append((now + STALL_S, data[half:]))
+            data, self._spoil = data[:half], None
+        self._deliver(data, now)
+
+    def catch_up(self, now: float) -> None:
+        """Hand the device the bytes that a stall held back until now."""
+        while self._stalled and self._stalled[0][0] <= now:
+            due, data = self._stalled.popleft()
+            self._deliver(data, due)
 
     @property
     def next_reply(self) -> float:
         return self._replies[0][0] if self._replies else math.inf
 
     def read(self, now: float) -> bytes:
-        self.write(b"", now)
+        self.catch_up(now)
+        self._deliver(b"", now)
         arrived = b""
         while self.next_reply <= now:
             arrived += self._replies.popleft()[1]
         return arrived
+
+    def _deliver(self, data: bytes, now: float) -> None:
+        reply = b"" if self._hung else self.device.receive(data, now)
+        if not reply:
+            return
+        if self._spoil == "reply-late":
+            now, self._spoil = now + 0.8, None
+        elif self._spoil == "reply-partial":
+            reply, self._spoil = reply[: len(reply) // 2], None
+        elif self._spoil == "reply-garbled":
+            reply, self._spoil = bytes(byte ^ 0x55 for byte in reply), None
+        self._replies.append((now, reply))
 
 
 class VirtualPort:
@@ -106,10 +147,20 @@ class VirtualPort:
 
     def __init__(self, cable: Cable, clock: Clock, *, timeout: float, **options: Any) -> None:
         self._cable, self._clock = cable, clock
-        self.timeout = self.write_timeout = timeout
+        self._timeout, self._connection = timeout, cable.connection
         self._buffer = b""
         self._check()
         cable.device.opened(options)
+
+    @property
+    def timeout(self) -> float:
+        return self._timeout
+
+    @timeout.setter
+    def timeout(self, seconds: float) -> None:
+        """On Windows this sets the port up anew, which can spoil bytes that are on their way."""
+        self._timeout = seconds
+        self._cable.fail("command-cut", self._clock.now())
 
     def write(self, data: bytes) -> None:
         self._check()
@@ -141,5 +192,5 @@ class VirtualPort:
         pass
 
     def _check(self) -> None:
-        if self._cable.lost:
+        if self._cable.lost or self._cable.connection != self._connection:
             raise OSError("The port is gone.")

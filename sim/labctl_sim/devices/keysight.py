@@ -3,24 +3,34 @@
 import math
 from collections import deque
 
-from labctl_sim.devices.base import REMOTE_GAIN, Current, Emulator
+from labctl_sim.devices.base import Current, Emulator
 
 _INFINITE = 9.9e37
 _NUMBERS = {"FREQ": 1e3, "VOLT": 0.1, "VOLT:OFFS": 0.0, "BURS:NCYC": 1.0, "BURS:PHAS": 0.0, "OUTP:LOAD": 50.0}
 _WORDS = {"FUNC": "SIN", "VOLT:UNIT": "VPP", "BURS:MODE": "TRIG", "TRIG:SOUR": "IMM", "OUTP": "0", "BURS:STAT": "0"}
 _SWITCH = {"ON": "1", "OFF": "0"}
+_BUFFER_BYTES = 100
+_BYTES_A_SECOND = 500  # at which it works through commands
 
 
 class KeysightEmulator(Emulator):
+    """With its input buffer full it asks the host to wait, by a line that pyserial ignores. More bytes are lost."""
+
     def __init__(self) -> None:
+        self.clicks = 0
+        """Of the output's relay, which can be heard."""
         self.reset()
 
     def reset(self) -> None:
         self._pending = b""
+        self._busy_until = -math.inf
         self._errors: deque[str] = deque(maxlen=20)
         self._defaults()
 
     def receive(self, data: bytes, now: float) -> bytes:
+        backlog = max(self._busy_until - now, 0) * _BYTES_A_SECOND
+        data = data[: max(int(_BUFFER_BYTES - backlog), 0)]
+        self._busy_until = now + (backlog + len(data)) / _BYTES_A_SECOND
         self._pending += data
         reply = ""
         while b"\n" in self._pending:
@@ -31,12 +41,13 @@ class KeysightEmulator(Emulator):
             self._pending = later
             if command and (answer := self._execute(*command.partition(" ")[::2], now)) is not None:
                 reply += answer + "\n"
+                self._busy_until = now  # it answers only when all that came before is done
         return reply.encode()
 
     def current(self, now: float) -> Current:
         if self._words["OUTP"] != "1":
             return Current()
-        gain = REMOTE_GAIN * self._open_circuit(self._numbers["OUTP:LOAD"])
+        gain = self.gain * self._open_circuit(self._numbers["OUTP:LOAD"])
         swing, offset = self._numbers["VOLT"] * gain, self._numbers["VOLT:OFFS"] * gain
         if self._words["BURS:STAT"] == "0" or self._words["TRIG:SOUR"] == "IMM" or now < self._burst_end:
             return Current(swing, self._numbers["FREQ"], offset)
@@ -76,7 +87,9 @@ class KeysightEmulator(Emulator):
             case _ if name.endswith("?") and name[:-1] in self._words:
                 return self._words[name[:-1]]
             case _ if name in self._words and value:
-                self._words[name] = _SWITCH.get(value, value)
+                value = _SWITCH.get(value, value)
+                self.clicks += name == "OUTP" and value != self._words[name]
+                self._words[name] = value
             case _ if name in self._numbers:
                 self._set_number(name, value, now)
             case _:

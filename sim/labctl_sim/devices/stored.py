@@ -19,6 +19,8 @@ class StoredStimulator(Emulator):
     ramp: float
     codes: dict[str, str] = field(default_factory=dict)
     active: bool = True
+    waiting: bool = False
+    """Whether the operator has made it wait for its trigger. It goes on waiting after each run."""
     _started: float = -math.inf
 
     def enter_code(self, code: str) -> None:
@@ -30,7 +32,7 @@ class StoredStimulator(Emulator):
 
     def reset(self) -> None:
         """Also what switching it off by hand does."""
-        self._started = -math.inf
+        self._started, self.waiting = -math.inf, False
 
     def receive(self, data: bytes, now: float) -> bytes:
         return b""
@@ -45,8 +47,11 @@ class StoredStimulator(Emulator):
 class TriggerBoxEmulator(Emulator):
     """`kind` is 'triggerbox', 'biosemi', or 'mmbt-s' with its switch at 'P' (pulse) or 'S' (latch).
 
-    `codes` holds what an amplifier on its lines would note. A rising `start_line` starts the stimulator.
+    `codes` holds what an amplifier on its lines would note. A rising `start_line` starts a stimulator that waits
+    for it. A TriggerBox rests with all lines high.
     """
+
+    reset_drops_port = True
 
     def __init__(
         self, kind: str, stimulator: StoredStimulator | None = None, *, start_line: int = 8, switch: str = "S"
@@ -58,7 +63,17 @@ class TriggerBoxEmulator(Emulator):
         self.reset()
 
     def reset(self) -> None:
-        self._lines, self._since = 0, -math.inf
+        self._lines, self._since = 0xFF if self._kind == "triggerbox" else 0, -math.inf
+
+    def power_cycle(self, now: float) -> None:
+        self._lines = 0
+        if self._kind == "triggerbox":
+            self._set_lines(0xFF, now)
+
+    def use_from_another_program(self, now: float) -> None:
+        """Do as the vendor's examples do: lower all lines on opening, and raise them on closing."""
+        for code in (0x00, 0xFF):
+            self._set_lines(code, now)
 
     def opened(self, options: dict[str, Any]) -> None:
         """At 1200 baud the MMBT-S enters its bootloader; at any wrong rate, nothing gets through."""
@@ -67,13 +82,16 @@ class TriggerBoxEmulator(Emulator):
 
     def receive(self, data: bytes, now: float) -> bytes:
         for code in data if self._understands else b"":
-            before = self._lines if self._latches or now < self._since + _PULSE_S else 0
-            if code and code != before:
-                self.codes.append(code)
-            if self.stimulator and code & ~before & self._start_bit:
-                self.stimulator.press_start(now)
-            self._lines, self._since = code, now
+            self._set_lines(code, now)
         return b""
 
     def current(self, now: float) -> Current:
         return self.stimulator.current(now) if self.stimulator else Current()
+
+    def _set_lines(self, code: int, now: float) -> None:
+        before = self._lines if self._latches or now < self._since + _PULSE_S else 0
+        if code and code != before:
+            self.codes.append(code)
+        if self.stimulator and self.stimulator.waiting and code & ~before & self._start_bit:
+            self.stimulator.press_start(now)
+        self._lines, self._since = code, now
