@@ -24,6 +24,10 @@ class DeviceError(LabctlError):
     """A device did not answer as it should."""
 
 
+class LeaseError(DeviceError):
+    """A lease was not renewed in time, so the device has ended its output by itself."""
+
+
 def matching(word: str, names: Sequence[str]) -> list[int]:
     """Return where `word` stands among `names`: as it is written, or else in any letter case."""
     exact = [index for index, name in enumerate(names) if name == word]

@@ -11,10 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from labctl import plugins
-from labctl.errors import DeviceError, InputError
+from labctl.errors import DeviceError, InputError, LeaseError
 from labctl.runner.fast import VirtualClock
 from labctl.stimulation.interface import Waveform
 from labctl.stimulation.line import Line
+from labctl.stimulation.requests import LEASE_S
 from labctl.streams.clock import LiveClock
 from labctl_sim.devices.base import Cable, VirtualPort
 from labctl_sim.devices.keysight import KeysightEmulator
@@ -45,15 +46,26 @@ class Bench:
         self.driver.identify()
         self.driver.prepare(wave)
         assert self.current().size == 0
+        if self.panel:
+            self.panel.waiting = True
         self.driver.start()
         if self.driver.can.starts_by_hand:
             self.panel.press_start(self.clock.now())
 
-    def trace(self, seconds, step=0.01):
+    def wait(self, seconds, late=lambda: 0):
+        """Tend the driver as the guard does, each time so many seconds `late`."""
+        end = self.clock.now() + seconds
+        while (due := min(self.driver.due, self.clock.now() + 0.25)) <= end:
+            self.clock.advance_to(due + late())
+            self.driver.tend()
+        self.clock.advance_to(end)
+        self.driver.tend()
+
+    def trace(self, seconds, step=0.01, *, tended=False):
         readings = []
         for _ in range(round(seconds / step)):
             readings.append(self.current().size)
-            self.clock.sleep(step)
+            (self.wait if tended else self.clock.sleep)(step)
         return np.array(readings)
 
 
@@ -90,8 +102,8 @@ def wired(request):
 
 def test_current_flows_only_after_start_and_a_stop_is_true_or_refused(wired):
     wired.play(wired.wave())
-    wait_for(lambda: wired.current().ma_pp > 0.99)
-    assert wired.current() == pytest.approx((1, 70, 0), rel=0.01)
+    current = wait_for(lambda: (now := wired.current()).ma_pp > 0.99 and now)
+    assert current == pytest.approx((1, 70, 0), rel=0.01)
     if wired.driver.can.stop:
         wired.driver.check()
         wired.driver.stop()
@@ -104,7 +116,7 @@ def test_current_flows_only_after_start_and_a_stop_is_true_or_refused(wired):
 def test_the_current_ends_on_time_with_no_computer_and_never_passes_the_request(virtual):
     assert virtual.driver.can.ends_alone
     virtual.play(virtual.wave())
-    trace = virtual.trace(130, step=0.05)
+    trace = np.concatenate([virtual.trace(59, step=0.05, tended=virtual.driver.can.leased), virtual.trace(70, 0.05)])
     assert 0.99 < trace.max() <= 1
     assert (trace > 0).sum() * 0.05 == pytest.approx(60, abs=0.1)
     assert not trace[1202:].any()
@@ -143,13 +155,13 @@ class TestWaveformSources:
         with pytest.raises((DeviceError, OSError)):
             bench.driver.stop()
 
-    @pytest.mark.parametrize("action", ["identify", "start", "check", "stop"])
+    @pytest.mark.parametrize("action", ["identify", "start", "check_waiting", "tend", "stop"])
     @given(place=st.integers(0, 20), garbage=st.binary(max_size=12) | st.sampled_from(PLAUSIBLE))
     def test_any_reply_gives_an_error_or_the_true_state(self, name, action, place, garbage):
         bench, count = bench_for(name), itertools.count()
         bench.driver.identify()
         bench.driver.prepare(bench.wave(0.5))
-        if action in ("check", "stop"):
+        if action in ("tend", "stop"):
             bench.driver.start()
         receive, began = bench.cable.device.receive, bench.clock.now()
         bench.cable.device.receive = lambda *a: garbage if (reply := receive(*a)) and next(count) == place else reply
@@ -191,27 +203,134 @@ class TestWaveformSources:
             bench.driver.start()
         assert not bench.trace(2).any()
 
-    def test_a_block_that_does_not_fit_is_refused(self, name):
-        with pytest.raises(InputError, match="Split the block"):
-            bench_for(name).driver.achievable(Waveform(300, 0.5, 3600, 0))
+
+def rectified_share(samples):
+    return abs(samples.sum()) / np.abs(samples).sum()
 
 
-def test_waveplayer_holds_both_ramps_with_no_net_charge():
+@pytest.mark.parametrize(("hz", "ramp", "jitter"), [(70, 10, 0.001), (70, 1, 0.001), (70.3, 10, 0.015), (10, 5, 0.004)])
+def test_waveplayer_ramps_in_fine_steps_with_no_net_charge_however_late_its_steps(hz, ramp, jitter):
+    bench, rng = bench_for("waveplayer"), np.random.default_rng(0)
+    bench.play(bench.wave(60, frequency=hz, ramp=ramp))
+    bench.wait(61, late=lambda: rng.uniform(0, jitter))
+    playbacks, output = bench.cable.device._playbacks, bench.cable.device.output(bench.clock.now())
+    peaks, lengths = [int(one.codes.max()) for one in playbacks], [one.length for one in playbacks]
+    top = lengths.index(max(lengths))
+    for steps in (peaks[:top], peaks[:top:-1]):
+        assert len(set(steps)) >= 40 and steps == sorted(steps)
+    up, _, down = np.split(output, np.cumsum(lengths)[[top - 1, top]])
+    assert len(up) * playbacks[0].period == pytest.approx(ramp, rel=0.05)
+    assert max(rectified_share(up), rectified_share(down)) < 0.01
+    assert 59.8 < len(output) * playbacks[0].period <= 60
+
+
+@pytest.mark.parametrize("hz", [0.5, 10, 70, 85, 140, 300])
+def test_waveplayer_plays_an_hour_with_no_seam_no_card_and_hardly_any_images(hz):
     bench = bench_for("waveplayer")
-    bench.play(bench.wave(900, frequency=70.3, ramp=10))
-    trace = bench.trace(901, step=0.5)
-    assert trace[[10, 900, 1790]] == pytest.approx([0.5, 1, 0.5], abs=0.03)
-    assert abs(bench.cable.device._waves[0].codes.astype(float).mean() - 32768) < 0.01
+    bench.cable.fail("card-failed", 0)
+    bench.play(bench.wave(3600, frequency=hz))
+    bench.wait(3597)
+    assert bench.current() == pytest.approx((1, hz, 0), rel=0.001)
+    bench.wait(4)
+    (loop,) = bench.cable.device._playbacks
+    cycle = loop.codes.astype(float) - 32768
+    assert np.abs(np.diff(cycle, append=cycle[0])).max() < 2 * np.pi / len(cycle) * cycle.max() + 16
+    spectrum = np.abs(np.fft.rfft(np.repeat(cycle, 16)))
+    assert spectrum[2:].max() < spectrum[1] * (0.01 if hz <= 70 else 0.045)
+    assert 3599.6 - 1 / hz < loop.length * loop.period <= 3600
+
+
+@pytest.mark.parametrize("drift", [-1e-4, 1e-4])
+@pytest.mark.parametrize("when", [0.1, 3.3, 10.01, 500, 3589.99, 3595, 3599.5])
+def test_waveplayer_falls_silent_soon_after_its_last_renewal_and_never_after_the_end(when, drift):
+    bench = bench_for("waveplayer", device=WavePlayerEmulator(drift=drift))
+    bench.play(bench.wave(3600, ramp=10))
+    bench.wait(when)
+    assert bench.current().size > 0
+    bench.clock.sleep(min(LEASE_S, 3600 - when))
+    assert not bench.trace(3).any()
+
+
+def test_waveplayer_never_starts_again_once_its_lease_may_have_lapsed():
+    bench = bench_for("waveplayer")
+    bench.play(bench.wave(ramp=10))
+    bench.wait(5)
+    bench.clock.sleep(1.2)
+    steps = len(bench.cable.device._playbacks)
+    with pytest.raises(LeaseError):
+        bench.driver.tend()
+    assert len(bench.cable.device._playbacks) == steps
+
+
+@pytest.mark.parametrize("kept", range(1, 30))
+def test_waveplayer_is_stopped_wherever_a_step_was_cut_and_never_loses_its_lease(kept):
+    bench = bench_for("waveplayer")
+    bench.play(bench.wave(900, ramp=10))
+    bench.wait(889)
+    write = bench.cable.write
+    bench.cable.write = lambda data, now: write(data[:kept] if data[:1] == b"O" else data, now)
+    with pytest.raises(DeviceError):
+        bench.wait(2)
+    bench.clock.sleep(LEASE_S)
+    assert bench.current().ma_pp == 0
+    with suppress(DeviceError):
+        bench.driver.stop()
+    assert bench.current().size == 0
+
+
+@given(
+    volts=st.floats(0.001, 9.9),
+    hz=st.sampled_from([1, 10, 70, 300]),
+    ramp=st.sampled_from([0, 10]),
+    cut=st.floats(0, 1),
+)
+def test_waveplayer_holds_no_voltage_after_an_upload_that_stalls_at_any_byte(volts, hz, ramp, cut):
+    bench = bench_for("waveplayer")
+    device, write = bench.cable.device, bench.cable.write
+
+    def stall_the_last(data, now):
+        if data[:2] != b"L\x32":
+            write(data, now)
+            return
+        place = 6 + int(cut * (len(data) - 50))
+        write(data[:place], now)
+        bench.clock.sleep(1.2)
+        write(data[place:], bench.clock.now())
+
+    bench.cable.write = stall_the_last
+    bench.driver.identify()
+    with pytest.raises(DeviceError):
+        bench.driver.prepare(bench.wave(volts_pp=volts, frequency=hz, ramp=ramp))
+    assert bench.current().size == 0
+    assert device.largest_held <= volts / 2 * device.gain
+    bench.driver.stop()
+
+
+def test_the_waveplayer_emulator_has_the_documented_traps():
+    sine = (32768 + 1600 * np.sin(np.arange(20_000) * 2 * np.pi / 160)).astype("<u2").tobytes()
+    upload = b"L\0" + struct.pack("<I", 20_000) + sine
+    cable = Cable(WavePlayerEmulator())
+    cable.fail("card-failed", 0)
+    cable.write(upload + b"P\x01\0", 1)
+    assert (cable.read(1), cable.device.current(1.1).ma_pp) == (b"\x01", pytest.approx(0.98, abs=0.01))
+    assert cable.device.current(1.2) == (0, 0, -10)
+
+    cable = Cable(WavePlayerEmulator())
+    cable.fail("upload-stall", 0)
+    cable.write(b"L\0" + struct.pack("<I", 200) + struct.pack("<H", 0x8100) * 200, 1)
+    assert (cable.read(2.1), cable.device.current(2.1).size) == (b"\x01", 0)
+    cable.catch_up(3)
+    assert cable.device.current(100).ma_dc != 0
 
 
 def test_waveplayer_ramps_down_without_rising_or_uploading():
     bench = bench_for("waveplayer")
     bench.play(bench.wave(ramp=2))
-    plateau = bench.trace(5).max()
+    plateau = bench.trace(5, tended=True).max()
     bench.driver.ramp_down()
-    trace = bench.trace(10, step=0.1)
+    trace = bench.trace(10, step=0.1, tended=True)
     assert trace[0] <= plateau and (np.diff(trace) <= 0).all()
-    assert (trace[10], trace[21:].max()) == (pytest.approx(0.5, abs=0.02), 0)
+    assert (trace[10], trace[20:].max()) == (pytest.approx(0.5, abs=0.02), 0)
     bench.driver.start()
     bench.driver.prepare(bench.wave())
     assert bench.cable.device.uploads_while_playing == 0
@@ -220,8 +339,8 @@ def test_waveplayer_ramps_down_without_rising_or_uploading():
 def test_waveplayer_fades_a_sham_in_and_out():
     bench = bench_for("waveplayer")
     bench.play(bench.wave(ramp=2, fade=True))
-    trace = bench.trace(60, step=0.1)
-    assert (trace[20], trace[41:].max()) == (pytest.approx(1, abs=0.02), 0)
+    trace = bench.trace(60, step=0.1, tended=True)
+    assert (trace[20], trace[40:].max()) == (pytest.approx(1, abs=0.02), 0)
 
 
 def test_waveplayer_undoes_what_another_program_set():
@@ -229,14 +348,14 @@ def test_waveplayer_undoes_what_another_program_set():
     bench.cable.write(b"R\x05T\x02B\x01O\x01\x01\x01\x01D" + b"\xff" * 16 + b"!\x01" + struct.pack("<H", 40000), 0)
     assert bench.current().ma_dc > 5
     bench.play(bench.wave(3))
-    trace = bench.trace(10)
+    trace = bench.trace(10, tended=True)
     assert 0.99 < trace.max() <= 1 and not trace[302:].any()
 
 
 def test_waveplayer_freezes_on_a_cut_command_until_it_is_stopped():
     bench = bench_for("waveplayer")
     bench.play(bench.wave())
-    bench.clock.sleep(1.003)
+    bench.clock.sleep(0.503)
     bench.cable.write(b"P\x01", bench.clock.now())
     assert bench.current().ma_dc != 0
     bench.driver.stop()
@@ -268,6 +387,55 @@ def test_the_keysight_emulator_has_the_documented_traps(commands, current):
     assert device.current(100) == pytest.approx(current)
 
 
+def test_keysight_refuses_a_block_that_does_not_fit():
+    with pytest.raises(InputError, match="Split the block"):
+        bench_for("keysight33250a").driver.achievable(Waveform(300, 0.5, 3600, 0))
+
+
+def test_the_keysight_emulator_loses_commands_that_are_not_paced():
+    device = KeysightEmulator()
+    device.receive(b"FREQ 70\n" * 20, 0)
+    device.receive(b"OUTP 1\n", 0)
+    assert device.current(1).size == 0
+
+
+def test_keysight_reads_each_setting_back_before_the_next():
+    bench = bench_for("keysight33250a")
+    bench.play(bench.wave())
+    sent = [line[4:-3].removeprefix("\\n") for line in bench.driver.line.transcript if line.startswith(">")]
+    settings = [(one, following) for one, following in itertools.pairwise(sent) if " " in one]
+    assert len(settings) > 11 and all(following == f"{one.split()[0]}?" for one, following in settings)
+
+
+def test_keysight_clicks_alike_in_real_and_silent_blocks():
+    clicks = []
+    for silent in (False, True):
+        bench = bench_for("keysight33250a")
+        bench.play(bench.wave(silent=silent))
+        clicks.append(bench.cable.device.clicks)
+        bench.driver.stop()
+        clicks.append(bench.cable.device.clicks)
+    assert clicks == [1, 2, 1, 2]
+
+
+@pytest.mark.parametrize("knob", [b"VOLT 2\n", b"VOLT:OFFS 0.5\n", b"FREQ 7\n"])
+def test_keysight_notices_a_knob_that_is_turned_while_it_plays(knob):
+    bench = bench_for("keysight33250a")
+    bench.play(bench.wave())
+    bench.cable.write(knob, bench.clock.now())
+    with pytest.raises(DeviceError, match=knob.split()[0].decode()):
+        bench.wait(3)
+
+
+def test_another_program_starts_a_stimulator_that_waits_on_a_triggerbox():
+    bench = bench_for("triggerbox")
+    bench.cable.device.use_from_another_program(bench.clock.now())
+    assert not bench.trace(1).any()
+    bench.panel.waiting = True
+    bench.cable.device.use_from_another_program(bench.clock.now())
+    assert bench.trace(1).all()
+
+
 def test_keysight_notices_a_clipped_setting():
     bench = bench_for("keysight33250a")
     with pytest.raises(DeviceError, match="VOLT"):
@@ -278,6 +446,7 @@ def test_keysight_notices_a_clipped_setting():
 def test_no_marker_starts_current_and_each_is_told_from_the_last(box):
     bench = bench_for(box)
     bench.driver.identify()
+    bench.panel.waiting = True
     for code in (7, 7, *range(256)):
         bench.driver.mark(code)
         assert bench.current().size == 0

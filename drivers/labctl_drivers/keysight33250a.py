@@ -4,6 +4,7 @@ A block is one finite burst, so it ends on time without the computer. It cannot 
 amplitude switches attenuators, which glitches.
 """
 
+import itertools
 import math
 from decimal import ROUND_DOWN, Context, Decimal
 from typing import Any
@@ -47,7 +48,7 @@ class Keysight33250A(Stimulator):
 
     def prepare(self, wave: Waveform) -> None:
         self.stop()
-        self._output = int(not wave.silent)
+        self._silent = wave.silent
         # The order matters. The default trigger would repeat the burst for ever, and the default load of
         # 50 ohms doubles the voltage and rescales any amplitude that was set before it.
         self._wanted: dict[str, str | float] = {
@@ -63,18 +64,21 @@ class Keysight33250A(Stimulator):
             "BURS:PHAS": 0,  # between bursts the output rests at this phase: any other would be DC
             "BURS:STAT": 1,
         }
+        self._in_turn = itertools.cycle(self._wanted)
         self._send("*RST")
-        self._send("*CLS")
         self._query("*OPC?", timeout=5.0)  # safe only here: during a burst it would block until the end
+        self._send("*CLS")
+        self._no_errors()
         for name, value in self._wanted.items():
-            self._send(f"{name} {'INF' if value == HIGH_IMPEDANCE else value}")
+            self._set(name, value)
         self._read_back()
 
     def start(self) -> None:
+        """A silent block switches the output on as well, since the relay can be heard. It is never triggered."""
         self._read_back()  # after a reset, the output would be an endless 1 kHz
-        self._send(f"OUTP {self._output}")
-        self.check()
-        self._send("*TRG" if self._output else "*CLS")
+        self._set("OUTP", 1)
+        self._expect("BURS:STAT", 1)
+        self._send("*CLS" if self._silent else "*TRG")
         self._no_errors()
 
     def stop(self) -> None:
@@ -85,10 +89,21 @@ class Keysight33250A(Stimulator):
             self._expect("OUTP", 0)
 
     def check(self) -> None:
-        self._expect("BURS:STAT", 1)
-        self._expect("OUTP", self._output)
+        """Someone may turn a knob. Reading all settings each time would keep STOP waiting, so they take turns."""
+        self._expect("OUTP", 1)
+        for name in ("VOLT", next(self._in_turn)):
+            self._expect(name, self._wanted[name])
+
+    def check_waiting(self) -> None:
+        self._expect("OUTP", 0)
+
+    def _set(self, name: str, value: str | float) -> None:
+        """The reply also paces the commands: the input buffer is small, and pyserial ignores the call to wait."""
+        self._send(f"{name} {'INF' if value == HIGH_IMPEDANCE else value}")
+        self._expect(name, value)
 
     def _read_back(self) -> None:
+        """One setting can change another, so all are read again."""
         for name, value in (self._wanted | {"OUTP": 0}).items():
             self._expect(name, value)
         self._no_errors()

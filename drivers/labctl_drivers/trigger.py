@@ -30,10 +30,13 @@ class TriggerSettings(StimulatorSettings):
 
 
 class TriggeredProgram(Stimulator):
-    """No box replies and no edge stops a program, so the operator confirms both start and end."""
+    """No box replies and no edge stops a program, so the operator confirms both start and end.
+
+    A TriggerBox rests with all lines high. `identify` lowers them, and they stay low while the port is held.
+    """
 
     Settings = TriggerSettings
-    can = Capabilities(ramp=True, stop=False, ends_alone=True, programmable=False)
+    can = Capabilities(ramp=True, stop=False, ends_alone=True, programmable=False, waits_for_trigger=True)
 
     @classmethod
     def serial_options(cls, settings: Any) -> dict[str, Any]:

@@ -1,28 +1,29 @@
 """Sanworks Bpod Analog Output Module with WavePlayer firmware 6, wired to a stimulator's analog input.
 
-A block is one waveform that holds both ramps, so it ends gently and on time even if the computer dies.
+It loops one cycle from the device's RAM, on a lease: each time that the driver is tended, it moves the loop's end
+a little further ahead. So the current ends by itself soon after the guard does, whatever became of the computer.
 """
 
 import math
 import struct
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from labctl.errors import DeviceError, InputError
+from labctl.errors import DeviceError, InputError, LeaseError
 from labctl.stimulation.interface import Capabilities, SourceSettings, Stimulator, Waveform
+from labctl_drivers.staircase import DRIFT, LEVELS, VOLTS_A_CODE, ZERO, Staircase, peak_code
 
 FIRMWARE = 6  # other versions lay out N, O, S and T differently
-MAX_SAMPLES = 1_000_000
-MAX_RATE = 10_000.0
-MIN_SAMPLES_A_CYCLE = 8
-ZERO = 32768
-VOLTS_A_CODE = 10 / 65536  # in the ±5 V range
-UPLOAD_S = 30.0
+AHEAD_S = 1.1
+"""How far each renewal reaches. An hour's drift must still leave it inside `LEASE_S`."""
+UPLOAD_S = 0.9
+"""After 1 s the firmware stops waiting, fills the slot with stale bytes, and acknowledges it all the same."""
 
 _ACK, _HANDSHAKE, _GREETING = b"\x01", b"\xe3", b"\xe4"
-_BLOCK, _RAMP_DOWN = 0, 1
+_STOPS = b"X" * 40  # a command that was cut short takes up to 32 of them for its arguments
 
 
 class WavePlayerSettings(SourceSettings):
@@ -41,19 +42,17 @@ class WavePlayer(Stimulator):
         stop=True,
         ends_alone=True,
         programmable=True,
+        leased=True,
+        freezes=True,
         smallest_volts_pp=2 * VOLTS_A_CODE,
         largest_volts_pp=2 * (ZERO - 1) * VOLTS_A_CODE,
     )
 
     @classmethod
     def achievable(cls, wave: Waveform) -> float:
-        longest = MAX_SAMPLES / (MIN_SAMPLES_A_CYCLE * wave.frequency)
-        if wave.duration > longest:
-            raise InputError(
-                f"The WavePlayer holds {longest / 60:.1f} min at {wave.frequency:g} Hz. "
-                "Split the block, lower the frequency, or use 'keysight33250a'."
-            )
-        return 2 * _peak_code(wave) * VOLTS_A_CODE
+        if not Staircase.of(wave).cycles:
+            raise InputError("The WavePlayer plays whole cycles, and none fits. Lengthen the block, or a fade's ramp.")
+        return 2 * peak_code(wave) * VOLTS_A_CODE
 
     def identify(self) -> str:
         self.line.discard_input()
@@ -71,54 +70,101 @@ class WavePlayer(Stimulator):
 
     def prepare(self, wave: Waveform) -> None:
         self.stop()  # X is not read during an upload, so nothing may be playing
-        # The rate depends on the duration alone, so that both conditions take as long to upload.
-        period_us = float(np.float32(max(1e6 / MAX_RATE, 1e6 * wave.duration / MAX_SAMPLES)))
+        self._stairs = stairs = Staircase.of(wave)
+        self._ramp = wave.ramp
         self._command(b"R\x03")  # ±5 V
         self._command(b"B\x00")  # P names channels and a slot
         self._command(b"T\x01")  # P replaces what is playing
-        self._command(b"O" + bytes(self._channels))  # no looping
-        self._handshake(b"S" + struct.pack("<f", period_us), maybe_ack=True)
-
-        def times(seconds: float) -> np.ndarray:
-            return np.arange(min(MAX_SAMPLES, max(1, math.floor(seconds * 1e6 / period_us)))) * period_us / 1e6
-
-        block, ramp = times(wave.duration), max(wave.ramp, 1e-9)
-        self._upload(_BLOCK, wave, block, np.minimum(block, wave.end - block) / ramp)
-        fall = times(wave.ramp)
-        self._upload(_RAMP_DOWN, wave, fall, 1 - fall / ramp)
+        self._command(self._looping(False))
+        self._handshake(b"S" + struct.pack("<f", stairs.period_us), maybe_ack=True)
+        peak = 0 if wave.silent else peak_code(wave)
+        for level in range(1, LEVELS + 1):
+            self._upload(level, stairs.codes(peak, level))
+        self.check()  # no stray reply is left over
 
     def start(self) -> None:
-        self._play(_BLOCK)
+        self._began = self.clock.now()
+        self._level = 0
+        self._step_sent = self._step_answered = self._began
+        self.lease_end = math.inf
+        self.tend()
+
+    def tend(self) -> None:
+        """Take the step that is due, or else renew the lease.
+
+        It goes on renewing after a fading sham has ended, so that a lapse is the same in both conditions.
+        """
+        self._require_lease()
+        now, stairs = self.clock.now(), self._stairs
+        cycle = math.floor((now - self._began) / stairs.cycle_s + 1e-6)
+        level = stairs.level(cycle)
+        until = min(now + AHEAD_S, self._began + stairs.cycles * stairs.cycle_s)
+        if level and level != self._level:
+            # The old length would count anew from this P. So looping is off until the new one is in place.
+            play = b"P" + bytes([1 << (self.settings.channel - 1), level])
+            self._command(self._looping(False) + play + self._loop_length(until - now) + self._looping(True), acks=3)
+            self._level, self._step_sent, self._step_answered = level, now, self.clock.now()
+        else:
+            self._command(self._loop_length(until - self._step_answered))
+        self._require_lease()  # this process may have stood still since it looked
+        self.lease_end = now + AHEAD_S
+        self.due = self._began + stairs.next_step(cycle) * stairs.cycle_s if level else math.inf
 
     def ramp_down(self) -> None:
-        self._play(_RAMP_DOWN)
+        stairs = self._stairs
+        seconds = self.clock.now() - self._began + self._ramp * (1 - DRIFT)
+        self._stairs = replace(stairs, cycles=min(stairs.cycles, math.floor(seconds / stairs.cycle_s)))
+        self.tend()
 
     def stop(self) -> None:
         """X has no reply. The handshake after it proves only that the firmware is alive and has read on.
 
-        It goes twice, since a command that was cut short can take the first X for its argument.
+        Two replies rule out one stale one.
         """
         self.line.discard_input()
-        self._handshake(b"X")
+        self._handshake(_STOPS)
         self._handshake(b"X")
 
     def check(self) -> None:
-        if self._handshake() != FIRMWARE:
-            raise DeviceError("The WavePlayer's handshake was garbled.")
+        self._require_greeting()
 
-    def _play(self, slot: int) -> None:
-        self._handshake(b"P" + bytes([1 << (self.settings.channel - 1), slot]))
+    def check_waiting(self) -> None:
+        """Nothing tells what the output is, so it is set to zero again."""
+        self._require_greeting(after=b"X")
 
-    def _upload(self, slot: int, wave: Waveform, times: np.ndarray, envelope: np.ndarray) -> None:
-        peak = 0 if wave.silent else _peak_code(wave)
-        swing = np.rint(peak * np.clip(envelope, 0, 1) * np.sin(2 * np.pi * wave.frequency * times))
-        codes = (ZERO + np.clip(swing, -peak, peak)).astype("<u2")
-        self._command(b"L" + struct.pack("<BI", slot, len(codes)) + codes.tobytes(), timeout=UPLOAD_S)
+    def _require_lease(self) -> None:
+        """Once the lease may have run out, a step would start the current again, unarmed and with no ramp."""
+        now = self.clock.now()
+        # The loop's length counts from the last P, which arrived at some time between its sending and its answer.
+        uncertainty = self._step_answered - self._step_sent + DRIFT * (now - self._step_sent)
+        if now > self.lease_end - uncertainty:
+            raise LeaseError("The lease was not renewed in time.")
 
-    def _command(self, command: bytes, **timeout: float) -> None:
-        self.line.send(command, **timeout)
-        if (reply := self.line.receive(1, **timeout)) != _ACK:
+    def _loop_length(self, seconds: float) -> bytes:
+        """Return the command that ends the loop so long after the last P."""
+        samples = max(math.floor(seconds * 1e6 / self._stairs.period_us + 1e-3), 0)
+        return b"D" + struct.pack("<I", samples) * self._channels
+
+    def _looping(self, on: bool) -> bytes:
+        return b"O" + bytes(on and channel == self.settings.channel for channel in range(1, self._channels + 1))
+
+    def _upload(self, slot: int, codes: np.ndarray) -> None:
+        """The stops travel with the samples, so that whatever late ones do as commands is undone at once."""
+        samples = b"L" + struct.pack("<BI", slot, len(codes)) + codes.tobytes()
+        zero_volts = struct.pack("<H", ZERO)  # in case the last byte is run as "hold the next two"
+        began = self.clock.now()
+        self._command(samples + zero_volts + _STOPS, timeout=UPLOAD_S)
+        if self.clock.now() - began > UPLOAD_S:
+            raise DeviceError("An upload to the WavePlayer stalled.")
+
+    def _command(self, command: bytes, *, acks: int = 1, **timeout: float) -> None:
+        self.line.send(command)
+        if (reply := self.line.receive(acks, **timeout)) != _ACK * acks:
             raise DeviceError(f"The WavePlayer answered {reply!r} to {command[:1]!r}.")
+
+    def _require_greeting(self, after: bytes = b"") -> None:
+        if self._handshake(after) != FIRMWARE:
+            raise DeviceError("The WavePlayer's handshake was garbled.")
 
     def _handshake(self, after: bytes = b"", *, maybe_ack: bool = False) -> int:
         """Send a command that has no reply of its own, and return the firmware version.
@@ -132,11 +178,3 @@ class WavePlayer(Stimulator):
         if first != _GREETING:
             raise DeviceError(f"The device answered {first!r} to the WavePlayer's handshake.")
         return int.from_bytes(self.line.receive(4), "little")
-
-
-def _peak_code(wave: Waveform) -> int:
-    """Rounds down, so that the amplitude is never more than was asked for."""
-    peak = math.floor(wave.volts_pp / 2 / VOLTS_A_CODE + 1e-9)
-    if not 1 <= peak < ZERO:
-        raise InputError("The amplitude is outside the WavePlayer's range.")
-    return peak

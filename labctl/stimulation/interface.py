@@ -20,6 +20,12 @@ class Clock(Protocol):
     def wall(self) -> float:
         """Unix seconds."""
 
+    def boot(self) -> str:
+        """Names this run of the computer, within which `now` can be compared. Empty if the system does not say."""
+
+    def slept(self) -> float:
+        """Seconds, so far, for which the computer was suspended and `now` stood still. A device goes on meanwhile."""
+
     def sleep(self, seconds: float) -> None: ...
 
 
@@ -67,6 +73,12 @@ class Capabilities:
     smallest_volts_pp: float = 0.0
     largest_volts_pp: float = math.inf
     starts_by_hand: bool = False
+    waits_for_trigger: bool = False
+    """Once the operator has readied it, any edge on its line starts it, whoever sends that."""
+    leased: bool = False
+    """The current ends within `requests.LEASE_S` of the last call of `tend`."""
+    freezes: bool = False
+    """While it does not answer, its output may stand still, which is direct current."""
 
 
 class SourceSettings(StimulatorSettings):
@@ -83,6 +95,11 @@ class Stimulator(ABC):
 
     Settings: ClassVar[type[StimulatorSettings]]
     can: ClassVar[Capabilities]
+
+    due = math.inf
+    """While it plays: when `tend` must be called next, if that is sooner than the guard's own round."""
+    lease_end = math.inf
+    """While it plays on a lease: when the output ends, unless it is tended before."""
 
     def __init__(self, settings: Any, line: "Line", clock: Clock) -> None:
         self.settings, self.line, self.clock = settings, line, clock
@@ -122,6 +139,14 @@ class Stimulator(ABC):
 
     def check(self) -> None:
         """Raise if the device is no longer there, or no longer as it was set. Called while it plays."""
+        self.identify()
+
+    def tend(self) -> None:
+        """Keep the output going, and check it. Called four times a second while it plays, and at `due`."""
+        self.check()
+
+    def check_waiting(self) -> None:
+        """Raise unless the device is still there, and silent. Called between `prepare` and `start`."""
         self.identify()
 
     def mark(self, code: int) -> None:
