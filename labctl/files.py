@@ -1,5 +1,6 @@
 """Writing that survives a crash, and reading within limits."""
 
+import itertools
 import os
 from pathlib import Path
 from typing import TypeVar
@@ -26,6 +27,21 @@ def replace(path: Path, data: bytes) -> None:
     draft = path.with_name(f".{path.name}.draft")
     write_durably(draft, data, mode="wb")
     draft.replace(path)
+
+
+def set_aside(path: Path) -> Path | None:
+    """Make way for a new file or folder without losing the old one. Return its new path, if there was one."""
+    if not path.exists():
+        return None
+    names = (path.with_name(f"{path.name}.aside-{number}") for number in itertools.count(1))
+    return path.rename(next(name for name in names if not name.exists()))
+
+
+def computer_folder() -> Path:
+    """Return where labctl keeps what must outlast any one copy of a study or rig file."""
+    from platformdirs import user_state_path
+
+    return Path(os.environ.get("LABCTL_STATE") or user_state_path("labctl", appauthor=False))
 
 
 def read_limited(path: Path, limit: int, kind: str) -> bytes:

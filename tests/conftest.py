@@ -26,6 +26,7 @@ def pytest_configure(config):
     path = Path(folder, "lsl.cfg")
     path.write_text(text.replace("[ports]", f"[ports]\nBasePort = {17000 + 100 * worker}"))
     os.environ["LSLAPICFG"] = str(path)
+    os.environ["LABCTL_STATE"] = str(Path(folder, "state"))
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     os.environ.pop("DISPLAY", None)
 
@@ -34,6 +35,12 @@ def pytest_configure(config):
 def no_progress_lines(monkeypatch):
     """Whether they appear depends on how busy the computer is."""
     monkeypatch.setattr(progress, "PATIENCE_S", math.inf)
+
+
+@pytest.fixture(autouse=True)
+def a_computer_of_its_own(monkeypatch, tmp_path_factory):
+    """labctl remembers calibrations and real participants outside the study."""
+    monkeypatch.setenv("LABCTL_STATE", str(tmp_path_factory.getbasetemp() / f"state-{secrets.token_hex(6)}"))
 
 
 def pytest_collection_modifyitems(items):
@@ -57,9 +64,9 @@ def public():
 @pytest.fixture
 def screen(monkeypatch):
     """A virtual screen, wide enough for both windows."""
-    if not (shutil.which("Xvfb") and shutil.which("xdotool")):
-        unavailable("Xvfb and xdotool are not installed.")
-    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "2600x820x24", "-nolisten", "tcp"]
+    if not (all(map(shutil.which, ["Xvfb", "xdotool", "xrandr"]))):
+        unavailable("Xvfb, xdotool and xrandr are not installed.")
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "2600x820x24", "-nolisten", "tcp", "-noreset"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         monkeypatch.setenv("DISPLAY", f":{server.stdout.readline().strip()}")
         yield os.environ["DISPLAY"]
@@ -88,5 +95,5 @@ def demo(tmp_path_factory):
 
 
 # These signal whole process groups, drive X11 and terminals, and cap memory.
-LINUX_ONLY = "live", "process_faults", "windows", "limits", "progress"
+LINUX_ONLY = "live", "process_faults", "real_rig", "windows", "limits", "progress"
 collect_ignore = [] if sys.platform == "linux" else [f"test_{name}.py" for name in LINUX_ONLY]

@@ -3,6 +3,7 @@
 import json
 import textwrap
 from pathlib import Path
+from unittest import mock
 
 from typer.testing import CliRunner
 
@@ -10,6 +11,7 @@ from labctl.cli import app
 from labctl.config.simulation import Fault, Simulation
 from labctl.runner import launch
 from labctl.runner.job import Options
+from labctl.store.study import Study
 
 ROOT = Path(__file__).parents[1]
 HEAD = """\
@@ -23,6 +25,7 @@ stimulation:
   electrodes: {centre: C3, returns: [Cz, F3], diameter: 20 mm}
 steps:
 """
+NO_RAMP = HEAD.replace("ramp: 1 s", "ramp: 0 s").replace("{frequency: 85 Hz, amplitude: 1 uApp}", "none")
 CALIBRATE = "calibrate: {hold: 1.5 s, explore: 4.5 s}"
 
 
@@ -31,6 +34,18 @@ def protocol_file(folder, *steps, head=HEAD):
     path = folder / "test.yaml"
     path.write_text(head + textwrap.indent("".join(f"- {step}\n" for step in steps), "  "), encoding="utf-8")
     return path
+
+
+def new_study(folder, first="real"):
+    """Make a study whose first participant has `first` in block A, and whose second the other."""
+    places = (first, "sham" if first == "real" else "real") * 500
+    with mock.patch("labctl.stimulation.allocation.balanced_list", lambda rng: places):
+        (study := Study(folder)).create()
+    return study
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.suffix != ".lock"}
 
 
 def options(*faults, report=False):

@@ -63,7 +63,7 @@ class Running:
         """Tell the children apart by what they have loaded: Qt's widgets, PsychoPy's OpenGL, or neither."""
 
         def find():
-            for child in self.process.children():
+            for child in self.process.children(recursive=True):
                 with suppress(psutil.Error):
                     loaded = " ".join(region.path for region in child.memory_maps())
                     guess = "display" if "libGLU" in loaded else "console" if "Qt6Widgets" in loaded else "guard"
@@ -74,7 +74,17 @@ class Running:
         return wait_for(find, f"the {role}'s process")
 
     def signal_all(self, number):
-        os.killpg(self.process.pid, number)
+        """Each child has left the terminal's process group. All are held first, so that none acts on another's end."""
+        processes = [*self.process.children(recursive=True), self.process]
+        for one in [signal.SIGSTOP, number] if number == signal.SIGKILL else [number]:
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.send_signal(one)
+
+    def close_terminal(self):
+        if self.process.stdin:
+            with suppress(OSError):
+                self.process.stdin.close()
 
     def finish(self):
         status = self.process.wait(120)
@@ -91,8 +101,8 @@ class Lab:
         self.folder, self.study, self._started = folder, folder / "study", []
         self.rig, self._current_log = folder / "rig.yaml", folder / "current.tsv"
 
-    def start(self, *arguments, **more):
-        self._started.append(Running(arguments, self.folder / f"{len(self._started)}.log", **more))
+    def start(self, *arguments, kind=Running, **more):
+        self._started.append(kind(arguments, self.folder / f"{len(self._started)}.log", **more))
         return self._started[-1]
 
     def simulator(self, *arguments):
@@ -127,6 +137,4 @@ class Lab:
             with suppress(ProcessLookupError, psutil.Error):
                 running.signal_all(signal.SIGKILL) if os.name == "posix" else running.process.kill()
             running.process.wait()
-            if running.process.stdin:
-                with suppress(OSError):
-                    running.process.stdin.close()
+            running.close_terminal()

@@ -5,13 +5,13 @@ from itertools import accumulate
 
 import pytest
 
-from helpers import CALIBRATE, HEAD, ROOT, cli, cli_json, options, protocol_file, simulate
+from helpers import CALIBRATE, HEAD, ROOT, cli, cli_json, new_study, options, protocol_file, simulate
 from labctl.config.simulation import Simulation
 from labctl.errors import InputError
 from labctl.runner import launch
 from labctl.runner.job import Options
 from labctl.session import events
-from labctl.stimulation.allocation import Assignment, Sealed, balanced_list
+from labctl.stimulation.allocation import Sealed, balanced_list
 from labctl.store.study import Study
 from labctl.streams import xdf
 
@@ -24,22 +24,23 @@ STEPS = (
     "reach: {duration: 20 s, stimulation: B}",
     "rest: 4 s",
 )
+# Random keys, times of day and paths, and the size and checksum of a journal that holds them.
+OF_THE_OCCASION = (
+    r'\b[0-9a-f]{16}\b|\d\d:\d\d:\d\d\+|"wall":[\d.]+|[\d.]+ GB free|"protocol_path":"[^"]+"|"sha256":"\w+"|"size":\d+'
+)
 
 
 def operator_sees(folder, first, head, driver, faults, capfd, monkeypatch):
     """Return everything outside the sealed folder, and all that is printed, less the date and the token."""
     folder.mkdir()
     monkeypatch.chdir(folder)
-    study = Study(folder / "study")
-    study.create()
-    assignment = Assignment(participant="P1", stratum=None, first=first)
-    (study.sealed.folder / "assignments.jsonl").write_text(assignment.model_dump_json())
+    study = new_study(folder / "study", first)
     rig = Simulation(channels=32, traits={"effect": 0}, driver=driver)
     how = Options(fast=True, terminal=True, faults=options(*faults).faults)
     session = launch.run(
         protocol_file(folder, *STEPS, head=head), "P1", study=study.folder, rig=rig, options=how, seed=4
     )
-    assert first in (study.sealed.folder / "sub-P1_ses-test.jsonl").read_text().split('"prescribed"')[1]
+    assert first in study.sealed.log(session.header.session).read_text().split('"prescribed"')[1]
     seen = {"terminal": re.sub(r"[\d.]+ GB free", "", capfd.readouterr().err)}
     for command in (["report"], ["replay", "--verify"], ["replay", "--speed", 1000], ["inspect"]):
         target = "study/sub-P1/ses-test" + "/recording.xdf" * (command == ["inspect"])
@@ -49,9 +50,7 @@ def operator_sees(folder, first, head, driver, faults, capfd, monkeypatch):
     for path in study.folder.rglob("*"):
         if path.is_file() and path.suffix != ".xdf" and "sealed" not in path.parts:
             text = re.sub(r'("eeg":\[\d+),\d+\]', r"\1]", path.read_text())  # checksums of raw EEG aside
-            seen[path.name] = re.sub(
-                r'\b[0-9a-f]{16}\b|\d\d:\d\d:\d\d\+|"wall":[\d.]+|[\d.]+ GB free', "", text
-            ).splitlines()
+            seen[path.name] = re.sub(OF_THE_OCCASION, "", text).splitlines()
     return seen
 
 
@@ -62,7 +61,7 @@ def operator_sees(folder, first, head, driver, faults, capfd, monkeypatch):
         (
             "{frequency: 70 Hz, amplitude: 1 mApp, fade: true}",
             "waveplayer",
-            ["pause@16", "continue@30", "stop@58", "continue@68"],
+            ["pause@16", "continue@30", "stop@83", "continue@93"],
         ),
         ("none", "keysight33250a", ["reply-garbled@15", "continue@25"]),
     ],
@@ -76,7 +75,7 @@ def test_the_order_leaves_no_trace_in_anything_that_an_operator_sees(
         operator_sees(tmp_path / f"{n}", first, head, driver, faults, capfd, monkeypatch)
         for n, first in enumerate(["real", "sham"])
     )
-    assert {"journal.jsonl", "trials.tsv", "report.html", "dose.jsonl"} <= real.keys() == sham.keys()
+    assert {"journal.jsonl", "trials.tsv", "report.html", "dose.jsonl", "register.jsonl"} <= real.keys() == sham.keys()
     assert "Session completed" in real["terminal"] and "hidden until unblinding" in real["terminal"]
     for name in real:
         assert real[name] == sham[name], name
@@ -95,7 +94,7 @@ def test_unblinding_is_logged_and_opens_what_was_closed(tmp_path):
         cli("unblind", study, "--reason", " ")
 
     orders = cli_json("unblind", study, "--participant", "P1", "--reason", "headache")["orders"]
-    assert orders == {"P1": Sealed(study / "sealed").assignments()["P1"].order}
+    assert orders == {"P1": Sealed(study / "sealed").order("blinded", None, 0)}
     assert json.loads((study / "unblinding.jsonl").read_text())["reason"] == "headache"
     summary = cli_json("report", session.folder)
     assert summary["blocks"][0]["condition"] == orders["P1"]["A"]
@@ -114,13 +113,16 @@ def test_strata_and_rehearsals_each_take_from_their_own_list(tmp_path):
     cli("init", tmp_path / "s", "--strata", "female, male", "--no-search")
     study = Study(tmp_path / "s")
     lists = json.loads((study.sealed.folder / "allocation.json").read_text())
-    drawn = [study.sealed.assign(f"P{n}", ("female", "male", None)[n % 3]).first for n in range(30)]
+    for number in range(30):
+        stratum = ("female", "male", None)[number % 3]
+        participant = study.admit(f"P{number}", left_handed=None, stratum=stratum, simulated=stratum is None)
+        study.record(participant.enrolment(), study.register().next_place(participant, "blinded"))
+    drawn = [order["A"] for order in study.unblind("to see the lists").orders.values()]
     assert [drawn[k::3] for k in range(3)] == [
         lists["strata"]["female"][:10],
         lists["strata"]["male"][:10],
         lists["rehearsal"][:10],
     ]
-    assert study.sealed.assign("P0", "female").first == drawn[0]
     with pytest.raises(InputError, match="Give --stratum"):
         study.admit("new", left_handed=None, stratum=None, simulated=False)
     with pytest.raises(InputError, match="must not be drawn again"):
@@ -137,10 +139,10 @@ def test_a_seed_never_decides_a_real_allocation(tmp_path):
 def test_study_codes_keep_their_zeros_and_are_used_once(tmp_path):
     sealed = Sealed(tmp_path)
     with pytest.raises(InputError, match="study codes"):
-        sealed.unused_codes()
+        sealed.unused_codes(())
     sealed.codes.write_text("Code;Condition\n00123;Real\n00456;real\n00789;sham\n00001;sham\n")
-    first, second = (sealed.code(who, "day2", 3, "real") for who in ("P1", "P2"))
+    first = sealed.draw_code("real", ())
+    second = sealed.draw_code("real", {first})
     assert {first, second} == {"00123", "00456"}
-    assert sealed.code("P1", "day2", 3, "real") == first
     with pytest.raises(InputError, match="run short"):
-        sealed.code("P3", "day2", 3, "sham")
+        sealed.draw_code("sham", {first, second})

@@ -15,6 +15,7 @@ import yaml
 from typer.main import get_command
 
 from helpers import ROOT, cli, cli_json
+from labctl.archive.tables import TRIAL_COLUMNS
 from labctl.cli import app
 from labctl.config import schema
 from labctl.config.loading import parse_settings
@@ -23,7 +24,6 @@ from labctl.config.rig import Rig
 from labctl.runner.attendant import SCRIPTED
 from labctl.runner.launch import CRASHES
 from labctl.runner.markers import CODES
-from labctl.store.tables import TRIAL_COLUMNS
 from labctl_sim.world import World
 from manual import commands, example, page, typed
 from processes import LABCTL
@@ -113,6 +113,10 @@ def test_a_labs_own_step_runs_and_replays(tmp_path, with_mylab):
     with_mylab("replay sub-P1/ses-own --verify")
     journal = (tmp_path / "sub-P1/ses-own/journal.jsonl").read_text()
     assert re.findall(r'"values":\{"number":(\d)', journal) == list("54321")
+    # This process does not have the lab's package.
+    verified = cli_json("replay", tmp_path / "sub-P1/ses-own", "--verify")
+    assert (verified["identical"], verified["checked"]) == (True, ["integrity", "results"])
+    assert cli_json("report", tmp_path / "sub-P1/ses-own")["outcome"] == "completed"
 
 
 def test_a_labs_own_driver_is_calibrated_over_a_port_that_echoes(tmp_path, with_mylab):

@@ -7,15 +7,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers import CALIBRATE, HEAD, ROOT, cli_json, simulate
+from labctl.archive.codec import read_entries
+from labctl.archive.sessions import RecordedSession
 from labctl.errors import InputError
 from labctl.messages import Message
 from labctl.runner import launch
 from labctl.runner.attendant import Attendant
 from labctl.runner.verify import verify
-from labctl.session import events
+from labctl.session import current, events
 from labctl.session.engine import Engine
 from labctl.session.inputs import Operator
-from labctl.store.journal import read_entries
 from labctl.streams import xdf
 
 MODEL = ROOT / "protocols/demo-model.json"
@@ -173,7 +174,7 @@ def test_left_handed_participants_are_mirrored_and_flagged(tmp_path):
 
 @pytest.fixture
 def copy(demo, tmp_path):
-    shutil.copytree(demo.study_folder, tmp_path / "study")
+    shutil.copytree(demo.study.folder, tmp_path / "study")
     return tmp_path / "study/sub-P1/ses-demo"
 
 
@@ -238,3 +239,18 @@ def test_markers_stay_with_their_data_when_the_amplifier_runs_fast(tmp_path):
     assert first == pytest.approx(7200 * 500.05, abs=2)
     assert times[first - 1] - 1e-6 <= onset.time < times[first]
     assert not session.messages(events.Notice)
+
+
+def test_rewording_a_prompt_fails_no_verification(demo, monkeypatch):
+    asked = current._arming_prompt
+    monkeypatch.setattr(current, "_arming_prompt", lambda *a: asked(*a).model_copy(update={"text": "Ready?"}))
+    assert cli_json("replay", demo.folder, "--verify")["checked"] == ["integrity", "results", "exact replay"]
+    assert verify(demo.folder).identical
+    monkeypatch.setattr(current, "_arming_prompt", lambda *a: asked(*a).model_copy(update={"values": {}}))
+    assert "Prompt, values" in verify(demo.folder).difference
+
+
+def test_a_stored_protocol_opens_though_a_users_file_may_no_longer_say_the_same(copy):
+    journal = copy / "journal.jsonl"
+    journal.write_bytes(journal.read_bytes().replace(b'"diameter":"0.02 m"', b'"diameter":"0.2 m"'))
+    assert RecordedSession.open(copy).header.setup.protocol.stimulation.electrodes.diameter == 0.2

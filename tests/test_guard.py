@@ -4,7 +4,7 @@ from unittest import mock
 
 import pytest
 
-from helpers import CALIBRATE, HEAD, ROOT, protocol_file
+from helpers import CALIBRATE, HEAD, NO_RAMP, ROOT, new_study, protocol_file
 from labctl.config.loading import parse_settings
 from labctl.config.rig import Rig
 from labctl.config.simulation import Simulation
@@ -14,12 +14,13 @@ from labctl.runner.fast import VirtualClock
 from labctl.runner.job import Job, Options
 from labctl.stimulation import limits
 from labctl.stimulation import requests as say
-from labctl.stimulation.allocation import Assignment
 from labctl.stimulation.guard import Guard
-from labctl.store.study import Participant, Study
+from labctl.store.register import Participant
+from labctl.store.study import Study
 from labctl_sim.world import World
 
 BLOCKS = CALIBRATE, "reach: {duration: 60 s, stimulation: A}", "reach: {duration: 60 s, stimulation: B}"
+PARTICIPANT = Participant(id="P", key="P")
 HEAD = HEAD.replace("ramp: 1 s", "ramp: 5 s")
 
 
@@ -33,18 +34,24 @@ class Bench:
         self.rig = parse_settings(text.encode(), Rig, "rig")
         self.experiment = Experiment.load(protocol_file(folder, *blocks, head=head))
         if not self.study.exists:
-            self.study.create()
-            self.study.enrol(Participant(id="P"))
-            assignment = Assignment(participant="P", stratum="all", first=first)
-            (self.study.sealed.folder / "assignments.jsonl").write_text(assignment.model_dump_json())
+            new_study(self.study.folder, first).record(PARTICIPANT.enrolment())
         self.opened = self.replace_guard()
 
-    def replace_guard(self):
+    def replace_guard(self, part=1, **hooks):
         job = Job(
-            experiment=self.experiment, study=self.study, participant=Participant(id="P"), seed=0, options=Options()
+            experiment=self.experiment,
+            study=self.study,
+            participant=PARTICIPANT,
+            seed=0,
+            options=Options(),
+            session=self.experiment.protocol.name,
+            part_number=part,
         )
-        self.guard = Guard(job.books(self.rig), self.clock, self.world.open_port)
+        self.guard = Guard(job.prescriber(self.rig), self.clock, self.world.open_port, **hooks)
         return self.guard.open()
+
+    def counted(self, step=1):
+        return self.study.register().person("P").most_in_block("test", step)
 
     def send(self, *requests):
         return [reply for request in requests for reply in self.guard.handle(request)]
@@ -63,7 +70,7 @@ class Bench:
 
     @property
     def sealed_log(self):
-        return (self.study.sealed.folder / "sub-P_ses-test.jsonl").read_text()
+        return self.study.sealed.log("test").read_text()
 
 
 @pytest.fixture
@@ -103,7 +110,7 @@ def test_arming_expires_and_stop_disarms(bench):
     bench.send(say.Prepare(step=1), say.Arm(step=1, by="operator"))
     bench.guard.stop("stop")
     assert bench.send(say.Arm(step=1, by="operator"), say.Start(step=1)) == []
-    assert bench.study.ledger("P").doses() == []
+    assert bench.study.register().person("P").doses == {}
 
 
 def test_silence_from_the_runner_ends_the_current(bench):
@@ -138,21 +145,78 @@ def test_after_a_pause_only_the_remainder_is_offered(bench):
 
 
 def test_the_intent_is_on_disk_first_or_no_current_flows(bench):
-    with mock.patch("labctl.files.write_durably", side_effect=OSError(errno.ENOSPC, "No space left")):
-        bench.guard._books.seal = lambda *arguments, **details: None
-        assert "could not be written down" in bench.start().detail
+    bench.send(say.Prepare(step=1), say.Arm(step=1, by="operator"))
+    with mock.patch("labctl.store.copies.write_durably", side_effect=OSError(errno.ENOSPC, "No space left")):
+        (refusal,) = bench.send(say.Start(step=1))
+    assert "written down" in refusal.detail and "cable" not in refusal.detail
     bench.wait(2)
     assert not any(bench.trace)
 
 
-@pytest.mark.parametrize(("jump", "counted"), [(0, 20), (-3600, 60), (5, 60)])
-def test_a_new_guard_stops_the_device_and_counts_doubt_as_delivered(bench, jump, counted):
+def test_a_stop_while_the_intent_is_being_written_keeps_the_current_off(bench):
+    bench.replace_guard(stop_pressed=lambda: True)
+    assert bench.start().cause == "stop"
+    assert (len(bench.world.cable.device.output(bench.clock.now() + 1)), bench.counted()) == (0, 0)
+
+
+@pytest.mark.parametrize(("part", "jump", "counted"), [(2, 0, 20), (2, -3600, 60), (2, 5, 60), (1, 5, 20)])
+def test_a_new_guard_stops_the_device_and_counts_doubt_against_the_limits(tmp_path, part, jump, counted):
+    bench = Bench(tmp_path, head=NO_RAMP, driver="keysight33250a")
     bench.start()
     bench.clock.sleep(20)
     bench.clock.epoch += jump
-    assert bench.study.ledger("P").in_block("test", 1) == 60
-    assert bench.replace_guard().delivered == pytest.approx(counted)
+    assert (bench.counted(), bench.world.current().size) == (60, 1)
+    assert bench.replace_guard(part).at_most == bench.counted() == pytest.approx(counted)
     assert bench.world.current().size == 0
+
+
+@pytest.mark.parametrize("jump", [2, -2, 86400])
+def test_a_step_of_the_wall_clock_changes_no_dose(bench, jump):
+    bench.start()
+    bench.wait(20)
+    bench.clock.epoch += jump
+    (stopped,) = bench.send(say.Halt()) + bench.wait(10)
+    assert stopped.delivered == stopped.at_most == pytest.approx(25, abs=0.11)
+    assert bench.start().seconds == pytest.approx(35, abs=0.11)
+
+
+@pytest.mark.parametrize("frozen_for", [2, 100])
+def test_a_guard_that_stood_still_does_not_start_again_and_counts_only_what_the_lease_gave(bench, frozen_for):
+    bench.start()
+    bench.wait(3)
+    bench.clock.sleep(frozen_for)
+    (stopped,) = bench.wait(8)
+    assert stopped.cause == "silence" and not any(bench.trace)
+    flowed = sum(playback.length * playback.period for playback in bench.world.cable.device._playbacks)
+    assert flowed - 1.5 < stopped.delivered <= flowed <= stopped.at_most < flowed + 0.5
+
+
+@pytest.mark.parametrize(("driver", "at_most"), [("waveplayer", 11.5), ("keysight33250a", 40)])
+def test_time_for_which_the_computer_slept_counts_as_the_device_spent_it(tmp_path, driver, at_most):
+    bench = Bench(tmp_path, head=NO_RAMP, driver=driver)
+    bench.start()
+    bench.wait(10)
+    bench.clock.suspended += 30
+    (stopped,) = bench.wait(1)
+    assert "suspended" in stopped.detail
+    assert (stopped.delivered, stopped.at_most) == pytest.approx((10, at_most), abs=0.31)
+
+
+@pytest.mark.parametrize("driver", ["waveplayer", "keysight33250a"])
+@pytest.mark.parametrize("fault", ["port-lost", "device-hang"])
+def test_the_device_is_checked_while_a_block_waits_to_be_armed(tmp_path, driver, fault):
+    bench = Bench(tmp_path, head=NO_RAMP, driver=driver)
+    bench.send(say.Prepare(step=1))
+    assert bench.wait(5) == []
+    bench.world.cable.fail(fault, bench.clock.now())
+    assert [(reply.cause, reply.confirmed) for reply in bench.wait(0.4)] == [("fault", False)]
+
+
+def test_a_voltage_that_is_held_while_a_block_waits_is_cleared(bench):
+    bench.send(say.Prepare(step=1))
+    bench.world.cable.device.receive(b"!\x01\0\0", bench.clock.now())
+    bench.wait(1)
+    assert bench.trace[0] == 20 and not any(bench.trace[3:])
 
 
 def test_an_unconfirmed_stop_is_said_and_retried_and_blocks_more_current(bench):
@@ -160,7 +224,7 @@ def test_an_unconfirmed_stop_is_said_and_retried_and_blocks_more_current(bench):
     bench.wait(10)
     bench.world.cable.fail("port-lost", bench.clock.now())
     (stopped,) = bench.wait(5)
-    assert (stopped.confirmed, stopped.delivered) == (False, 60)
+    assert (stopped.confirmed, stopped.delivered, stopped.at_most) == (False, pytest.approx(10, abs=0.31), 60)
     assert "not been confirmed" in bench.start(2).detail
     bench.world.cable.fail("port-back", bench.clock.now())
     assert [reply.confirmed for reply in bench.wait(2)] == [True]
@@ -181,14 +245,14 @@ def test_the_daily_limit_holds_across_sessions_and_counts_sham(tmp_path):
     assert isinstance(evening.start(), say.Started)
 
 
-def test_a_torn_line_in_the_ledger_loses_no_dose(bench):
+def test_a_torn_line_in_the_register_loses_no_dose(bench):
     bench.start()
     bench.wait(61)
-    ledger = bench.study.ledger("P")
-    ledger.path.write_bytes(ledger.path.read_bytes()[:-9])
+    for copy in (bench.study.own_copy, bench.study.sealed_copy, bench.study.computer_copy):
+        copy.path.write_bytes(copy.path.read_bytes()[:-9])
     bench.replace_guard()
     bench.start(2)
-    assert [ledger.in_block("test", step) for step in (1, 2)] == [60, 60]
+    assert [bench.counted(step) for step in (1, 2)] == [60, 60]
 
 
 @pytest.mark.parametrize(
@@ -203,6 +267,7 @@ def test_a_torn_line_in_the_ledger_loses_no_dose(bench):
         (("  port: socket://127.0.0.1:1", "  port: COM3"), "calibration is of"),
         (("hardware 1", "hardware 2"), "but the device is"),
         (("  gain: 2 mA/V", "  gain: 4 mA/V"), "its smallest is 1.22 uApp"),
+        (("  gain: 2 mA/V", "  gain: 0.4 mA/V"), "'stimulator.expected_gain' is 2 mA/V"),
     ],
 )
 def test_the_guard_itself_refuses_alike_for_real_and_sham(tmp_path, change, reason):

@@ -4,16 +4,16 @@ import pandas as pd
 import pytest
 
 from helpers import CALIBRATE, HEAD, ROOT, cli_json, options, protocol_file, simulate, since_start
+from labctl.archive.samples import check_recording, on_session_clock
+from labctl.archive.sessions import RecordedSession
+from labctl.archive.summary import summarise
 from labctl.config.simulation import Simulation
 from labctl.errors import InputError, LabctlError
 from labctl.runner import launch
 from labctl.runner.fast import FastRoom
 from labctl.runner.verify import verify
 from labctl.session import events
-from labctl.store.samples import check_recording, on_session_clock
-from labctl.store.sessions import RecordedSession
 from labctl.store.study import Study
-from labctl.store.summary import summarise
 
 PREDICT = f"predict: {{model: {ROOT / 'protocols/demo-model.json'}}}"
 BLOCK = "reach: {duration: 30 s, stimulation: A}"
@@ -121,7 +121,7 @@ def test_a_failed_calibration_says_why_and_is_tried_again(tmp_path):
 
 @pytest.mark.parametrize(("command", "cause"), [("pause", "halted"), ("stop", "stop")])
 def test_going_on_is_armed_again_for_the_remainder_only(tmp_path, command, cause):
-    session = simulate(tmp_path, CALIBRATE, BLOCK, faults=[f"{command}@15", "continue@60"])
+    session = simulate(tmp_path, CALIBRATE, BLOCK, faults=[f"{command}@14", "continue@60"])
     first, second = session.messages(events.CurrentOff)
     assert (first.cause, second.cause, first.delivered + second.delivered) == (cause, "finished", pytest.approx(30))
     assert [prompt.topic for prompt in session.messages(events.Prompt)] == ["arm", "paused", "arm"]
@@ -151,9 +151,11 @@ def test_repeat_skip_and_end(tmp_path):
 
 def test_a_frozen_output_raises_the_alarm_that_says_to_switch_off_by_hand(tmp_path):
     session = simulate(tmp_path, CALIBRATE, BLOCK, faults=["device-hang@15"])
-    (alarm,) = session.messages(events.Alarm)
-    assert "BY HAND" in alarm.remedy
-    assert delivered(session) == [("fault", 30)]
+    switch_off, stalled = session.messages(events.Alarm)
+    assert "BY HAND" in switch_off.remedy and "direct current" in stalled.text
+    (on,), (off,) = session.messages(events.CurrentOn), session.messages(events.CurrentOff)
+    assert (off.cause, off.at_most) == ("fault", 30)
+    assert 0 <= 15 - since_start(session, on) - off.delivered < 0.5
 
 
 def crash(tmp_path, *steps, at):
@@ -169,7 +171,7 @@ def test_resuming_keeps_what_was_done_and_offers_the_dose_that_is_left(tmp_path)
             file.write(b'\x04\xff\xff\x00\x00\x03\x00{"time"')
     originals = {path: path.read_bytes() for path in folder.iterdir()}
     before = RecordedSession.open(folder).messages(events.TrialEnded)
-    first = Study(tmp_path / "study").sealed.assignments()
+    first = Study(tmp_path / "study").register().person("P1").places
 
     session = launch.resume(folder, options=options(report=True))
     assert all(path.read_bytes() == data for path, data in originals.items())
@@ -179,7 +181,7 @@ def test_resuming_keeps_what_was_done_and_offers_the_dose_that_is_left(tmp_path)
     assert 14 < session.parts[1].messages(events.CurrentOn)[0].seconds < 18
     table = pd.read_csv(folder / "trials.tsv", sep="\t")
     assert list(table.trial) == list(range(1, len(table) + 1)) and (table.part == 1).sum() == len(before) > 2
-    assert Study(tmp_path / "study").sealed.assignments() == first
+    assert Study(tmp_path / "study").register().person("P1").places == first
     assert verify(folder).identical
     with pytest.raises(InputError, match="it is completed"):
         launch.resume(folder)
@@ -194,7 +196,7 @@ def test_a_power_cut_may_take_the_recordings_last_second_but_no_more(tmp_path):
     assert sum(len(times) for _, times, _ in on_session_clock(part)) == pytest.approx(19 * 500, abs=200)
     part.recording.write_bytes(whole[: len(whole) // 2])
     with pytest.raises(InputError, match="ends or is damaged"):
-        check_recording(part)
+        check_recording(RecordedSession.open(part.folder).parts[0])
     assert not verify(part.folder).identical
 
 

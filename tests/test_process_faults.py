@@ -1,7 +1,6 @@
 """Each fault of a real process, judged by the current that the emulator puts out."""
 
 import json
-import re
 import resource
 import signal
 
@@ -9,17 +8,16 @@ import psutil
 import pytest
 import pyxdf
 
-from helpers import CALIBRATE, HEAD, cli_json, protocol_file
+from helpers import CALIBRATE, HEAD, NO_RAMP, cli_json, new_study, protocol_file
+from labctl.store.study import Study
 from labctl.streams import xdf
 from processes import wait_for
 
-# Both conditions carry current here, so that the emulator shows it whichever comes first.
-BOTH_REAL = HEAD.replace("1 uApp", "1 mApp").replace("  ramp", "  blinded: false\n  ramp")
 
-
-def stimulating(lab, seconds, *arguments, faults=()):
+def stimulating(lab, seconds, *arguments, faults=(), head=HEAD):
     lab.simulator(*faults)
-    protocol = protocol_file(lab.folder, CALIBRATE, f"reach: {{duration: {seconds} s, stimulation: A}}", head=BOTH_REAL)
+    new_study(lab.study)
+    protocol = protocol_file(lab.folder, CALIBRATE, f"reach: {{duration: {seconds} s, stimulation: A}}", head=head)
     running = lab.run(protocol, *arguments)
     running.type("note I am here")
     running.expect("CurrentOn")
@@ -39,8 +37,7 @@ def go_on(lab, running):
 
 
 def counted(lab):
-    doses = [json.loads(line) for line in (lab.study / "sub-P1/dose.jsonl").read_text().split("\n")[1:]]
-    return sum({dose["number"]: dose["delivered"] or dose["planned"] for dose in doses}.values())
+    return sum(dose.at_most for dose in Study(lab.study).register().person("P1").doses.values())
 
 
 def test_killing_the_runner_ends_the_current_and_keeps_the_recording(lab):
@@ -70,7 +67,7 @@ def test_frozen_and_killed_processes_never_leave_current_on(lab):
     for harm, trouble in ((signal.SIGKILL, "died"), (signal.SIGSTOP, "froze"), (signal.SIGTERM, "died")):
         running.child("guard").send_signal(harm)
         lab.wait_for_current(on=False)
-        assert trouble in running.expect("Remark")["text"]
+        assert running.expect("GuardLost")["how"] == trouble
         running.expect("Stopped", cause="opened")
         go_on(lab, running)
 
@@ -82,27 +79,41 @@ def test_frozen_and_killed_processes_never_leave_current_on(lab):
     assert cli_json("replay", running.session, "--verify")["identical"]
 
 
-def test_with_everything_frozen_the_device_ends_the_block_itself(lab):
-    running = stimulating(lab, 5)
+def test_with_everything_frozen_the_lease_ends_the_current_and_waking_does_not_start_it(lab):
+    running = stimulating(lab, 300)
     running.signal_all(signal.SIGSTOP)
     lab.wait_for_current(on=False)
+    flowed = lab.seconds_of_current()
     running.signal_all(signal.SIGCONT)
-    assert running.finish() == 0
-    assert 4.5 < lab.seconds_of_current() < 5.3
+    off = running.expect("CurrentOff", confirmed=True)
+    running.expect("Prompt", topic="paused")
+    assert off["delivered"] <= flowed == lab.seconds_of_current() < off["at_most"] + 0.2
 
 
-def test_with_everything_killed_resuming_first_stops_the_device(lab):
+def test_with_everything_killed_the_lease_ends_the_current_and_the_block_can_go_on(lab):
     running = stimulating(lab, 300)
+    running.expect("TrialEnded")
     running.signal_all(signal.SIGKILL)
-    running.process.wait()
-    assert (lab.currents()[-1][1] > 0, counted(lab)) == (True, 300)
+    lab.wait_for_current(on=False)
+    assert counted(lab) == 300
     resumed = lab.resume(running, "--manual")
-    offer = resumed.expect("Prompt", topic="arm")["text"]
-    assert lab.currents()[-1][1] == 0
-    minutes, seconds = map(int, re.search(r"(\d+):(\d\d) of stimulation", offer).groups())
-    assert 60 * minutes + seconds == pytest.approx(300 - lab.seconds_of_current(), abs=1.5)
+    offer = resumed.expect("Prompt", topic="arm")["values"]["seconds"]
+    assert 0 <= 300 - lab.seconds_of_current() - offer < 6
     resumed.type("end")
     assert resumed.finish() == 1
+    (block,) = cli_json("report", running.session)["blocks"]
+    assert 0 <= lab.seconds_of_current() - block["delivered_s"] < 3.5
+
+
+def test_with_everything_killed_resuming_stops_a_generator_before_it_refuses_anything(lab):
+    running = stimulating(lab, 300, faults=["--driver", "keysight33250a"], head=NO_RAMP)
+    running.signal_all(signal.SIGKILL)
+    running.process.wait()
+    lab.rig.unlink()
+    assert lab.currents()[-1][1] > 0
+    resumed = lab.resume(running)
+    assert resumed.finish() == 2 and "--rig" in resumed.log.read_text()
+    lab.wait_for_current(on=False)
 
 
 def test_a_full_disk_ends_the_current_and_says_so(lab):

@@ -16,13 +16,13 @@ import pytest
 import pyxdf
 
 from helpers import ROOT, cli, cli_json, options, protocol_file
+from labctl.archive.sessions import RecordedSession
 from labctl.config.simulation import Simulation
 from labctl.errors import InputError
 from labctl.predictor.model import Model
 from labctl.predictor.spec import BANDS
 from labctl.runner import launch
 from labctl.session import events
-from labctl.store.sessions import RecordedSession
 from labctl.study.members import block_speeds
 from labctl_sim.devices.base import Current
 from labctl_sim.head import CAP
@@ -88,7 +88,7 @@ def test_the_planted_cohort_has_the_stated_make_up():
 def test_before_unblinding_there_is_quality_only_and_no_training(blinded, tmp_path):
     found = cli_json("analyze", blinded, "--out", tmp_path, *ALONE)
     assert len(found["quality"]) == 2 * SIZE and "responses" not in found
-    assert {path.name for path in tmp_path.iterdir()} == {"report.html", "participants.tsv", "quality.tsv"}
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {"report.html", "participants.tsv", "quality.tsv"}
     assert not re.search("sham|responder", (tmp_path / "report.html").read_text())
     with pytest.raises(InputError, match="labctl unblind"):
         cli("train", blinded, "--out", tmp_path / "model.json", *ALONE)
@@ -195,7 +195,7 @@ def test_the_analysis_has_every_part_and_leaves_out_what_it_must(study, model, t
     found = cli_json("analyze", own, "--model", frozen, "--saline", tmp_path / "saline_raw.fif", *ALONE)
     reasons = {row["participant"]: row["reason"] for row in found["participants"] if row["reason"]}
     assert list(reasons) == ["P01", "P02", "P03"]
-    assert "withdrew" in reasons["P01"] and "first day is missing" in reasons["P02"] and "damaged" in reasons["P03"]
+    assert "withdrew" in reasons["P01"] and "ses-day1 is missing" in reasons["P02"] and "damaged" in reasons["P03"]
     responses = pd.read_csv(own / "analysis/responses.tsv", sep="\t").set_index("participant")
     assert responses.effect_size.to_numpy() == pytest.approx(truth.effect[responses.index].to_numpy(), abs=0.45)
     assert np.sum(found["validation"]["confusion"]) == found["group"]["n"] == found["group"]["controls"] == SIZE - 3
@@ -231,7 +231,8 @@ def test_the_export_is_valid_and_reads_back_the_same(blinded, study, tmp_path, u
     own, root = copy_of(study if unblinded else blinded, tmp_path, "P01", "P02"), tmp_path / "é.ds.data.eeg/bids"
     (own / "sub-P02/withdrawn.txt").touch()
     result = cli_json("export", own, "--bids", root, *ALONE)
-    assert (result["sessions"], list(result["left_out"])) == (["sub-P01/ses-day1", "sub-P01/ses-day2"], ["sub-P02"])
+    assert result["sessions"] == ["sub-P01/ses-day1", "sub-P01/ses-day2"]
+    assert "withdrew" in result["left_out"]["sub-P02"] and "is missing" in result["left_out"]["sub-P03"]
     validator = shutil.which("bids-validator-deno", path=sysconfig.get_path("scripts"))
     verdict = subprocess.run([validator, root, "--format", "json"], capture_output=True, text=True, check=False)
     assert [issue for issue in json.loads(verdict.stdout)["issues"]["issues"] if issue["severity"] == "error"] == []

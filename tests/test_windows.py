@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from PIL import Image, ImageGrab
 
-from helpers import CALIBRATE, HEAD, cli_json, protocol_file, simulate
+from helpers import CALIBRATE, cli_json, new_study, protocol_file, simulate
 from processes import wait_for
 
 RED, AMBER = (0xD9, 0x2B, 0x21), (0xFF, 0xC1, 0x45)
@@ -62,10 +62,8 @@ class Desk:
 
 def test_a_session_with_a_pause_a_stop_crashes_and_a_resume(lab, screen):
     lab.simulator()
-    head = HEAD.replace("1 uApp", "1 mApp")
-    running = lab.run(
-        protocol_file(lab.folder, CALIBRATE, "reach: {duration: 200 s, stimulation: A}", head=head), "--manual"
-    )
+    new_study(lab.study)
+    running = lab.run(protocol_file(lab.folder, CALIBRATE, "reach: {duration: 200 s, stimulation: A}"), "--manual")
     running.expect("SessionStarted")
     desk = Desk(screen)
     running.expect("Prompt", topic="arm")
@@ -97,13 +95,13 @@ def test_a_session_with_a_pause_a_stop_crashes_and_a_resume(lab, screen):
             running.expect("AlarmCleared", key="display")
     desk = Desk(screen)
     wait_for(lambda: len(desk.find(RED, 1000, 0, 1280, 80)) > 3000, "the reopened console")
-    assert not desk.shows_eeg() or running.expect("Prompt", topic="paused")
 
-    if lab.currents()[-1][1] == 0:  # on a slow computer a window takes so long that labctl pauses
-        desk.press_wanted_button()
-        running.expect("Prompt", topic="arm")
-        desk.press_wanted_button()
-        lab.wait_for_current(on=True)
+    assert lab.currents()[-1][1] == 0  # the frozen window may have swallowed a STOP
+    desk.press_wanted_button()
+    running.expect("Prompt", topic="arm")
+    desk.press_wanted_button()
+    lab.wait_for_current(on=True)
+    xdotool("mousemove", CONSOLE_LEFT + 100, 775, "click", 3)  # which must open no menu
     xdotool("windowfocus", desk.console, "key", "Escape")
     running.expect("CurrentOff", cause="stop")
     lab.wait_for_current(on=False)

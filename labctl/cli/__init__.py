@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from labctl.cli import causal, check, common, files, predictor, replay, run, sim, study
+from labctl.cli import books, causal, check, common, files, predictor, replay, run, sim, study
 from labctl.errors import LabctlError
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_TALKATIVE = (run.demo, run.run, run.resume, check.calibrate, sim.sim, replay.replay)
+_TALKATIVE = (run.demo, run.run, run.resume, check.calibrate, sim.sim, replay.replay, books.unblind, books.withdraw)
 for command in (
     run.demo,
     study.init,
@@ -22,6 +22,12 @@ for command in (
     check.calibrate,
     run.run,
     run.resume,
+    books.status,
+    books.repair,
+    books.rename,
+    books.prefer,
+    books.correct,
+    books.withdraw,
     sim.sim,
     replay.replay,
     replay.report,
@@ -30,7 +36,7 @@ for command in (
     files.kinematics,
     study.simulate,
     predictor.ica,
-    study.unblind,
+    books.unblind,
     predictor.train,
     predictor.predict,
     study.analyze,

@@ -34,6 +34,7 @@ def check(
         "seconds": sum(row["seconds"] for row in timetable),
         "timetable": timetable,
         "dose": experiment.dose(load_settings(rig, Rig)[0] if rig else None),
+        "worst_case": experiment.worst_case(),
     }
     if not json:
         _print_plan(experiment.protocol, result)
@@ -78,9 +79,18 @@ def _print_plan(protocol: "Protocol", result: dict[str, Any]) -> None:
     total, electrodes = (sum(seconds for _, seconds in protocol.blocks.values()), protocol.stimulation.electrodes)
     blinded = "blinded" if protocol.blinded else "not blinded"
     say(f"Dose: {clock_text(total)} in {len(protocol.blocks)} block(s) at {electrodes.centre}, {blinded}.", "bold")
+    worst = result["worst_case"]
+    say(
+        f"  Worst case, if {worst['real_label']} is real: {worst['real_blocks']} real block(s), "
+        f"{clock_text(worst['real_seconds'])} at up to {worst['amplitude_ma_pp']:g} mApp; "
+        f"{worst['rectified_charge_mc']:.3g} mC rectified in all."
+    )
+    if len({label for label, _ in protocol.blocks.values()}) == 1:
+        say(f"  Every block is {worst['real_label']}: each participant gets only real, or only sham.", "yellow")
     for row in result["dose"]:
         say(
-            f"  {row['condition']}: {row['text']}; {clock_text(row['seconds'])} with {row['ramp_s']:g} s ramps; "
+            f"  A {row['condition']} block: {row['text']}; up to {clock_text(row['seconds'])} "
+            f"with {row['ramp_s']:g} s ramps; "
             f"{row['density_ma_peak_cm2']:.3g} mApeak/cm2; {row['rectified_charge_mc']:.3g} mC rectified"
             + (f"; this device gives {row['achievable_ma_pp']:.4g} mApp" if row["achievable_ma_pp"] else "")
         )
@@ -92,16 +102,9 @@ def calibrate(
 ) -> None:
     """Measure the stimulator's output on a dummy load."""
     from labctl.console.printing import say
-    from labctl.errors import InputError
     from labctl.runner import calibration
 
-    def ask(question: str) -> str:
-        say(f"{question}:", stderr=True)
-        try:
-            return input()
-        except EOFError:
-            raise InputError("Calibration needs answers from the terminal. Nothing was saved.") from None
-
+    ask = common.asker("Calibration needs answers from the terminal. Nothing was saved.")
     result = calibration.calibrate(rig, ask).model_dump(mode="json", exclude_none=True)
     if json:
         common.print_json(result)

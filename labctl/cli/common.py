@@ -13,8 +13,10 @@ if TYPE_CHECKING:
     from labctl.study.parallel import Workers
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is logged, with the date and your user name.")]
 Headless = Annotated[bool, typer.Option("--headless", help="Open no window.")]
 Fast = Annotated[bool, typer.Option("--fast", help="Run the simulation on a virtual clock, with no windows.")]
+StudyFolder = Annotated[Path, typer.Argument(help="The study's folder.")]
 Session = Annotated[Path, typer.Argument(help="A session's folder: STUDY/sub-ID/ses-NAME.")]
 Protocol = Annotated[str, typer.Argument(help="A protocol file, or a name: demo, day1, day2.")]
 Seed = Annotated[
@@ -40,9 +42,31 @@ def workers(jobs: int | None, dask: str | None) -> "Workers":
     return Workers(jobs, dask)
 
 
+def asker(if_nobody: str) -> Callable[[str], str]:
+    """Return a function that puts a question on the terminal. It reads no further than its answer's line."""
+    from labctl.console.printing import say
+
+    def ask(question: str) -> str:
+        say(f"{question}:", stderr=True)
+        with open(0, "rb", buffering=0, closefd=False) as source:
+            if not (line := source.readline()):
+                raise InputError(if_nobody)
+        return line.decode(errors="replace").strip()
+
+    return ask
+
+
 def refuse_overwrite(path: Path) -> None:
     if path.exists():
         raise InputError(f"{path} exists, and nothing is ever overwritten. Choose another name.")
+
+
+def refuse_blinded_source(eeg_from: Path | None) -> None:
+    """The console would show all of a recording that stands in for the amplifier."""
+    if eeg_from:
+        from labctl.study.blinding import refuse_blinded_eeg
+
+        refuse_blinded_eeg(eeg_from, 0, None)
 
 
 def print_json(result: dict[str, Any]) -> None:
@@ -60,8 +84,8 @@ def print_left_out(reasons: dict[str, str]) -> None:
 
 
 def print_summary(summary: dict[str, Any]) -> None:
-    """Print the result of `labctl.store.summary.summarise`."""
-    from labctl.config.quantities import clock_text
+    """Print the result of `labctl.archive.summary.summarise`."""
+    from labctl.archive.summary import dose_text
     from labctl.console.printing import say, show_table
 
     say(f"\nSession {summary['protocol']} of participant {summary['participant']}: {summary['outcome']}.", "bold")
@@ -72,9 +96,7 @@ def print_summary(summary: dict[str, Any]) -> None:
                 (
                     f"{block['step']} {block['title']}",
                     block["stimulation"]
-                    and " ".join(
-                        filter(None, [block["stimulation"], block["condition"], clock_text(block["delivered_s"])])
-                    ),
+                    and " ".join(filter(None, [block["stimulation"], block["condition"], dose_text(block)])),
                     block["reached"],
                     block["failed"],
                     block["void"],
@@ -87,5 +109,7 @@ def print_summary(summary: dict[str, Any]) -> None:
         say(f"Prediction: {prediction['text']}")
     for concern in summary["concerns"]:
         say(concern, "yellow")
+    for remark in summary["remarks"]:
+        say(remark)
     folder = Path(summary["session"])
     say(f"Files: {folder}\n  {', '.join(sorted(path.name for path in folder.iterdir()))}")

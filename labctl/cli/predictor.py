@@ -51,6 +51,8 @@ def ica(
     else:
         if out and not refit:
             common.refuse_overwrite(out)
+        if out and not out.exists():
+            common.refuse_overwrite(out.with_suffix(".html"))
         refuse_blinded_eeg(path, 0, None)
         results = {path.name: work.fit_file(open_eeg(path), exclude=without, n_components=components)}
         if out:

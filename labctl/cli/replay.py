@@ -10,7 +10,7 @@ from labctl.cli import common
 
 def replay(
     session: common.Session,
-    verify: Annotated[bool, typer.Option("--verify", help="Derive all results again, and compare.")] = False,
+    verify: Annotated[bool, typer.Option("--verify", help="Check its files, and derive its results again.")] = False,
     speed: Annotated[float | None, typer.Option(help="Show it at this multiple of real time.")] = None,
     stream: Annotated[bool, typer.Option("--stream", help="Publish its streams over LSL, on this computer.")] = False,
     lan: Annotated[bool, typer.Option("--lan", help="With --stream: publish to the network.")] = False,
@@ -38,7 +38,10 @@ def replay(
     if json:
         common.print_json(asdict(result))
     elif result.identical:
-        say(f"Identical: {result.trials} trials and {result.predictions} prediction(s), from {result.inputs:,} inputs.")
+        say(f"Identical: {result.trials} trials and {result.predictions} prediction(s).")
+        say(f"Checked: {', '.join(result.checked)}.")
+        if result.not_replayed:
+            say(f"It cannot be replayed exactly, since {result.not_replayed}.")
     else:
         say(f"Different. {result.difference}", "red")
     raise typer.Exit(int(not result.identical))
@@ -46,9 +49,9 @@ def replay(
 
 def report(session: common.Session, json: common.Json = False) -> None:
     """Rebuild a session's tables and report from its journal."""
+    from labctl.archive.sessions import RecordedSession
+    from labctl.archive.summary import summarise
     from labctl.runner.launch import rebuild
-    from labctl.store.sessions import RecordedSession
-    from labctl.store.summary import summarise
 
     rebuild(recorded := RecordedSession.open(session))
     (common.print_json if json else common.print_summary)(summarise(recorded))

@@ -2,7 +2,7 @@
 
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -10,8 +10,8 @@ from labctl.cli import common
 from labctl.errors import InputError
 
 if TYPE_CHECKING:
+    from labctl.archive.sessions import RecordedSession
     from labctl.runner.job import Options
-    from labctl.store.sessions import RecordedSession
 
 Manual = Annotated[bool, typer.Option("--manual", help="On the simulator too, arm and answer by hand.")]
 NoConsole = Annotated[
@@ -28,8 +28,10 @@ def demo(
 ) -> None:
     """Run a simulated session of about 45 seconds."""
     from labctl.config.bundled import bundled_folder
+    from labctl.store.study import Study
 
-    participant = next(name for n in count(1) if not (study / f"sub-{(name := f'demo{n}')}").exists())
+    taken = {*Study(study).register().by_id, *(path.name.removeprefix("sub-") for path in study.glob("sub-*"))}
+    participant = next(name for number in count(1) if (name := f"demo{number}") not in taken)
     protocol = str(bundled_folder() / "demo.yaml")
     run(protocol, participant, study, sim=True, headless=headless, fast=fast, seed=seed, json=json)
 
@@ -49,6 +51,9 @@ def run(
     faults: common.Faults = None,
     left_handed: common.LeftHanded = False,
     stratum: Annotated[str | None, typer.Option(help="In a stratified study, a new participant's stratum.")] = None,
+    again: Annotated[
+        str | None, typer.Option(metavar="REASON", help="Run a session anew that failed. The first is kept.")
+    ] = None,
     json: common.Json = False,
 ) -> None:
     """Run a protocol for a participant."""
@@ -57,6 +62,7 @@ def run(
     if eeg_from and not sim:
         raise InputError("--eeg-from works only with --sim.")
     options = _begin(headless, no_console, fast, manual, faults)
+    common.refuse_blinded_source(eeg_from)
     from labctl.config.simulation import Simulation
     from labctl.runner import launch
 
@@ -69,13 +75,18 @@ def run(
         seed=seed,
         left_handed=left_handed or None,
         stratum=stratum,
+        again=again,
     )
     _conclude(session, json)
 
 
 def resume(
     session: common.Session,
-    rig: Annotated[Path | None, typer.Option(help="Another rig file than the session's own.")] = None,
+    rig: Annotated[Path | None, typer.Option(help="The rig file, if it has moved, or another.")] = None,
+    protocol: Annotated[Path | None, typer.Option(help="The protocol file, if it has moved.")] = None,
+    holds: Annotated[
+        Literal["session", "file"] | None, typer.Option(help="If the protocol file has changed, which one holds.")
+    ] = None,
     headless: common.Headless = False,
     no_console: NoConsole = False,
     fast: common.Fast = False,
@@ -87,7 +98,8 @@ def resume(
     options = _begin(headless, no_console, fast, manual, faults)
     from labctl.runner import launch
 
-    _conclude(launch.resume(session, rig=rig, options=options), json)
+    ask = common.asker("The protocol has changed. Say which holds, with --holds session or --holds file.")
+    _conclude(launch.resume(session, rig=rig, options=options, protocol=protocol, holds=holds, ask=ask), json)
 
 
 def _begin(headless: bool, no_console: bool, fast: bool, manual: bool, faults: list[str] | None) -> "Options":
@@ -102,7 +114,7 @@ def _begin(headless: bool, no_console: bool, fast: bool, manual: bool, faults: l
 
 
 def _conclude(session: "RecordedSession", json: bool) -> None:
-    from labctl.store.summary import summarise
+    from labctl.archive.summary import summarise
 
     summary = summarise(session)
     (common.print_json if json else common.print_summary)(summary)

@@ -26,6 +26,7 @@ def sim(
 
     if rig_out.exists() and b"simulator_token" not in rig_out.read_bytes():
         raise InputError(f"{rig_out} is not a simulator's rig, so it is not overwritten. Choose another name.")
+    common.refuse_blinded_source(eeg_from)
     simulation = Simulation(
         seed=seed or 0,
         driver=driver,

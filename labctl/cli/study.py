@@ -7,11 +7,9 @@ import typer
 
 from labctl.cli import common
 
-StudyFolder = Annotated[Path, typer.Argument(help="The study's folder.")]
-
 
 def init(
-    study: StudyFolder,
+    study: common.StudyFolder,
     strata: Annotated[
         str, typer.Option(metavar="A,B", help="Balance the allocation within each of these groups.")
     ] = "",
@@ -35,30 +33,8 @@ def init(
     say("  labctl calibrate\n  labctl check day2 --rig rig.yaml\n  labctl run day1 --participant P01 --rig rig.yaml")
 
 
-def unblind(
-    study: StudyFolder,
-    reason: Annotated[str, typer.Option(help="Why. It is logged, with the date and your user name.")],
-    participant: Annotated[
-        str | None, typer.Option(metavar="ID", help="Only this one; by default everyone so far.")
-    ] = None,
-    json: common.Json = False,
-) -> None:
-    """Reveal which blocks were real and which sham."""
-    from labctl.console.printing import show_table
-    from labctl.store.study import Study
-
-    entry = Study(study).unblind(reason, participant)
-    if json:
-        common.print_json(entry.model_dump())
-    else:
-        show_table(
-            ["Participant", "Block A", "Block B"],
-            [(who, order["A"], order["B"]) for who, order in entry.orders.items()],
-        )
-
-
 def simulate(
-    study: StudyFolder,
+    study: common.StudyFolder,
     participants: Annotated[int, typer.Option(min=1, max=1000, help="How many.")] = 41,
     small: Annotated[
         bool, typer.Option("--small", help="32 channels and short sessions: 0.13 GB each, not 2.9.")
@@ -95,7 +71,7 @@ def simulate(
 
 
 def analyze(
-    study: StudyFolder,
+    study: common.StudyFolder,
     model: Annotated[Path | None, typer.Option(help="A frozen model to validate.")] = None,
     saline: Annotated[Path | None, typer.Option(help="A recording of the electrodes in saline.")] = None,
     out: Annotated[Path | None, typer.Option(help="The folder to write. By default STUDY/analysis.")] = None,
@@ -128,7 +104,7 @@ def analyze(
 
 
 def export(
-    study: StudyFolder,
+    study: common.StudyFolder,
     bids: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the data set.")],
     jobs: common.Jobs = None,
     dask: common.Dask = None,

@@ -2,14 +2,25 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 from labctl.errors import InputError, suggest
 
 Location = tuple[str | int, ...]
 MOST_SHOWN = 20
+STORED = object()
+"""The context in which to validate settings that come from a journal."""
 
 
 def mistakes(found: list[tuple[Location, str]]) -> ValidationError:
@@ -21,6 +32,22 @@ def mistakes(found: list[tuple[Location, str]]) -> ValidationError:
             for location, message in found
         ],
     )
+
+
+def is_stored(info: ValidationInfo) -> bool:
+    return info.context is STORED
+
+
+def rule(check: Callable[[Any], Any]) -> Any:
+    """Mark a method that checks a whole section of a user's file.
+
+    What a session has stored is not judged again: it must open however much stricter the rules become.
+    """
+
+    def unless_stored(self: Any, info: ValidationInfo) -> Any:
+        return self if is_stored(info) else check(self)
+
+    return model_validator(mode="after")(unless_stored)
 
 
 class Settings(BaseModel):

@@ -4,12 +4,14 @@ import math
 from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from labctl.config.base import Label, Location, Names, Settings, mistakes
+from labctl.config.base import Label, Location, Names, Settings, mistakes, rule
 from labctl.config.quantities import Current, Delay, Duration, DurationRange, Frequency, Length
 from labctl.config.steps import AnyStep, Calibrate, Predict, Reach, Rest
-from labctl.errors import InputError, suggest
+from labctl.errors import InputError, matching, suggest
+
+_WIDEST_ELECTRODE_M = 0.15
 
 
 class Task(Settings):
@@ -42,7 +44,7 @@ class Task(Settings):
     worst_narj: Annotated[float, Field(gt=0)] = 100.0
     """The NARJ that scores 0."""
 
-    @model_validator(mode="after")
+    @rule
     def _consistent(self) -> Self:
         if self.best_narj >= self.worst_narj:
             raise InputError("'best_narj' must be less than 'worst_narj'.")
@@ -70,7 +72,7 @@ class Condition(Settings):
     def expand(cls, data: Any) -> Any:
         return {"amplitude": "0 mApp"} if str(data).lower() == "none" else data
 
-    @model_validator(mode="after")
+    @rule
     def _has_frequency(self) -> Self:
         if self.amplitude and self.frequency is None:
             raise InputError("Give a 'frequency', such as '70 Hz'. labctl does not deliver direct current.")
@@ -90,7 +92,7 @@ class Conditions(Settings):
     sham: Condition
     """A tiny current, `none`, or one with `fade: true`."""
 
-    @model_validator(mode="after")
+    @rule
     def _real_is_real(self) -> Self:
         if not self.real.amplitude or self.real.fade:
             raise mistakes([(("real",), "The real condition needs an amplitude above zero, and no 'fade'.")])
@@ -106,6 +108,14 @@ class Electrodes(Settings):
     """The electrodes that share its return."""
     diameter: Length
     """Of the smallest electrode."""
+
+    @rule
+    def _could_be_on_a_head(self) -> Self:
+        if self.diameter > _WIDEST_ELECTRODE_M:  # it would get any current past the limit on its density
+            raise mistakes([(("diameter",), "No electrode is over 15 cm wide. Check the unit.")])
+        if matching(self.centre, self.returns):
+            raise mistakes([(("returns",), f"'{self.centre}' is the centre, so it cannot also be a return.")])
+        return self
 
     @property
     def area_cm2(self) -> float:
@@ -167,7 +177,7 @@ class Protocol(Settings):
         earlier = enumerate(self.steps[:index])
         return next((i for i, s in earlier if isinstance(s, Rest) and step.rest in (None, s.name)), None)
 
-    @model_validator(mode="after")
+    @rule
     def _steps_fit_together(self) -> Self:
         found = [
             (("steps", index, self.steps[index].kind, *where), message)

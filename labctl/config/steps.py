@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, PlainSerializer, PlainValidator, TypeAdapter, model_validator
+from pydantic import Field, PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
 
 from labctl import plugins
-from labctl.config.base import Names, Settings, mistakes
+from labctl.config.base import Names, Settings, is_stored, mistakes, rule
 from labctl.config.quantities import Band, Duration
 from labctl.errors import InputError, suggest
 
@@ -18,6 +18,8 @@ class Step(Settings):
 
     kind: ClassVar[str]
     short_form: ClassVar[str] = "duration"
+    reads_eeg: ClassVar[bool] = True
+    """If so, it does not begin until the amplifier has recovered from any current."""
 
     name: str | None = None
     """Names the step in tables, and to other steps."""
@@ -47,6 +49,7 @@ class Calibrate(Step):
     """Find the hand's home position, then the space that it reaches in comfort."""
 
     kind = "calibrate"
+    reads_eeg = False
 
     hold: Duration = 5.0
     """How long the hand rests at home. The second half is measured."""
@@ -78,6 +81,7 @@ class Reach(Step):
     """A block of reaching trials, by count or by time."""
 
     kind = "reach"
+    reads_eeg = False
 
     trials: Annotated[int, Field(ge=1, le=10_000)] | None = None
     """How many trials. Void trials are replaced."""
@@ -86,7 +90,7 @@ class Reach(Step):
     stimulation: Literal["A", "B"] | None = None
     """A and B are real and sham, in the participant's allocated order."""
 
-    @model_validator(mode="after")
+    @rule
     def _count_or_time(self) -> Self:
         if (self.trials is None) == (self.duration is None):
             raise InputError("Give either 'trials' or 'duration'.")
@@ -117,6 +121,7 @@ class Break(Step):
     """Time off. Recording goes on."""
 
     kind = "break"
+    reads_eeg = False
 
     duration: Duration
     """How long."""
@@ -128,6 +133,7 @@ class Predict(Step):
     """Predict from an earlier rest whether the participant will respond."""
 
     kind = "predict"
+    reads_eeg = False  # policy 'wait' does, but it comes before any current
 
     rest: str | None = None
     """The name of the rest to read; by default the first."""
@@ -158,7 +164,7 @@ class Predict(Step):
     def seconds(self, task: "Task") -> float:
         return self.timeout if self.policy == "wait" else 0.0
 
-    @model_validator(mode="after")
+    @rule
     def _fits_its_policy(self) -> Self:
         if self.policy == "wait" and self.rest:
             raise mistakes([(("rest",), "Policy 'wait' records its own rest. Remove 'rest'.")])
@@ -191,6 +197,7 @@ class Instructions(Step):
     """Show a text."""
 
     kind = "instructions"
+    reads_eeg = False
     short_form = "text"
 
     text: str
@@ -213,7 +220,7 @@ class Question(Settings):
     end_if: Names = ()
     """Answers that end the session, for screening."""
 
-    @model_validator(mode="after")
+    @rule
     def _ending_answers_are_choices(self) -> Self:
         if stray := [answer for answer in self.end_if if answer not in self.choices]:
             raise mistakes([(("end_if",), f"'{stray[0]}' is not one of this question's 'choices'.")])
@@ -224,11 +231,12 @@ class Questionnaire(Step):
     """Questions, whose answers the operator enters."""
 
     kind = "questionnaire"
+    reads_eeg = False
 
     questions: Annotated[tuple[Question, ...], Field(min_length=1)]
     """Asked in order."""
 
-    @model_validator(mode="after")
+    @rule
     def _distinct_ids(self) -> Self:
         ids = [question.id for question in self.questions]
         for index, name in enumerate(ids):
@@ -250,19 +258,37 @@ BUILT_IN: dict[str, type[Step]] = {
 }
 
 
-def _read_step(data: Any) -> Step:
+class MissingStep(Step):
+    """In a stored session, a lab's own step whose package is gone, or no longer takes these settings."""
+
+    stored_kind: str
+    settings: dict[str, Any]
+
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        return self.stored_kind
+
+
+def _read_step(data: Any, info: ValidationInfo) -> Step:
     if isinstance(data, Step):
         return data
     written = {data: None} if isinstance(data, str) else data
     if not isinstance(written, dict) or len(written) != 1:
         raise InputError("A step is one word, or one key with its settings indented under it: '- rest: 5 min'.")
-    (kind,) = written
-    if kind not in BUILT_IN and kind not in plugins.installed("steps"):
-        raise InputError(f"Unknown step '{kind}'. {suggest(kind, [*BUILT_IN, *plugins.installed('steps')])}")
-    schema = BUILT_IN.get(kind) or plugins.load("steps", kind)
-    return TypeAdapter(dict[str, schema]).validate_python(written)[kind]  # type: ignore[valid-type]
+    ((kind, settings),) = written.items()
+    try:
+        if kind not in BUILT_IN and kind not in plugins.installed("steps"):
+            raise InputError(f"Unknown step '{kind}'. {suggest(kind, [*BUILT_IN, *plugins.installed('steps')])}")
+        schema = BUILT_IN.get(kind) or plugins.load("steps", kind)
+        return TypeAdapter(dict[str, schema]).validate_python(written, context=info.context)[kind]  # type: ignore[valid-type]
+    except (ValueError, ImportError):
+        if kind in BUILT_IN or not is_stored(info) or not isinstance(settings, dict):
+            raise
+        return MissingStep(name=settings.get("name"), stored_kind=kind, settings=settings)
 
 
-AnyStep = Annotated[
-    Step, PlainValidator(_read_step), PlainSerializer(lambda step: {step.kind: step.model_dump(mode="json")})
-]
+def _write_step(step: Step) -> dict[str, Any]:
+    return {step.kind: step.settings if isinstance(step, MissingStep) else step.model_dump(mode="json")}
+
+
+AnyStep = Annotated[Step, PlainValidator(_read_step), PlainSerializer(_write_step)]

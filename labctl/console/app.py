@@ -37,6 +37,10 @@ def serve(connection: Any, brief: ConsoleBrief, stop_line: StopLine | None) -> N
     timer = QTimer()
     timer.timeout.connect(refresh)
     timer.start(REFRESH_MS)
+    corners = [screen.geometry().topLeft() for screen in app.screens()]
+    free = [corner for corner in corners if (corner.x(), corner.y()) != brief.covered_monitor]
+    if brief.covered_monitor and free:
+        window.move(free[0])
     window.show()
     gc.freeze()
     link.send(DisplayReady())

@@ -29,7 +29,7 @@ class Board:
     workspace: events.WorkspaceFound | None = None
     trials: list[events.TrialEnded] = field(default_factory=list)
     gamma: deque[events.Gamma] = field(default_factory=lambda: deque(maxlen=3600))
-    _unconfirmed: float = 0.0
+    _unconfirmed: events.CurrentOff | None = None
 
     @property
     def masked(self) -> bool:
@@ -59,8 +59,9 @@ class Board:
                 self.current = event
             case events.CurrentOff():
                 self.current = None
-                self.delivered += event.delivered - self._unconfirmed  # a confirmation corrects the figure in doubt
-                self._unconfirmed = 0.0 if event.confirmed else event.delivered
+                corrected = self._unconfirmed.delivered if self._unconfirmed else 0.0
+                self.delivered += event.delivered - corrected
+                self._unconfirmed = None if event.confirmed else event
             case events.Onset():
                 self.scene = event.scene
             case events.HomeFound():

@@ -12,6 +12,8 @@ class ConsoleBrief(Record):
     setup: Setup
     streams: dict[str, StreamAddress]
     replay_span: tuple[float, float] | None = None
+    covered_monitor: tuple[int, int] | None = None
+    """The top left corner of the monitor that the participant's window fills."""
 
 
 class Playhead(Message):

@@ -6,6 +6,7 @@ from functools import partial
 from PyQt6.QtCore import Qt, QTimer
 from PyQt6.QtWidgets import QHBoxLayout, QLabel, QLineEdit, QPushButton, QVBoxLayout, QWidget
 
+from labctl.console.words import means_stop
 from labctl.session.events import Prompt
 from labctl.session.inputs import Action, Operator
 
@@ -42,15 +43,14 @@ def restyle(widget: QWidget, name: str, value: bool) -> None:
 class Controls(QWidget):
     """The open prompt, a field for a note, reason or answer, and a button for each command."""
 
-    def __init__(self, send: Callable[[Operator], None]) -> None:
+    def __init__(self, send: Callable[[Operator], None], stop: Callable[[], None]) -> None:
         super().__init__()
-        self._send = send
+        self._send, self._stop = send, stop
         self._prompt: Prompt | None = None
         self.question = text_label("prompt")
         self.field = QLineEdit(placeholderText="A note, an answer, or the reason for a command")  # type: ignore[call-overload]
-        self.field.returnPressed.connect(
-            lambda: self._click("answer" if self.buttons["answer"].isEnabled() else "note")
-        )
+        self.field.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)  # an open menu would swallow STOP
+        self.field.returnPressed.connect(self._enter)
         self.buttons: dict[Action, QPushButton] = {
             action: mouse_button(action.capitalize(), partial(self._click, action)) for action in _ALWAYS + _WHEN_ASKED
         }
@@ -70,12 +70,19 @@ class Controls(QWidget):
             self._prompt = prompt
             self._lay_out()
 
+    def _enter(self) -> None:
+        """Someone who is used to the terminal may type "stop" here. The line is kept all the same."""
+        if means_stop(self.field.text()):
+            self._stop()
+        self._click("answer" if self.buttons["answer"].isEnabled() else "note")
+
     def _lay_out(self) -> None:
         prompt = self._prompt
         self.question.setText(prompt.text if prompt else "")
         self.question.setVisible(bool(prompt))
         for action, button in self.buttons.items():
-            wanted = bool(prompt and action in prompt.actions and action != "end" and not prompt.choices)
+            wanted = bool(prompt and action in prompt.actions and action != "end")
+            wanted &= not (prompt and prompt.choices and action == "answer")  # each choice has a button of its own
             button.setEnabled(wanted or action in _ALWAYS)
             restyle(button, "wanted", wanted)
         for button in self.choices:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import Self, get_args
+from typing import Self
 
 from rich.console import Console
 from rich.text import Text
@@ -14,16 +14,17 @@ from labctl.config.protocol import Protocol
 from labctl.config.quantities import clock_text
 from labctl.console.board import Board
 from labctl.console.printing import check_line, plain
-from labctl.errors import suggest
+from labctl.console.words import read_command
+from labctl.errors import InputError
 from labctl.messages import Message
 from labctl.session import events
-from labctl.session.inputs import Action, Operator
+from labctl.session.inputs import Operator
 from labctl.store.journal import Check
 
-ACTIONS: tuple[str, ...] = get_args(Action)
 _STYLES = {"step": "bold", "plain": "", "good": "green", "warning": "yellow", "alarm": "bold white on red"}
 _HELP = (
-    "Type: stop (or s), pause, continue, arm, repeat, skip, end, note TEXT. A reason may follow. Ctrl-C stops and ends."
+    "Type: stop (or s), pause, continue, repeat, skip or end, with any reason after it; arm; note TEXT. "
+    "Ctrl-C stops and ends."
 )
 
 
@@ -66,8 +67,10 @@ class Terminal:
         board.apply(event)
         line = board.describe(event)
         if isinstance(event, events.Prompt):
-            options = [f"answer {choice}" for choice in event.choices] or event.actions
-            line = "warning", f"{event.text} Type: {' | '.join(options)}" + " TEXT" * (options == ("answer",))
+            options = [f"answer {choice}" for choice in event.choices] or list(event.actions)
+            if event.topic == "exclude":
+                options.insert(0, "confirm")
+            line = "warning", f"{event.text} Type: {' | '.join(options)}" + " TEXT" * (options == ["answer"])
         elif (
             isinstance(event, events.Gamma)
             and event.time >= self._next_gamma
@@ -90,12 +93,16 @@ class Terminal:
     def _read(self, take: Callable[[Operator], None]) -> None:
         # Unbuffered, since a thread that holds the buffer's lock would abort the interpreter's exit.
         with suppress(OSError), open(0, "rb", buffering=0, closefd=False) as source:
-            for line in source:
+            while (line := source.readline()) or _only_ctrl_d():
                 self._spoken = True
-                word, _, text = line.decode(errors="replace").strip().partition(" ")
-                word = "stop" if word.lower() == "s" else word.lower()
-                if word in ACTIONS:
-                    take(Operator.model_validate({"action": word, "text": text.strip()}))
-                elif word:
-                    self._lines.put(plain(f"Unknown command '{word}'. {suggest(word, ACTIONS)}", "yellow"))
+                try:
+                    if command := read_command(line.decode(errors="replace")):
+                        take(command)
+                except InputError as error:
+                    self._lines.put(plain(error, "yellow"))
         self._listening = False
+
+
+def _only_ctrl_d() -> bool:
+    """Return whether the input's end is not for good: after Ctrl-D a terminal is still there, and STOP must work."""
+    return os.name == "posix" and os.isatty(0)

@@ -43,7 +43,8 @@ class ConsoleWindow(QWidget):
         self.stop_button.setObjectName("stop")
         self.timetable, self.log, self.health = _list(), _list(), text_label("caption")
         self.timetable.addItems([""] * len(brief.setup.protocol.steps))
-        self.eeg, self.reach, self.controls = EegViews(brief.setup), ReachViews(brief.setup), Controls(send)
+        self.eeg, self.reach = EegViews(brief.setup), ReachViews(brief.setup)
+        self.controls = Controls(send, self._press_stop)
         self.slider = QSlider(Qt.Orientation.Horizontal)
         self._lay_out()
         if span := brief.replay_span:

@@ -24,3 +24,5 @@ class DisplayReady(Message):
 
     refresh_rate: float = 0.0
     synchronised: bool = False
+    monitors: tuple[tuple[int, int], ...] = ()
+    """The top left corner of each. If the participant's is not among them, their window has not opened."""

@@ -6,6 +6,7 @@ from statistics import median
 from typing import Any
 
 import numpy as np
+from pyglet import canvas
 from pyglet.window import key
 
 from labctl.display.brief import DisplayBrief, DisplayReady
@@ -78,7 +79,8 @@ class Window:
         intervals = np.diff(flips)
         usual = float(np.median(intervals))
         steady = np.median(np.abs(intervals - usual)) < 0.05 * usual
-        return DisplayReady(refresh_rate=1 / usual, synchronised=bool(steady and usual > min(period / 2, 1 / 165)))
+        synchronised = bool(steady and usual > min(period / 2, 1 / 165))
+        return DisplayReady(refresh_rate=1 / usual, synchronised=synchronised, monitors=_monitors())
 
     def _read_inbox(self) -> bool:
         while not self._inbox.empty():
@@ -121,4 +123,11 @@ class Window:
 
 
 def serve(connection: Any, brief: DisplayBrief, stop_line: StopLine | None) -> None:
-    Window(connection, brief, stop_line).run()
+    if brief.settings.screen <= len(_monitors()):
+        Window(connection, brief, stop_line).run()
+    else:  # PsychoPy would take the first monitor, and cover the console
+        connection.send(DisplayReady(monitors=_monitors()))
+
+
+def _monitors() -> tuple[tuple[int, int], ...]:
+    return tuple((screen.x, screen.y) for screen in canvas.get_display().get_screens())

@@ -5,7 +5,9 @@ from functools import cache
 import numpy as np
 from scipy import fft, signal
 
+from labctl.config.protocol import Task
 from labctl.messages import Record
+from labctl.reaching.hand import Trace
 
 GRID_HZ = 1000.0
 _SPARC_STEP = 5
@@ -83,3 +85,20 @@ def sparc(speed: np.ndarray, sfreq: float, *, fmax: float = 10.0, threshold: flo
 def score(narj: float, *, best: float, worst: float) -> int:
     """Map log NARJ linearly from 100 at `best` to 0 at `worst`."""
     return round(float(np.interp(np.log(max(narj, best)), np.log([best, worst]), [100, 0])))
+
+
+def margin(task: Task) -> float:
+    """Return the seconds of data that are needed beyond each end of a reach."""
+    return max(task.padding, task.max_gap)
+
+
+def window(task: Task, *, start: float, go: float, reached: float) -> tuple[float, float]:
+    """Return the span of samples from which a reach is measured, in a trial that began at `start`."""
+    return max(start, go - margin(task)), reached + margin(task)
+
+
+def assess(trace: Trace, task: Task, *, start: float, go: float, reached: float) -> tuple[Kinematics, int]:
+    """Return a reach's measures, and its score."""
+    times, hand = trace.between(*window(task, start=start, go=go, reached=reached))
+    measures = measure(times, hand, start=go, stop=reached, cutoff=task.smoothing)
+    return measures, score(measures.narj, best=task.best_narj, worst=task.worst_narj)

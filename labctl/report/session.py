@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from labctl.archive.sessions import RecordedSession
+from labctl.archive.summary import dose_text, summarise
 from labctl.files import replace
 from labctl.report import figures
 from labctl.report.page import image, render
 from labctl.session import events
-from labctl.store.sessions import RecordedSession
-from labctl.store.summary import summarise
 
 
 def write_report(session: RecordedSession) -> Path:
@@ -40,7 +40,8 @@ def write_report(session: RecordedSession) -> Path:
         rests=[
             (part.number, rest, steps[rest.step]) for part in session.parts for rest in part.messages(events.RestEnded)
         ],
-        answers=session.messages(events.Answered),
+        answers=session.answers(),
+        dose_text=dose_text,
         log=[
             (time, event)
             for time, event in history

@@ -14,7 +14,8 @@ SCRIPTED = ("pause", "continue", "stop", "repeat", "skip", "end")
 class Attendant:
     """With `autopilot` it arms and answers, which is allowed only on a simulated rig.
 
-    It never goes on after a pause or a fault. If nobody else can, it ends the session.
+    It never goes on after a pause or a fault. If nobody else can, it ends the session, and if nobody is left to
+    press STOP while current flows, it presses it.
     """
 
     def __init__(
@@ -24,6 +25,7 @@ class Attendant:
         self._faults = sorted(faults, key=lambda fault: fault.seconds)
         self._prompt: events.Prompt | None = None
         self._start = float("inf")
+        self._flowing = False
 
     def hear(self, output: Message) -> None:
         match output:
@@ -31,6 +33,8 @@ class Attendant:
                 self._start = output.time
             case events.Prompt():
                 self._prompt = output
+            case events.CurrentOn() | events.CurrentOff():
+                self._flowing = isinstance(output, events.CurrentOn)
             case events.PromptClosed():
                 self._prompt = None
 
@@ -42,6 +46,9 @@ class Attendant:
 
     def command(self) -> Operator | None:
         """Return what to say to the open prompt, if anything."""
+        if self._flowing and not self._autopilot and not self._attended():
+            self._flowing = False
+            return Operator(action="stop", text="There was no console and no terminal any more.", by="labctl")
         command = self._decide(self._prompt) if self._prompt else None
         self._prompt = None if command else self._prompt
         return command
@@ -49,6 +56,8 @@ class Attendant:
     def _decide(self, prompt: events.Prompt) -> Operator | None:
         if self._autopilot and prompt.topic == "arm":
             return Operator(action="arm", by="simulator")
+        if self._autopilot and prompt.topic == "exclude":
+            return Operator(action="confirm", by="simulator")
         if self._autopilot and prompt.topic == "question":
             answer = self._answers.get(prompt.question, "")
             if prompt.choices and answer not in prompt.choices:

@@ -1,7 +1,6 @@
 """Walk the operator through measuring the stimulator on a dummy load. The guard owns the port here too."""
 
 import re
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,13 +13,14 @@ import yaml
 from labctl.config.loading import load_settings, parse_settings
 from labctl.config.quantities import RESISTANCE, SWING, TIME, Dimension
 from labctl.config.rig import Calibration, Rig
+from labctl.console.words import means_stop
 from labctl.errors import DeviceError, InputError
 from labctl.files import replace
 from labctl.messages import Message
 from labctl.runner.guardian import PREPARING_S, Guardian
 from labctl.stimulation import bench, requests
 from labctl.stimulation.interface import driver_for
-from labctl.stimulation.ledger import Ledger
+from labctl.stimulation.measurements import note_gain
 from labctl.streams.clock import LiveClock
 
 Ask = Callable[[str], str]
@@ -41,32 +41,49 @@ def calibrate(path: Path, ask: Ask) -> Calibration:
         raise InputError(f"Calibration puts out current, so it needs '{_PHRASE}' typed in full. Nothing was played.")
     ohms = _quantity(ask, "The resistor's value", RESISTANCE)
     with _bench(rig) as guard:
-
-        def milliamps() -> float:
-            return 1000 * _quantity(ask, "The voltage across the resistor, in Vpp, Vpeak or Vrms", SWING) / ohms
-
-        if driver_for(rig.stimulator).can.programmable:
-            currents = []
-            for level in range(len(bench.LEVELS)):
-                with guard.playing(level):
-                    currents.append(milliamps())
-            calibration = bench.source_calibration(rig, guard.device, currents)
-        else:
-            ask("Select the real (not the sham) program on the stimulator, and press Enter")
-            with guard.playing(0):
-                ask("Start it, unless the trigger has. Press Enter once it has ramped up")
-                current = milliamps()
-                seconds = _quantity(ask, "Let it finish. How long did it run, ramps included", TIME)
-            calibration = bench.stored_calibration(rig, guard.device, current, seconds)
+        measure = _measure_source if driver_for(rig.stimulator).can.programmable else _measure_stored_program
+        calibration = measure(rig, guard, ask, ohms)
     replace(path, _with_calibration(source, calibration, str(path)))
+    if calibration.gain:
+        note_gain(calibration.wiring, calibration.gain, saved=True)
     return calibration
+
+
+def _measure_source(rig: Rig, guard: "_BenchGuard", ask: Ask, ohms: float) -> Calibration:
+    assert rig.stimulator
+    gains = []
+    for level in range(len(bench.LEVELS)):
+        with guard.playing(level):
+            which = f"Level {level + 1} of {len(bench.LEVELS)}" + ", higher than the last" * bool(level)
+            gains.append(bench.measured_gain(rig, level, _milliamps(ask, ohms, f"{which}. ")))
+            # Even if it is refused, a reading may show that the old calibration no longer holds.
+            note_gain(rig.stimulator.wiring, gains[-1], saved=False)
+        bench.check_gains(rig, gains)  # before the next level, which a wrong gain would take past the limit
+    return bench.source_calibration(rig, guard.device, gains)
+
+
+def _measure_stored_program(rig: Rig, guard: "_BenchGuard", ask: Ask, ohms: float) -> Calibration:
+    ask("Select the real (not the sham) program. If it has a trigger, make it wait for that now. Press Enter")
+    with guard.playing(0):
+        ask("Start it, unless the trigger has. Press Enter once it has ramped up")
+        current = _milliamps(ask, ohms)
+        seconds = _quantity(ask, "Let it finish. How long did it run, ramps included", TIME)
+    return bench.stored_calibration(rig, guard.device, current, seconds)
+
+
+def _milliamps(ask: Ask, ohms: float, level: str = "") -> float:
+    question = f"{level}Current is flowing; 'stop' gives up. The voltage across the resistor, in Vpp, Vpeak or Vrms"
+    return 1000 * _quantity(ask, question, SWING) / ohms
 
 
 def _quantity(ask: Ask, question: str, dimension: Dimension) -> float:
     complaint = ""
     while True:
+        typed = ask(f"{complaint}{question} (such as {dimension.example})")
+        if means_stop(typed):
+            raise InputError("Calibration was stopped. Nothing was saved. Switch a stored program off by hand.")
         try:
-            if value := dimension.parse(ask(f"{complaint}{question} (such as {dimension.example})")):
+            if value := dimension.parse(typed):
                 return value
             complaint = "It must be more than zero.\n"
         except InputError as error:
@@ -74,10 +91,9 @@ def _quantity(ask: Ask, question: str, dimension: Dimension) -> float:
 
 
 class _BenchGuard:
-    def __init__(self, rig: Rig, scratch: Path) -> None:
+    def __init__(self, rig: Rig) -> None:
         self._replies: SimpleQueue[Message] = SimpleQueue()
-        books = bench.BenchBooks(rig, "calibration", Ledger(scratch / "dose.jsonl"), scratch / "log.jsonl")
-        self.guardian = Guardian(books, self._replies.put)
+        self.guardian = Guardian(bench.BenchPrescriber(rig), self._replies.put)
         self.device = ""
 
     def open(self) -> None:
@@ -116,22 +132,21 @@ class _BenchGuard:
 def _bench(rig: Rig) -> Iterator[_BenchGuard]:
     """The heartbeat has a thread here, since the main one waits for the operator."""
     closing = threading.Event()
-    with tempfile.TemporaryDirectory() as scratch:
-        guard = _BenchGuard(rig, Path(scratch))
+    guard = _BenchGuard(rig)
 
-        def beat() -> None:
-            while not closing.wait(0.05):
-                guard.guardian.supervise(LiveClock.now())
+    def beat() -> None:
+        while not closing.wait(0.05):
+            guard.guardian.supervise(LiveClock.now())
 
-        heart = threading.Thread(target=beat, daemon=True)
-        heart.start()
-        try:
-            guard.open()
-            yield guard
-        finally:
-            closing.set()
-            heart.join()
-            guard.guardian.close()
+    heart = threading.Thread(target=beat, daemon=True)
+    heart.start()
+    try:
+        guard.open()
+        yield guard
+    finally:
+        closing.set()
+        heart.join()
+        guard.guardian.close()
 
 
 def _with_calibration(source: bytes, calibration: Calibration, name: str) -> bytes:

@@ -6,8 +6,9 @@ import pkgutil
 import signal
 import sys
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
 
 from labctl.links import Beat, Closed, Link
 
@@ -17,6 +18,19 @@ STARTUP_S = 90.0
 
 def has_screen() -> bool:
     return sys.platform != "linux" or bool(os.environ.get("DISPLAY"))
+
+
+@contextmanager
+def deaf_to_terminal() -> Iterator[None]:
+    """A process that is started in here does not hear the terminal's signals."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTSTP, signal.SIGQUIT, signal.SIGHUP})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 class Child:
@@ -32,11 +46,12 @@ class Child:
         self._heard: float | None = None
         self._gone = False
         self._process = SPAWN.Process(target=_enter, args=(target, theirs, *args), name=f"labctl {name}")
-        self._process.start()
+        with deaf_to_terminal():
+            self._process.start()
         theirs.close()
         self.link = Link(ours, self._receive)
 
-    def trouble(self, patience: float) -> str | None:
+    def trouble(self, patience: float) -> Literal["died", "froze"] | None:
         """Return 'died' or 'froze' if the child has gone, or has been silent for `patience` seconds."""
         if self._gone:
             return "died"
@@ -57,10 +72,13 @@ class Child:
         self._process.join()
         self.link.close()
 
-    def close(self, grace: float) -> None:
+    def close(self, grace: float) -> bool:
+        """Return whether it left by itself, and in order."""
         self.link.close()
         self._process.join(grace)
+        left = self._process.exitcode == 0
         self.kill()
+        return left
 
     def _receive(self, item: Any) -> None:
         self._heard = time.monotonic()
@@ -70,6 +88,9 @@ class Child:
 
 
 def _enter(target: str, *args: Any) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and is the runner's to answer
+    """What happens on the terminal is the runner's to answer. A child leaves when the runner has."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform != "win32":
+        os.setsid()
     os.dup2(2, 1)  # standard output is kept for the command's result
     pkgutil.resolve_name(target)(*args)

@@ -1,6 +1,5 @@
 """A protocol with its models, loaded and checked against each other."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -17,11 +16,16 @@ from labctl.stimulation.interface import driver_for
 
 @dataclass(frozen=True)
 class Experiment:
-    """`sources` holds the files as they were read, under the names that their copies get in a session."""
+    """`sources` holds the files as they were read, under the names that their copies get in a session.
+
+    `in_file` is what the file at `path` said. It differs from `protocol` only in a session that was amended.
+    """
 
     protocol: Protocol
     models: dict[int, Model]
     sources: dict[str, bytes]
+    path: Path | None = None
+    in_file: Protocol | None = None
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -42,7 +46,7 @@ class Experiment:
                     raise InputError(f"{where}: The model was trained on {model.features}, not {asked}. {advice}")
         if reasons := limits.objections(protocol, None):
             raise InputError("\n".join(f"{path}: {reason}" for reason in reasons))
-        return cls(protocol, models, sources)
+        return cls(protocol, models, sources, path.absolute(), protocol)
 
     def timetable(self) -> list[dict[str, Any]]:
         """Return each step with its expected start and length, in seconds."""
@@ -76,7 +80,25 @@ class Experiment:
                     "seconds": max(durations),
                     "ramp_s": stimulation.ramp,
                     "density_ma_peak_cm2": limits.current_density(stimulation, condition),
-                    "rectified_charge_mc": condition.amplitude / math.pi * (wave.end - wave.ramp),
+                    "rectified_charge_mc": limits.rectified_charge(stimulation, name, max(durations)),
                 }
             )
         return rows
+
+    def worst_case(self) -> dict[str, Any] | None:
+        """Return the whole session's dose under the allocation that gives the most."""
+        stimulation, blocks = self.protocol.stimulation, self.protocol.blocks.values()
+        if not stimulation or not blocks:
+            return None
+
+        def dose_if_real(real: str) -> dict[str, Any]:
+            given = [("real" if label == real else "sham", seconds) for label, seconds in blocks]
+            return {
+                "real_label": real,
+                "real_blocks": sum(name == "real" for name, _ in given),
+                "real_seconds": sum(seconds for name, seconds in given if name == "real"),
+                "amplitude_ma_pp": max(getattr(stimulation.conditions, name).amplitude for name, _ in given),
+                "rectified_charge_mc": sum(limits.rectified_charge(stimulation, *block) for block in given),
+            }
+
+        return max(map(dose_if_real, "AB"), key=lambda dose: dose["rectified_charge_mc"])

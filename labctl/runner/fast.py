@@ -13,7 +13,7 @@ from labctl.runner.job import Job
 from labctl.runner.room import Room, Take
 from labctl.runner.simulator import create_world
 from labctl.session.events import Measure, Show
-from labctl.session.inputs import DisplayLost, Flip, Remark
+from labctl.session.inputs import DisplayLost, Flip, GuardLost
 from labctl.session.setup import Setup
 from labctl.stimulation.guard import Guard
 from labctl.stimulation.requests import Request
@@ -27,12 +27,19 @@ class VirtualClock:
 
     def __init__(self, start: float = 1000.0) -> None:
         self.time, self.epoch = start, time.time() - start
+        self.suspended = 0.0
 
     def now(self) -> float:
         return self.time
 
     def wall(self) -> float:
         return self.epoch + self.time
+
+    def boot(self) -> str:
+        return ""
+
+    def slept(self) -> float:
+        return self.suspended
 
     def sleep(self, seconds: float) -> None:
         self.advance_to(self.time + seconds)
@@ -68,9 +75,7 @@ class FastRoom(Room):
             self._stop_pressed = False
             self.inbox += guard.stop("stop")
         if not self.inbox:
-            self.clock.advance_to(min(until, guard.deadline if guard else until))
-            if guard:
-                self.inbox += guard.handle(Beat()) + guard.poll()
+            self._pass_time(until)
         for stream, times, data in self._world.samples(self.streams):
             take(stream, times, data)
 
@@ -92,7 +97,7 @@ class FastRoom(Room):
         if fault == "display-crash":
             self.inbox.append(DisplayLost())
         elif fault == "guard-crash" and self._guard:
-            self.inbox.append(Remark(text="The guard died, and was replaced."))
+            self.inbox.append(GuardLost(how="died"))
             self._start_guard()
         elif fault == "runner-crash":
             raise LabctlError(f"The runner crashed, as rehearsed. Go on with: labctl resume {self._job.part.folder}")
@@ -101,7 +106,17 @@ class FastRoom(Room):
         if self._guard:
             self._guard.close()
 
+    def _pass_time(self, until: float) -> None:
+        """Serve the guard until then, or until it has something to say. Its own deadlines depend on the condition."""
+        guard = self._guard
+        while True:
+            self.clock.advance_to(min(until, guard.deadline if guard else until))
+            if guard:
+                self.inbox += guard.handle(Beat()) + guard.poll()
+            if self.inbox or self.clock.now() >= until:
+                return
+
     def _start_guard(self) -> Check:
-        self._guard = Guard(self._job.books(self.rig), self.clock, self._world.open_port)
+        self._guard = Guard(self._job.prescriber(self.rig), self.clock, self._world.open_port)
         self.inbox.append(opened := self._guard.open())
-        return preflight.device_check(opened)
+        return preflight.device_check(opened, self.rig)

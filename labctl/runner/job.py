@@ -1,22 +1,23 @@
 """One run of a session: who, what, where and how."""
 
-import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from labctl.archive.sessions import Part
 from labctl.config.rig import Rig
 from labctl.config.simulation import Fault, Simulation
 from labctl.predictor.spec import FeatureSpec
 from labctl.predictor.unmixing import Unmixing
 from labctl.runner.experiment import Experiment
+from labctl.runner.prescribing import Case, StudyPrescriber
 from labctl.session.events import Event
 from labctl.session.progress import Progress
 from labctl.session.setup import rest_specs
-from labctl.stimulation.ledger import Ledger
-from labctl.stimulation.prescriber import Prescriber
-from labctl.store.sessions import Part
-from labctl.store.study import Participant, Study
+from labctl.store.entries import new_key
+from labctl.store.journal import PartFiles
+from labctl.store.register import Participant, Person
+from labctl.store.study import Study
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,21 +42,36 @@ class Options:
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
+    """It runs on the rig at `rig_path`, or else on a `simulation`."""
+
     experiment: Experiment
     study: Study
     participant: Participant
     seed: int
     options: Options
+    rig_path: Path | None = None
     simulation: Simulation | None = None
+    session: str = field(default_factory=new_key)
+    """Its key in the register."""
+    folder_name: str = ""
+    """By default ``ses-NAME``."""
+    again: str = ""
+    """Why it takes the place of an earlier session of its name."""
     part_number: int = 1
     history: list[Event] = field(default_factory=list)
     """The events of earlier parts."""
+    amendments: tuple[str, ...] = ()
     dry: bool = False
     """Preflight only: the guard is asked for nothing, and keeps no books."""
 
     @property
     def part(self) -> Part:
-        return Part(self.study.session_folder(self.participant.id, self.experiment.protocol.name), self.part_number)
+        name = self.folder_name or f"ses-{self.experiment.protocol.name}"
+        return Part(self.study.participant_folder(self.participant.id) / name, self.part_number)
+
+    def person(self) -> Person:
+        """Return what the register has on the participant, which for a new one is nothing."""
+        return self.study.register().people.get(self.participant.key) or Person(self.participant)
 
     def progress(self) -> Progress:
         return Progress.after(self.history)
@@ -68,21 +84,20 @@ class Job:
         """Return the participant's stored components, if the protocol's features need them."""
         return self.study.unmixing(self.participant.id) if any(spec.ica for spec in self.specs()) else None
 
-    def books(self, rig: Rig) -> Prescriber:
-        """Return what the guard needs. Only the guard's calls on it read the sealed folder."""
-        protocol, who = self.experiment.protocol, self.participant.id
-        return Prescriber(
-            rig,
-            protocol.name,
-            Ledger(Path(os.devnull)) if self.dry else self.study.ledger(who),
-            Path(os.devnull) if self.dry else self.study.sealed.folder / f"sub-{who}_ses-{protocol.name}.jsonl",
-            blinded=protocol.blinded,
-            simulated=claims_simulator(rig),
-            protocol=protocol,
-            participant=who,
-            stratum=self.participant.stratum,
-            sealed=self.study.sealed,
+    def prescriber(self, rig: Rig) -> StudyPrescriber:
+        """Return what the guard needs. Only the guard's calls on it look up the participant's order."""
+        case = Case(
+            study=self.study,
+            participant=self.participant,
+            session=self.session,
+            part=PartFiles(self.part.folder, self.part_number),
+            protocol=self.experiment.protocol,
+            protocol_path=self.experiment.path,
+            protocol_in_file=self.experiment.in_file,
+            rig_path=self.rig_path,
+            dry=self.dry,
         )
+        return StudyPrescriber(rig, case, simulated=claims_simulator(rig))
 
 
 def claims_simulator(rig: Rig) -> bool:

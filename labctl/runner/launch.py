@@ -2,29 +2,36 @@
 
 import secrets
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
 from labctl import progress
+from labctl.archive.sessions import RecordedSession
+from labctl.archive.tables import write_tables
 from labctl.config.bundled import find_protocol
 from labctl.config.loading import load_settings, parse_settings
 from labctl.config.rig import Rig
 from labctl.config.simulation import Simulation
 from labctl.errors import InputError
+from labctl.runner import preflight
+from labctl.runner.amendments import Holds
 from labctl.runner.attendant import SCRIPTED
+from labctl.runner.bookkeeping import close_part
 from labctl.runner.experiment import Experiment
 from labctl.runner.job import Job, Options
 from labctl.runner.loop import conduct, run_checks
+from labctl.runner.resuming import Ask, resumed_job, stop_device_left_running
 from labctl.runner.room import Room
 from labctl.runner.simulator import check_faults, simulator_process
 from labctl.session.events import SessionEnded
+from labctl.store import reconciliation
+from labctl.store.adoption import free_folder
 from labctl.store.journal import Check
-from labctl.store.sessions import RecordedSession
-from labctl.store.study import Participant, Study
-from labctl.store.tables import write_tables
+from labctl.store.register import Participant
+from labctl.store.study import Study, require_reason
 from labctl.streams import xdf
 
 CRASHES = ("display-crash", "console-crash", "guard-crash", "runner-crash")
@@ -40,67 +47,66 @@ def run(
     seed: int | None = None,
     left_handed: bool | None = None,
     stratum: str | None = None,
+    again: str | None = None,
 ) -> RecordedSession:
     """Run a protocol, given by path or name, on a rig file or on the simulator.
 
     `seed` decides targets and timing, and the simulated participant; by default it is drawn. It never
-    decides a real participant's allocation. A folder that is no study yet becomes one, except for real
-    stimulation: a mistyped folder would know neither the allocation nor the dose so far.
+    decides a real participant's allocation. For a rehearsal, a folder that is no study yet becomes one. `again` is the
+    reason for running a session that the participant has had already. The earlier one is kept.
     """
     experiment, place = Experiment.load(find_protocol(protocol, study)), Study(study)
     if seed is not None and not 0 <= seed < 2**32:
         raise InputError(f"The seed must be from 0 to {2**32 - 1}, not {seed}.")
-    drawn = secrets.randbits(32) if seed is None else seed
+    drawn, name = secrets.randbits(32) if seed is None else seed, experiment.protocol.name
     simulation = None
     if isinstance(rig, Simulation):
-        simulation = rig.model_copy(
-            update={"seed": drawn, "participant": participant, "session": experiment.protocol.name}
-        )
+        simulation = rig.model_copy(update={"seed": drawn, "participant": participant, "session": name})
     simulated = isinstance(rig, Simulation) or bool(load_settings(rig, Rig)[0].simulator_token)
     with place.lock():
-        who = place.admit(participant, left_handed=left_handed, stratum=stratum, simulated=simulated)
+        if place.exists or place.sealed.folder.exists():
+            reconciliation.catch_up(place, participant)
         job = Job(
-            experiment=experiment, study=place, participant=who, seed=drawn, options=options, simulation=simulation
+            experiment=experiment,
+            study=place,
+            participant=place.admit(participant, left_handed=left_handed, stratum=stratum, simulated=simulated),
+            seed=drawn,
+            options=options,
+            rig_path=rig if isinstance(rig, Path) else None,
+            simulation=simulation,
+            folder_name=free_folder(place.register().by_id.get(participant), name),
+            again=again or "",
         )
-        if job.part.folder.exists():
-            advice = f"Check the ID, or go on with: labctl resume {job.part.folder}"
-            raise InputError(f"Participant {participant} has a session '{experiment.protocol.name}' already. {advice}")
-        if not place.exists and (simulated or not experiment.protocol.blocks):
+        _require_new_session(job, again)
+        if not place.exists and simulated:
+            if study.resolve() == Path.cwd() and place.enclosing:  # which would then pass for the study
+                raise InputError(f"This folder lies in a study. Give --study {place.enclosing}, or a new folder.")
             place.create(rehearsal_seed=seed)
-        return carry_out(job, rig)
+        return carry_out(job)
 
 
-def resume(session: Path, *, rig: Path | None = None, options: Options = Options()) -> RecordedSession:
+def resume(
+    session: Path,
+    *,
+    rig: Path | None = None,
+    options: Options = Options(),
+    protocol: Path | None = None,
+    holds: Holds | None = None,
+    ask: Ask | None = None,
+) -> RecordedSession:
     """Go on with a session that crashed or was ended early, in a new part.
 
-    The protocol and model are the session's own. So is the rig, unless `rig` names another.
+    The rig and protocol files are read as they stand now; `rig` and `protocol` name them if they have moved. If the
+    protocol has changed, `holds` says which one does, or else `ask` puts that question. The model is the session's own.
     """
-    place = Study(RecordedSession.open(session).study_folder)
-    with place.lock():
-        earlier = RecordedSession.open(session)
-        header, last = earlier.header, earlier.parts[-1]
-        if earlier.outcome in ("completed", "excluded"):
-            raise InputError(f"{earlier.folder} cannot be resumed: it is {earlier.outcome}.")
-        if (
-            not place.exists
-            or place.session_folder(header.participant, header.setup.protocol.name) != earlier.folder.resolve()
-        ):
-            raise InputError(
-                f"{earlier.folder} is not in its study, whose allocation and doses it needs. Move it back."
-            )
-        simulation = None if rig else last.header.simulation
-        simulated = bool(simulation or load_settings(rig or last.file("rig.yaml"), Rig)[0].simulator_token)
-        job = Job(
-            experiment=Experiment(header.setup.protocol, header.setup.models, {}),
-            study=place,
-            participant=place.admit(header.participant, left_handed=None, stratum=None, simulated=simulated),
-            seed=header.setup.seed,
-            options=options,
-            simulation=simulation,
-            part_number=last.number + 1,
-            history=list(earlier.history()),
-        )
-        return carry_out(job, simulation or rig or last.file("rig.yaml"))
+    earlier = RecordedSession.open(session)
+    if not earlier.study.exists and not earlier.study.sealed.folder.exists():
+        stop_device_left_running(earlier, rig)
+        raise InputError(f"{earlier.folder} is not in its study, whose allocation and doses it needs. Move it back.")
+    with earlier.study.lock():
+        earlier = RecordedSession.open(session)  # it may have gone on until the lock was free
+        stop_device_left_running(earlier, rig)
+        return carry_out(resumed_job(earlier, options=options, rig=rig, protocol=protocol, holds=holds, ask=ask))
 
 
 def check_rig(
@@ -108,12 +114,43 @@ def check_rig(
 ) -> list[Check]:
     """Run preflight alone, and write nothing. It opens the stimulator's port, and makes sure that it is off."""
     place, simulated = Study(study), bool(load_settings(rig, Rig)[0].simulator_token)
-    known = place.participants().get(participant) or Participant(id=participant, simulated=simulated)
+    books = list(preflight.books_checks(place, participant))
+    if any(check.status == "fail" for check in books):
+        return books
+    known = place.register().by_id.get(participant)
     job = Job(
-        experiment=experiment, study=place, participant=known, seed=0, options=Options(headless=headless), dry=True
+        experiment=experiment,
+        study=place,
+        participant=known.participant if known else Participant(id=participant, simulated=simulated),
+        seed=0,
+        options=Options(headless=headless),
+        rig_path=rig,
+        dry=True,
     )
-    with _room(job, rig) as room:
-        return run_checks(job, room)
+    with _room(job) as room:
+        return [*books, *run_checks(job, room)]
+
+
+def _require_new_session(job: Job, again: str | None) -> None:
+    person, name = job.person(), job.experiment.protocol.name
+    earlier = person.counting_sessions().get(name)
+    if again is not None:
+        require_reason(again, "running it again")
+        if not earlier:
+            raise InputError(f"Participant {person.id} has no session '{name}' to run again. Check the ID.")
+    elif earlier and (lack := reconciliation.trouble(job.study, person, earlier)):
+        raise InputError(
+            f"Participant {person.id} has had the session '{name}' already, though it {lack}. "
+            "To run it anew, add --again REASON."
+        )
+    elif earlier:
+        stop_device_left_running(RecordedSession.open(job.study.folder_of(person, earlier)), job.rig_path)
+        raise InputError(
+            f"Participant {person.id} has a session '{name}' already. Check the ID, or go on with: labctl resume "
+            f"{job.study.folder_of(person, earlier)}\nTo run it anew, and keep the first, add --again REASON."
+        )
+    if job.part.begun:
+        raise InputError(f"{job.part.folder} holds a session that is not this participant's. Move it out of the way.")
 
 
 def rebuild(session: RecordedSession, *, report: bool = True) -> None:
@@ -121,14 +158,15 @@ def rebuild(session: RecordedSession, *, report: bool = True) -> None:
     write_tables(session)
     for part in session.parts:
         if not part.messages(SessionEnded) and part.recording.exists():
-            xdf.repair(part.recording)
+            with suppress(InputError):  # the report says that it is damaged
+                xdf.repair(part.recording)
     if report:
         from labctl.report.session import write_report
 
         write_report(session)
 
 
-def carry_out(job: Job, rig: Path | Simulation) -> RecordedSession:
+def carry_out(job: Job) -> RecordedSession:
     """Run a job whose participant has been admitted, with the study's lock held."""
     options = job.options
     if not job.simulation and (options.fast or options.faults):
@@ -139,8 +177,10 @@ def carry_out(job: Job, rig: Path | Simulation) -> RecordedSession:
         job = replace(job, simulation=job.simulation.model_copy(update={"faults": options.faults}))
         assert job.simulation
         check_faults(job.simulation, also=(*SCRIPTED, *CRASHES))
-    with _room(job, rig) as room:
+    with _room(job) as room:
         conduct(job, room)
+    with suppress(InputError, OSError):  # the next run does it, or says what is wrong
+        close_part(job)  # only now has the guard left, and written all that it knows
     session = RecordedSession.open(job.part.folder)
     with progress.shown("Writing the report") if options.terminal else nullcontext():
         rebuild(session, report=options.report)
@@ -148,7 +188,7 @@ def carry_out(job: Job, rig: Path | Simulation) -> RecordedSession:
 
 
 @contextmanager
-def _room(job: Job, rig: Path | Simulation) -> Iterator[Room]:
+def _room(job: Job) -> Iterator[Room]:
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))  # spinning BLAS threads would take the windows' core
         if job.options.fast:
@@ -160,8 +200,8 @@ def _room(job: Job, rig: Path | Simulation) -> Iterator[Room]:
             source = stack.enter_context(simulator_process(job.simulation))
             settings = parse_settings(source, Rig, "the simulator's rig")
         else:
-            assert isinstance(rig, Path)
-            settings, source = load_settings(rig, Rig)
+            assert job.rig_path
+            settings, source = load_settings(job.rig_path, Rig)
         from labctl.runner.live import LiveRoom
 
         yield stack.enter_context(closing(LiveRoom(job, settings, source)))

@@ -51,12 +51,13 @@ class LiveRoom(Room):
         self._display: windows.Window | None = None
         self._console: windows.Window | None = None
         self._windowed = not job.options.headless and has_screen()
+        self._covered_monitor: tuple[int, int] | None = None
         self._chores_done = self._looked = 0.0
 
     def connect(self, *, left_handed: bool) -> Iterator[Check]:
         # The guard goes first: after a crash, current may still be flowing.
         if self.experiment.protocol.blocks and self.rig.stimulator:
-            self._guardian = Guardian(self._job.books(self.rig), self.inbox.append)
+            self._guardian = Guardian(self._job.prescriber(self.rig), self.inbox.append)
             self._stack.callback(self._guardian.close)
         directory = lsl.Directory()
         yield from self._open_streams(directory)
@@ -66,15 +67,16 @@ class LiveRoom(Room):
             self._stack.callback(self._display.close)
         yield from self._survey_streams(directory)
         if self._guardian:
-            yield preflight.device_check(self._guardian.wait_until_open())
+            yield preflight.device_check(self._guardian.wait_until_open(), self.rig)
         yield from self._open_marker_box()
-        yield self._display_check()
+        yield from self._display_checks()
 
     def begin(self, setup: Setup) -> None:
         self._outlet = lsl.open_outlet(marker_header(self.headers["eeg"]))
         if self._windowed and self._job.options.console:
             title = f"sub-{self._job.participant.id} · {setup.protocol.name}"
-            brief = ConsoleBrief(title=title, setup=setup, streams={key: self._address(key) for key in self.streams})
+            streams = {key: self._address(key) for key in self.streams}
+            brief = ConsoleBrief(title=title, setup=setup, streams=streams, covered_monitor=self._covered_monitor)
             self._console = windows.open_console(brief, self._stop_line, self.inbox.append)
             self._stack.callback(self._console.close)
             self._console.wait_until_ready()
@@ -152,9 +154,12 @@ class LiveRoom(Room):
                 owner.child.forgive()
         if self._guardian:
             self._guardian.supervise(now)
-        if self._console:
-            self._console.reopen_if_lost()
-        if self._display and self._display.reopen_if_lost():
+        console_lost, display_lost = (one and one.reopen_if_lost() for one in (self._console, self._display))
+        if "froze" in (console_lost, display_lost) and self._guardian and self._guardian.could_stop_current:
+            self.stop_current()
+            text = "A window froze, and may have swallowed a STOP."
+            self.inbox.append(inputs.Operator(action="stop", text=text, by="labctl"))
+        if self._display and display_lost:
             self.inbox.append(inputs.DisplayLost())
             if self._display.given_up:
                 self.inbox.append(inputs.Operator(action="end", text="The participant's window is lost.", by="labctl"))
@@ -212,13 +217,16 @@ class LiveRoom(Room):
         self._stack.callback(self._marker_port.close)
         yield preflight.ok("marker box", f"{self._marker_port.box.name} is open.")
 
-    def _display_check(self) -> Check:
+    def _display_checks(self) -> Iterator[Check]:
+        settings = self.rig.display
         if not self._display:
-            why = "Running headless" if self._job.options.headless else "There is no screen"
-            return preflight.warn("display", f"{why}, so no window opens.", "A person needs one to do the task.")
-        if not (ready := self._display.wait_until_ready()):
-            return preflight.fail("display", "The participant's window did not open.", "See above, or use --headless.")
-        return preflight.refresh_check(ready.refresh_rate, ready.synchronised, self.rig.display.refresh_rate)
+            yield preflight.no_window_check(self._job, self.rig)
+        elif ready := self._display.wait_until_ready():
+            yield from preflight.monitor_checks(self._job, settings, ready)
+            if settings.fullscreen and settings.screen <= len(ready.monitors):
+                self._covered_monitor = ready.monitors[settings.screen - 1]
+        else:
+            yield preflight.fail("display", "The participant's window did not open.", "See above, or use --headless.")
 
     def _display_brief(self, left_handed: bool) -> DisplayBrief:
         return DisplayBrief(

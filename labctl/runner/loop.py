@@ -1,30 +1,21 @@
 """The loop round the engine, for live and fast sessions alike."""
 
-import datetime
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from importlib.metadata import version
+from contextlib import ExitStack, suppress
 
 import numpy as np
 
 from labctl.console.terminal import Terminal
 from labctl.errors import LabctlError
-from labctl.files import write_durably
 from labctl.messages import Message
-from labctl.runner import preflight
+from labctl.runner import bookkeeping, preflight, signals
 from labctl.runner.attendant import SCRIPTED, Attendant
 from labctl.runner.job import Job
 from labctl.runner.markers import marker_text
 from labctl.runner.room import Room
 from labctl.session import events
 from labctl.session.engine import Engine
-from labctl.session.inputs import ClockOffset, Operator, Tick
-from labctl.session.setup import Setup
-from labctl.store.journal import Check, JournalHeader
-from labctl.store.recorder import Recorder
-from labctl.streams.header import marker_header
+from labctl.session.inputs import ClockOffset, Operator, Remark, Tick
+from labctl.store.journal import Check
 
 FLUSH_S = 0.04
 OFFSET_S = 5.0
@@ -32,10 +23,10 @@ OFFSET_S = 5.0
 
 def run_checks(job: Job, room: Room) -> list[Check]:
     """Run preflight, which also connects the room."""
-    checks = [*preflight.rig_checks(job.experiment, room.rig), *room.connect(left_handed=job.participant.left_handed)]
+    checks = [*preflight.rig_checks(job, room.rig), *room.connect(left_handed=job.participant.left_handed)]
     if job.participant.id:
         checks += preflight.unmixing_checks(job, room.eeg)
-        checks += preflight.participant_checks(job, room.rig, room.clock.wall())
+        checks += preflight.participant_checks(job, room.rig, room.clock)
     return [*checks, preflight.disk_check(job.experiment, list(room.headers.values()), job.study.folder)]
 
 
@@ -50,7 +41,7 @@ def conduct(job: Job, room: Room) -> None:
             terminal.show_checks(checks)
         loop = Loop(job, room, checks, terminal)
         try:
-            with _ctrl_c_ends_session(loop):
+            with signals.taken_as_commands(loop.command, live=not job.options.fast):
                 loop.run()
         except BaseException as error:
             room.stop_current()
@@ -67,21 +58,11 @@ class Loop:
     """Whatever it gives the engine, it also gives the recorder."""
 
     def __init__(self, job: Job, room: Room, checks: list[Check], terminal: Terminal | None) -> None:
-        assert room.eeg
         self.room, self.terminal = room, terminal
-        setup = Setup(
-            protocol=job.experiment.protocol,
-            models=job.experiment.models,
-            eeg=room.eeg,
-            tracker=room.tracker,
-            mains=room.rig.mains,
-            seed=job.seed,
-            left_handed=job.participant.left_handed,
-            unmixing=job.unmixing(),
-        )
+        setup = bookkeeping.setup_for(job, room)
         self.engine = Engine(setup, job.progress())
         room.begin(setup)
-        self.recorder = _open_recorder(job, room, setup, checks)
+        self.recorder = bookkeeping.open_part(job, room, setup, checks)
         autopilot = job.participant.simulated and not job.options.manual
 
         def attended() -> bool:
@@ -93,6 +74,7 @@ class Loop:
             faults=job.options.faults,
             answers=job.simulation.answers if job.simulation else {},
         )
+        room.inbox.extend(Remark(text=f"Amendment: {text}") for text in job.amendments)
         if terminal and not job.options.fast:
             terminal.listen(self.command)
 
@@ -157,45 +139,3 @@ class Loop:
             self.command(Operator.model_validate({"action": fault, "text": "rehearsed", "by": "simulator"}))
         elif fault:
             self.room.break_down(fault)
-
-
-def _open_recorder(job: Job, room: Room, setup: Setup, checks: list[Check]) -> Recorder:
-    part = job.part
-    job.study.enrol(job.participant)
-    part.folder.mkdir(exist_ok=True)
-    sources = job.experiment.sources | {"rig.yaml": room.rig_source}
-    for name, source in sources.items():
-        write_durably(part.file(name), source)
-    notes = {"labctl_layout": setup.eeg.model_dump_json(), "labctl_mains": repr(setup.mains)}
-    eeg = room.headers["eeg"]
-    streams = room.headers | {"eeg": eeg.with_notes(notes), "markers": marker_header(eeg)}
-    header = JournalHeader(
-        labctl=version("labctl"),
-        participant=job.participant.id,
-        started=datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
-        simulated=job.participant.simulated,
-        simulation=job.simulation,
-        streams=tuple(streams),
-        preflight=tuple(checks),
-        setup=setup,
-    )
-    return Recorder(part, header, streams, sync=not job.options.fast)
-
-
-@contextmanager
-def _ctrl_c_ends_session(loop: Loop) -> Iterator[None]:
-    """The first Ctrl-C is STOP and an orderly end. A second is the usual KeyboardInterrupt."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-
-    def end(*_: object) -> None:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        loop.command(Operator(action="stop", text="Ctrl-C"))
-        loop.command(Operator(action="end", text="Ctrl-C"))
-
-    before = signal.signal(signal.SIGINT, end)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, before)

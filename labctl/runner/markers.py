@@ -3,6 +3,7 @@
 import json
 from typing import get_args
 
+from labctl.archive.codec import NAMES
 from labctl.messages import Message
 from labctl.session import events
 
@@ -31,4 +32,4 @@ def marker_text(event: Message) -> str | None:
     """Return an event as the JSON of the LSL marker stream, or None if it is not published."""
     if type(event) not in _FIELDS:
         return None
-    return json.dumps({"kind": type(event).__name__} | event.model_dump(mode="json", include=_FIELDS[type(event)]))
+    return json.dumps({"kind": NAMES[type(event)]} | event.model_dump(mode="json", include=_FIELDS[type(event)]))

@@ -10,6 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from labctl.archive.codec import read_entries
+from labctl.archive.sessions import Part, RecordedSession
+from labctl.archive.summary import revealed_order
 from labctl.config.rig import Display
 from labctl.console.brief import ConsoleBrief, Playhead, Seek
 from labctl.console.terminal import Terminal
@@ -20,9 +23,6 @@ from labctl.runner import windows
 from labctl.runner.children import has_screen
 from labctl.session import events
 from labctl.session.inputs import ClockOffset
-from labctl.store.journal import read_entries
-from labctl.store.sessions import Part, RecordedSession
-from labctl.store.summary import revealed_order
 from labctl.streams import loopback, lsl, xdf
 from labctl.streams.clock import LiveClock
 

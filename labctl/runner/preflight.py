@@ -6,19 +6,25 @@ from pathlib import Path
 
 import numpy as np
 
+from labctl.archive.sessions import RecordedSession
 from labctl.config.quantities import clock_text
-from labctl.config.rig import Limits, Rig
+from labctl.config.rig import Display, Limits, Rig
 from labctl.config.steps import Predict, Rest
+from labctl.display.brief import DisplayReady
 from labctl.errors import InputError
 from labctl.predictor.rest import MAX_VALUES
 from labctl.predictor.unmixing import unmixing_objections
 from labctl.runner.experiment import Experiment
 from labctl.runner.job import Job, claims_simulator
+from labctl.runner.prescribing import given_today
 from labctl.session.setup import rest_specs
 from labctl.stimulation import limits
+from labctl.stimulation.interface import Clock, driver_for
+from labctl.stimulation.measurements import outdated_calibration
 from labctl.stimulation.requests import Stopped
-from labctl.store.journal import Check
-from labctl.store.sessions import RecordedSession
+from labctl.store import reconciliation
+from labctl.store.journal import Check, session_key
+from labctl.store.study import Study
 from labctl.streams.header import FORMATS, Header
 from labctl.streams.layouts import EegLayout, TrackerLayout
 
@@ -51,9 +57,19 @@ def fail(name: str, problem: object, remedy: str = "") -> Check:
     return Check(name=name, status="fail", message=f"{message}.", remedy=last)
 
 
-def rig_checks(experiment: Experiment, rig: Rig) -> Iterator[Check]:
+def books_checks(study: Study, participant: str) -> Iterator[Check]:
+    """A run does not come as far as preflight unless these pass."""
+    if not study.exists:
+        return
+    disagreements = reconciliation.stopping(reconciliation.reconcile(study), participant)
+    yield from (fail("books", reconciliation.describe(study, disagreement)) for disagreement in disagreements)
+    if not disagreements:
+        yield ok("books", "The register, the allocation and the journals agree.")
+
+
+def rig_checks(job: Job, rig: Rig) -> Iterator[Check]:
     """What can be told from the files alone."""
-    protocol = experiment.protocol
+    experiment, protocol = job.experiment, job.experiment.protocol
     if rig.simulator_token and not claims_simulator(rig):
         yield fail("simulator", "The rig has a simulator's token, but a port that is not a simulator's.", _NO_TOKEN)
     if not rig.simulator_token:
@@ -62,6 +78,12 @@ def rig_checks(experiment: Experiment, rig: Rig) -> Iterator[Check]:
         if any(model.simulated for model in experiment.models.values()):
             yield fail("model", "The model was trained on simulated data.", "Train one on real participants.")
     reasons = limits.objections(protocol, rig)
+    if protocol.blocks and not rig.simulator_token and (outdated := outdated_calibration(rig)):
+        reasons.append(outdated)
+    if protocol.blocks and job.rig_path and session_key(job.rig_path.resolve().parent):
+        reasons.append(
+            f"{job.rig_path} is a session's copy of a rig, and may be out of date. Give the rig file itself."
+        )
     yield from (fail("stimulation", reason, "" if ". " in reason else "Change the protocol.") for reason in reasons)
     if protocol.blocks and rig.calibration and not reasons:
         yield ok("stimulation", f"Within the rig's limits; calibrated on {rig.calibration.date}.")
@@ -84,12 +106,26 @@ def simulator_check(rig: Rig, eeg: Header) -> Iterator[Check]:
         yield warn("simulator", "The EEG comes from labctl's simulator, but the rig counts as real.", _NO_TOKEN)
 
 
-def participant_checks(job: Job, rig: Rig, wall: float) -> Iterator[Check]:
+def participant_checks(job: Job, rig: Rig, clock: Clock) -> Iterator[Check]:
     protocol, who = job.experiment.protocol, job.participant.id
-    if not job.study.exists and protocol.blocks and not job.participant.simulated:
-        yield fail("study", f"{job.study.folder} is not a study.", "Check --study, or make one with 'labctl init'.")
-    if reason := job.study.withdrawal(who):
+    # A mistyped folder would know nothing of their exclusion, their allocation or their dose so far.
+    if not job.study.exists and not job.participant.simulated:
+        remedy = "Check --study, or make one with 'labctl init'."
+        remedy = f"Give --study {outer}." if (outer := job.study.enclosing) else remedy
+        yield fail("study", f"{job.study.folder} is not a study.", remedy)
+    person = job.person()
+    if reason := job.study.withdrawal(person):
         yield fail("participant", f"Participant {who} has withdrawn: {reason}", "Check the ID.")
+    if person.exclusion:
+        remedy = "Check the ID. If the answer was a mistake, use 'labctl correct'."
+        yield fail("participant", f"Participant {who} is excluded {person.exclusion}.", remedy)
+    for other in () if person.sessions else job.study.register().people.values():
+        if who in other.former_ids and other.id != who:
+            yield warn(
+                "participant", f"The last {who} was renamed to {other.id}.", "Go on only if this is someone new."
+            )
+    if person.order and protocol.blinded and protocol.blocks:
+        yield warn("blinding", f"Participant {who} has been unblinded.", "Whoever saw that should not run this.")
     for name in protocol.requires:
         if problem := _lack(job.study.session_folder(who, name)):
             verdict = warn if job.participant.simulated else fail
@@ -97,7 +133,7 @@ def participant_checks(job: Job, rig: Rig, wall: float) -> Iterator[Check]:
         else:
             yield ok(name, f"Participant {who} completed it.")
     if protocol.blocks and rig.limits:
-        yield _dose_check(job, rig.limits, wall)
+        yield _dose_check(job, rig.limits, clock)
     if job.participant.left_handed:
         yield warn("handedness", "Left-handed: montage and channels are mirrored.", "No model is validated for that.")
 
@@ -113,11 +149,11 @@ def _lack(folder: Path) -> str:
     return "" if all(part.recording.exists() for part in earlier.parts) else "has lost a recording"
 
 
-def _dose_check(job: Job, rig_limits: Limits, wall: float) -> Check:
-    protocol, ledger, finished = job.experiment.protocol, job.study.ledger(job.participant.id), job.progress().finished
-    given = ledger.today(protocol.name, wall)
+def _dose_check(job: Job, rig_limits: Limits, clock: Clock) -> Check:
+    protocol, person, finished = job.experiment.protocol, job.person(), job.progress().finished
+    given = given_today(person, job.session, clock)
     planned = sum(
-        max(seconds - ledger.in_block(protocol.name, step), 0)
+        max(seconds - person.most_in_block(job.session, step), 0)
         for step, (_, seconds) in protocol.blocks.items()
         if step not in finished
     )
@@ -186,12 +222,16 @@ def hand_check(layout: TrackerLayout, data: np.ndarray) -> Check:
     return ok("hand", f"{', '.join(layout.markers)} in view.")
 
 
-def device_check(opened: Stopped) -> Check:
+def device_check(opened: Stopped, rig: Rig) -> Check:
     if opened.cause != "opened":
         doubt = "" if opened.confirmed else " If it could still be stimulating, SWITCH IT OFF BY HAND."
+        if opened.cause == "refused":  # it says what to do, and the cable is not to blame
+            return fail("stimulator", f"{opened.detail}{doubt}")
         return fail("stimulator", opened.detail, f"Check its power, its cable and 'stimulator.port'.{doubt}")
     if not opened.confirmed:
         return warn("stimulator", "The last stimulation was never confirmed to be over.", "Switch it off by hand.")
+    if rig.stimulator and driver_for(rig.stimulator).can.waits_for_trigger:
+        return ok("stimulator", f"{opened.device}. Do not make the stimulator wait for its trigger until labctl asks.")
     return ok("stimulator", f"{opened.device}; no current is flowing from labctl.")
 
 
@@ -202,6 +242,26 @@ def disk_check(experiment: Experiment, headers: list[Header], folder: Path) -> C
     free = shutil.disk_usage(next(path for path in (folder, *folder.resolve().parents) if path.exists())).free
     message = f"{free / 1e9:.1f} GB free; {needed / 1e9:.2f} GB wanted."
     return ok("disk", message) if free >= needed else fail("disk", message, "Free some space.")
+
+
+def no_window_check(job: Job, rig: Rig) -> Check:
+    if job.options.headless or rig.simulator_token:
+        why = "Running headless" if job.options.headless else "There is no screen"
+        return warn("display", f"{why}, so no window opens.", "A person needs one to do the task.")
+    remedy = "Run labctl on the lab computer's desktop, or add --headless if nobody is to see anything."
+    return fail("display", "There is no screen, so there would be no task and no STOP button.", remedy)
+
+
+def monitor_checks(job: Job, display: Display, ready: DisplayReady) -> Iterator[Check]:
+    count = len(ready.monitors)
+    if display.screen > count:
+        problem = f"'display.screen' is {display.screen}, but there {'is 1 monitor' if count == 1 else f'are {count}'}."
+        yield fail("display", problem, "Switch the participant's monitor on, or correct the rig.")
+        return
+    if display.fullscreen and len(set(ready.monitors)) == 1 and job.options.console and job.experiment.protocol.blocks:
+        problem = "The participant's window would fill the only monitor, and cover STOP and the alarms."
+        yield fail("display", problem, "Extend the desktop to a second monitor, or set 'display.fullscreen: false'.")
+    yield refresh_check(ready.refresh_rate, ready.synchronised, display.refresh_rate)
 
 
 def refresh_check(measured: float, synchronised: bool, expected: float) -> Check:

@@ -1,32 +1,44 @@
-"""Replay a session through the engine, and compare all that comes out with what was journalled."""
+"""Check a session as far as its age allows: its files, its results, and an exact replay through the engine."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from labctl.archive.codec import NAMES, encode
+from labctl.archive.samples import SampleReader, check_recording
+from labctl.archive.sessions import Part, RecordedSession
+from labctl.archive.tables import trials_table
+from labctl.archive.verdict import journal_damage
+from labctl.config.steps import MissingStep
 from labctl.errors import InputError
 from labctl.messages import Message
+from labctl.runner import rederive
 from labctl.session import events
-from labctl.session.engine import Engine
+from labctl.session.engine import REVISION, Engine
 from labctl.session.inputs import Measured, Tick
-from labctl.store.samples import SampleReader
-from labctl.store.sessions import Part, RecordedSession
-from labctl.store.tables import trials_table
+from labctl.session.progress import Progress
 from labctl.streams import xdf
 
 # Other processors and library versions round differently. Samples themselves must match to the bit.
 TOLERANCE = 1e-6
 _WIDER = {"spectrum": 2e-3, "topography": 2e-3, "path": 2e-4, "narj": 1e-4}
+# Wording may change. Of these it counts only whether anything was said.
+_PROSE = {"text", "remedy", "reason", "problems", "caveats", "title"}
 
 
 @dataclass
 class Verification:
+    """`identical` is false only if something that was `checked` differs."""
+
     identical: bool = True
     difference: str | None = None
+    checked: list[str] = field(default_factory=lambda: ["integrity", "results", "exact replay"])
+    not_replayed: str = ""
+    """Why not."""
     inputs: int = 0
     trials: int = 0
     predictions: int = 0
@@ -34,22 +46,51 @@ class Verification:
 
 
 def verify(path: Path) -> Verification:
-    """Derive every outcome, metric and prediction again from the recording and the journal's inputs.
+    """Check each file against its checksums, and derive every outcome, measure and prediction again.
 
-    Damage to either file counts as a difference.
+    A part that today's engine recorded is replayed through it, input by input, which does both and more.
     """
     session, result = RecordedSession.open(path), Verification()
     try:
+        obstacles = [_obstacle_to_replay(part) for part in session.parts]
+        if any(obstacles):
+            result.checked.remove("exact replay")
+            result.not_replayed = next(filter(None, obstacles))
         with threadpool_limits(1):
-            for part in session.parts:
-                _verify_part(part, Engine(part.header.setup, session.progress(part.number - 1)), result)
+            for part, obstacle in zip(session.parts, obstacles, strict=True):
+                progress = session.progress(part.number - 1)
+                if obstacle:
+                    _derive_results(part, progress, result)
+                elif part.entries:
+                    _replay(part, Engine(part.header.setup, progress), result)
+        for lack in journal_damage(session):
+            raise InputError(lack)
         _verify_table(session)
     except InputError as difference:
         result.identical, result.difference = False, str(difference)
+    except FileNotFoundError as error:
+        result.identical, result.difference = False, f"{Path(error.filename).name} is missing."
     return result
 
 
-def _verify_part(part: Part, engine: Engine, result: Verification) -> None:
+def _obstacle_to_replay(part: Part) -> str:
+    if part.header.engine != REVISION:
+        return f"it was recorded by revision {part.header.engine} of the engine, and this is {REVISION}"
+    missing = [step.kind for step in part.header.setup.protocol.steps if isinstance(step, MissingStep)]
+    return f"the package with the step '{missing[0]}' is not installed" if missing else ""
+
+
+def _derive_results(part: Part, progress: Progress, result: Verification) -> None:
+    check_recording(part)
+    for one in rederive.results(part, progress) if part.entries else ():
+        for difference in _differences(one.recorded, one.derived, one.name, TOLERANCE):
+            raise InputError(f"{part.journal.name}: {difference}")
+        result.trials += one.kind == "trial"
+        result.predictions += one.kind == "prediction"
+    result.seconds += part.entries[-1].time - part.entries[0].time if part.entries else 0.0
+
+
+def _replay(part: Part, engine: Engine, result: Verification) -> None:
     measured: dict[int, Measured] = {}
     start = None
     with xdf.Reader(part.recording) as reader:
@@ -78,15 +119,27 @@ def _verify_part(part: Part, engine: Engine, result: Verification) -> None:
 
 
 def _compare(recorded: list[Message], derived: list[Message]) -> str | None:
-    kinds = [[type(message).__name__ for message in messages[1:]] for messages in (recorded, derived)]
+    kinds = [[NAMES.get(type(message), "Logged") for message in messages[1:]] for messages in (recorded, derived)]
     if kinds[0] != kinds[1]:
         return f"the journal has {kinds[0] or 'nothing'}, but replay gives {kinds[1] or 'nothing'}."
     differences = (
         difference
         for one, other in zip(recorded, derived, strict=True)
-        for difference in _differences(one.encode(), other.encode(), _name(one), TOLERANCE)
+        for difference in _differences(
+            _without_prose(encode(one)), _without_prose(encode(other)), _name(one), TOLERANCE
+        )
     )
     return next(differences, None)
+
+
+def _without_prose(data: Any) -> Any:
+    """What the participant was shown, and what a lab's own step logged, is data."""
+    if not isinstance(data, dict):
+        return data
+    return {
+        key: value if key in ("scene", "values") else bool(value) if key in _PROSE else _without_prose(value)
+        for key, value in data.items()
+    }
 
 
 def _name(message: Message) -> str:

@@ -37,10 +37,10 @@ class Window:
             self.memory.append(message)
         self.child.link.send(message)
 
-    def reopen_if_lost(self) -> bool:
-        """Return whether the window was lost just now."""
+    def reopen_if_lost(self) -> str | None:
+        """Return 'died' or 'froze' if the window was lost just now."""
         if self.given_up or not (trouble := self.child.trouble(FROZEN_S)):
-            return False
+            return None
         self.child.kill()
         self._failures = 1 if self.ready else self._failures + 1
         self.ready = None
@@ -50,7 +50,7 @@ class Window:
             self.child = self._spawn()
             for message in self.memory:
                 self.send(message)
-        return True
+        return trouble
 
     def wait_until_ready(self) -> DisplayReady | None:
         while not self.ready and not self.child.trouble(FROZEN_S):

@@ -17,11 +17,11 @@ def obey(s: Session, command: Operator) -> None:
             s.emit(events.Notice(topic="note", text=command.text))
         case "pause":
             _log(s, command, "Pause asked for")
-            s.request_pause("Paused.")
+            s.request_pause("Paused.", cause="pause")
             _hint(s, "Pausing after this trial or step.")
         case "stop":  # the guard has heard it already, over a line of its own
             _log(s, command, "STOP pressed")
-            s.request_pause("Stopped by the operator.")
+            s.request_pause("Stopped by the operator.", cause="stop")
             s.halt()
         case "end":
             _log(s, command, "Session ended early")

@@ -70,6 +70,8 @@ class Session:
         self.measured: Measured | None = None
         self.round: Round | None = None
         self.in_doubt: requests.Stopped | None = None
+        self.recovered_at = -math.inf
+        """When the amplifier is sure to have recovered from the last current."""
         self.pause: events.Prompt | None = None
         """Set when a pause is wanted. It is taken at the next `checkpoint`."""
         self.interruption: Interrupted | None = None
@@ -149,9 +151,12 @@ class Session:
         """Tell the operator when the step will be over."""
         self.emit(events.Countdown(until=until))
 
-    def request_pause(self, text: str, *, unplanned: bool = False) -> None:
+    def request_pause(self, text: str, *, cause: str = "", unplanned: bool = False) -> None:
         if not self.pause or unplanned:
-            self.pause = events.Prompt(topic="paused", text=text, actions=("continue",), unplanned=unplanned)
+            values = {"cause": cause}
+            self.pause = events.Prompt(
+                topic="paused", text=text, values=values, actions=("continue",), unplanned=unplanned
+            )
 
     def end(self, outcome: Literal["ended", "excluded"], reason: str) -> None:
         """End the session where the step next waits."""

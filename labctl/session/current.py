@@ -8,13 +8,19 @@ from labctl.stimulation import requests
 
 LEAD_S = 0.5
 """From arming to the start, in which the operator's view of the EEG is masked."""
-SETTLE_S = 5.0
-"""After a blinded block, for an amplifier to come out of saturation before anything else is recorded."""
+RECOVERY_S = 25.0
+"""Real current can leave an amplifier at its rail for 20 s. So long after any block, its EEG is not shown or used."""
+_CONFIRMING_S = 5.0
 
 UNCONFIRMED = events.Alarm(
     key="current",
     text="Current may still be flowing: the stop could not be confirmed.",
     remedy="SWITCH THE STIMULATOR OFF BY HAND, then confirm.",
+)
+STALLED = events.Alarm(
+    key="stall",
+    text="The waveform source stalled, and may have given direct current until it was stopped.",
+    remedy="Ask the participant, and look at the skin under the electrodes, before you continue.",
 )
 _UNPLANNED = {"silence", "refused", "fault", "opened"}
 
@@ -27,22 +33,28 @@ def hear_guard(s: Session, reply: requests.Reply) -> None:
     if not isinstance(reply, requests.Stopped):
         return
     if s.round and s.round.start_sent and (open_round or s.in_doubt):
-        facts = reply.model_dump(include={"time", "cause", "confirmed", "delivered"})
+        facts = reply.model_dump(include={"time", "cause", "confirmed", "delivered", "at_most"})
         s.emit(events.CurrentOff(step=s.round.step, **facts))
     settles_doubt, s.in_doubt = s.in_doubt and reply.confirmed, None if reply.confirmed else reply
     s.set_alarm(UNCONFIRMED, on=not reply.confirmed and reply.cause != "finished")
     if open_round:
         open_round.stopped = reply
+    if open_round and reply.stalled:
+        s.set_alarm(STALLED, on=True)
     if settles_doubt and not open_round:
         return
     if reply.cause == "stop":
-        s.request_pause("Stopped by the operator.")
+        s.request_pause("Stopped by the operator.", cause="stop")
+    elif reply.cause == "exhausted":
+        s.emit(events.Notice(topic="deviation", text="No more of this block's dose can be given."))
     elif reply.cause == "expired":
         s.emit(events.Notice(topic="deviation", text=f"Arming expired after {requests.ARMING_S:g} s."))
     elif reply.cause in _UNPLANNED and (open_round or not reply.confirmed):
-        text = f"Stimulation was stopped. {reply.detail or 'The guard was replaced.'}"
+        not_begun = open_round and not open_round.started and reply.confirmed
+        what = "The block did not start." if not_begun else "Stimulation was stopped."
+        text = f"{what} {reply.detail or 'The guard was replaced.'}"
         s.emit(events.Notice(topic="deviation", text=text))
-        s.request_pause(text, unplanned=True)
+        s.request_pause(text, cause=reply.cause, unplanned=True)
     elif reply.cause == "fault":  # with no current, only a marker can have failed
         s.emit(events.Notice(topic="deviation", text="A marker could not be sent to the trigger box."))
 
@@ -92,7 +104,8 @@ def switch_off(s: Session) -> Plan[None]:
             yield from s.wait(done=lambda: this.stopped)
         while s.in_doubt:
             planned = s.in_doubt.cause == "finished"
-            text = "See that the stimulator has finished, then confirm." if planned else UNCONFIRMED.remedy
+            finished = " ".join(filter(None, ["See that the stimulator has finished.", s.in_doubt.detail]))
+            text = f"{finished} Then confirm." if planned else UNCONFIRMED.remedy
             prompt = events.Prompt(topic="off", text=text, actions=("confirm", "end"), unplanned=not planned)
             response = yield from s.ask(prompt, unless=lambda: not s.in_doubt)
             if response and response.action == "end":
@@ -101,11 +114,32 @@ def switch_off(s: Session) -> Plan[None]:
                 return
             if response:
                 s.emit(requests.Confirm(state="off"))
-                yield from s.wait(s.now + SETTLE_S, done=lambda: not s.in_doubt)
-        if s.eeg.may_saturate:
-            yield from s.wait(s.now + SETTLE_S * s.protocol.blinded)
-            _mask(s, on=False)
+                yield from s.wait(s.now + _CONFIRMING_S, done=lambda: not s.in_doubt)
+        if s.round and s.round.start_sent:
+            s.recovered_at = s.now + RECOVERY_S
         s.round = None
+
+
+def begin_recovering(s: Session) -> None:
+    """A part may begin soon after the current of another."""
+    if s.setup.recovering:
+        s.recovered_at = s.now + s.setup.recovering
+        _mask(s, on=True)
+
+
+def unmask_if_recovered(s: Session) -> None:
+    if not (s.round or s.in_doubt or s.ending) and s.now >= s.recovered_at:
+        _mask(s, on=False)
+
+
+def await_recovery(s: Session) -> Plan[None]:
+    """Wait as long in either condition."""
+    if s.eeg.may_saturate:
+        s.request_scene(events.Scene(kind="text"))
+        s.countdown(s.recovered_at)
+        s.emit(events.Notice(topic="hint", text="Waiting for the amplifier to recover from any current."))
+        yield from s.wait(s.recovered_at)
+        _mask(s, on=False)
 
 
 def checkpoint(s: Session) -> Plan[None]:
@@ -120,12 +154,13 @@ def checkpoint(s: Session) -> Plan[None]:
             yield from s.ask(pause, unless=lambda: s.in_doubt or s.pause is not pause)
             if s.response:
                 s.pause = None
+                s.set_alarm(STALLED, on=False)
 
 
 def _mask(s: Session, *, on: bool) -> None:
-    s.eeg.may_saturate = on
-    if s.protocol.blinded:
+    if s.protocol.blinded and on != s.eeg.may_saturate:
         s.emit(events.Masked(on=on))
+    s.eeg.may_saturate = on
 
 
 def _arming_prompt(s: Session, label: str, prepared: requests.Prepared) -> events.Prompt:
@@ -136,8 +171,10 @@ def _arming_prompt(s: Session, label: str, prepared: requests.Prepared) -> event
     )
     which = f"{label} ({prepared.condition})" if prepared.condition else label
     parts = [
-        f"Block {which}: {clock_text(prepared.seconds)} of stimulation at {centre}, returns {', '.join(returns)}.",
+        f"Block {which}: {clock_text(prepared.seconds)} of stimulation, up to {prepared.largest_ma_pp:g} mApp,",
+        f"at {centre}, returns {', '.join(returns)}.",
         prepared.instruction,
         "Check the electrodes and the participant, then arm.",
     ]
-    return events.Prompt(topic="arm", text=" ".join(filter(None, parts)), actions=("arm",))
+    values = {"label": label, "seconds": prepared.seconds, "largest_ma_pp": prepared.largest_ma_pp, "centre": centre}
+    return events.Prompt(topic="arm", text=" ".join(filter(None, parts)), values=values, actions=("arm",))

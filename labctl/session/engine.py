@@ -14,6 +14,8 @@ from labctl.session.setup import Setup
 from labctl.session.steps.catalogue import plan_for
 from labctl.stimulation import requests
 
+REVISION = 2
+"""Raise it when the same inputs would give other outputs, wording aside. Older sessions then replay no more."""
 TICK_S = 0.25
 OUTAGE_S = 10.0
 
@@ -86,6 +88,8 @@ class Engine:
                 commands.obey(s, message)
             case inputs.Measured():
                 s.measured = message
+            case inputs.GuardLost(how=how):
+                s.emit(events.Notice(topic="deviation", text=f"The guard {how}, and was replaced."))
             case inputs.Remark(text=text):
                 s.emit(events.Notice(topic="deviation", text=text))
             case requests.Reply():
@@ -93,6 +97,7 @@ class Engine:
 
     def _watch(self) -> None:
         s = self._session
+        current.unmask_if_recovered(s)
         s.set_alarm(_EEG, on=s.eeg.stale)
         if s.tracker:
             s.set_alarm(_TRACKER, on=s.tracker.stale)
@@ -101,12 +106,15 @@ class Engine:
             oldest = next(iter(s.alarms.values()))
             if s.now - oldest.time >= OUTAGE_S and oldest.key != "current":
                 s.emit(events.Notice(topic="deviation", text=f"Paused by labctl. {oldest.text}"))
-                s.request_pause(f"{oldest.text} {oldest.remedy}", unplanned=True)
+                s.request_pause(f"{oldest.text} {oldest.remedy}", cause=oldest.key, unplanned=True)
                 s.halt()
 
 
 def _run_protocol(s: Session) -> Plan[None]:
     s.emit(events.SessionStarted(left_handed=s.setup.left_handed))
+    current.begin_recovering(s)
+    for step, question, answer in s.setup.corrections:
+        s.emit(events.Answered(step=step, question=question, answer=answer))
     for s.step in range(len(s.protocol.steps)):  # noqa: B020
         while s.step not in s.progress.finished and not s.ending:
             outcome = yield from _attempt_step(s)
@@ -122,6 +130,8 @@ def _attempt_step(s: Session) -> Plan[Literal["done", "skip", "repeat", "end"]]:
     outcome: Literal["done", "skip", "repeat", "end"] = "done"
     try:
         yield from current.checkpoint(s)
+        if step.reads_eeg:
+            yield from current.await_recovery(s)
         yield from plan_for(step)(s, step)
     except Interrupted as interruption:
         outcome = interruption.action

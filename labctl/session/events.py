@@ -168,10 +168,13 @@ class CurrentOn(Event):
 
 
 class CurrentOff(Event):
+    """`delivered` is the seconds that are known to have flowed, and `at_most` those that can have."""
+
     step: int
     cause: str
     confirmed: bool
     delivered: float
+    at_most: float
 
 
 class Masked(Event):
@@ -181,10 +184,14 @@ class Masked(Event):
 
 
 class Prompt(Event):
-    """The session waits for one of `actions`. `unplanned` means that a fault brought it about."""
+    """The session waits for one of `actions`. `unplanned` means that a fault brought it about.
 
-    topic: Literal["arm", "started", "off", "paused", "rest", "calibration", "instructions", "question"]
+    `topic` and `values` say what is asked. `text` is only how that was worded.
+    """
+
+    topic: Literal["arm", "started", "off", "paused", "rest", "calibration", "instructions", "question", "exclude"]
     text: str
+    values: dict[str, Any] = {}
     actions: tuple[Action, ...]
     question: str = ""
     choices: tuple[str, ...] = ()
@@ -198,7 +205,7 @@ class PromptClosed(Event):
 
 
 class Alarm(Event):
-    key: Literal["eeg", "tracker", "hand", "display", "current"]
+    key: Literal["eeg", "tracker", "hand", "display", "current", "stall"]
     text: str
     remedy: str
 

@@ -92,6 +92,11 @@ class Feed:
         return True
 
 
+def is_dead(sample: np.ndarray) -> bool:
+    """Return whether no channel has anything but zero or NaN. Saturation never looks like that."""
+    return not (np.isfinite(sample) & (sample != 0)).any()
+
+
 def _joined(arrays: list[np.ndarray]) -> np.ndarray:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
@@ -119,8 +124,9 @@ class EegFeed(Feed):
         return [self._gap(float(recent[gap.index - 1]), gap.seconds) for gap in gaps if gap.index in settled]
 
     def _is_fresh(self, sample: np.ndarray) -> bool:
-        previous, self._last_sample = self._last_sample, sample[self._columns].tobytes()
-        return self.may_saturate or previous != self._last_sample
+        eeg = sample[self._columns]
+        previous, self._last_sample = self._last_sample, eeg.tobytes()
+        return not is_dead(eeg) and (self.may_saturate or previous != self._last_sample)
 
 
 class TrackerFeed(Feed):

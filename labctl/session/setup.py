@@ -20,6 +20,10 @@ class Setup(Record):
     seed: int
     left_handed: bool = False
     unmixing: Unmixing | None = None
+    corrections: tuple[tuple[int, str, str], ...] = ()
+    """The step, question and answer of each correction since the last part."""
+    recovering: float = 0.0
+    """The seconds for which the amplifier may still be at its rail from earlier current."""
 
     def spec_of_rest(self, index: int) -> FeatureSpec | None:
         """Return the features to take from a rest: its predict step's, else any that this EEG can give."""

@@ -1,20 +1,24 @@
-"""Who gets real stimulation first. All of it lives in the study's sealed folder."""
+"""What each place in the allocation means, and the stimulator's study codes. Both live in the study's sealed folder."""
 
+import hashlib
 import random
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
+from pydantic import ValidationError
+
 from labctl.errors import InputError, suggest
-from labctl.files import append_line, read_lines, read_record, write_durably
+from labctl.files import write_durably
 from labctl.messages import Record
-from labctl.tables import read_table
 
 PLACES = 1000
 BLOCK_SIZES = (2, 4, 6)
 UNSTRATIFIED = "all"
 
 Name = Literal["real", "sham"]
+Use = Literal["blinded", "open"]
 
 
 class Allocation(Record):
@@ -23,23 +27,6 @@ class Allocation(Record):
     format: Literal[1] = 1
     strata: dict[str, tuple[Name, ...]]
     rehearsal: tuple[Name, ...]
-
-
-class Assignment(Record):
-    participant: str
-    stratum: str | None
-    first: Name
-
-    @property
-    def order(self) -> dict[str, Name]:
-        return {"A": self.first, "B": "sham" if self.first == "real" else "real"}
-
-
-class IssuedCode(Record):
-    code: str
-    participant: str
-    session: str
-    step: int
 
 
 def balanced_list(rng: random.Random) -> tuple[Name, ...]:
@@ -53,13 +40,12 @@ def balanced_list(rng: random.Random) -> tuple[Name, ...]:
 
 
 class Sealed:
-    """The sealed folder. During a study, only the guard reads it."""
+    """The sealed folder. Until unblinding, only the guard looks up what a place means."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.codes = folder / "codes.tsv"
         self._allocation = folder / "allocation.json"
-        self._assignments = folder / "assignments.jsonl"
 
     def draw(self, strata: Sequence[str] = (), *, rehearsal_seed: int | None = None) -> None:
         """Draw the allocation, once. Real participants' lists never come from a seed."""
@@ -72,29 +58,39 @@ class Sealed:
         write_durably(self._allocation, allocation.model_dump_json().encode())
         (self.folder / "README.txt").write_text(_README, encoding="utf-8")
 
-    def assignments(self) -> dict[str, Assignment]:
-        return {entry.participant: entry for entry in read_lines(self._assignments, Assignment)}
+    def allocation(self) -> Allocation:
+        try:
+            return _parse_allocation(self._allocation.read_bytes())
+        except (OSError, ValidationError) as error:
+            state = "is missing" if isinstance(error, FileNotFoundError) else "cannot be read"
+            raise InputError(
+                f"The study's allocation, {self._allocation}, {state}. Put back the sealed folder from a backup of any "
+                "age: the allocation never changes."
+            ) from None
 
-    def assign(self, participant: str, stratum: str | None) -> Assignment:
-        """Return the participant's order, taking the next free place if they have none yet.
+    def checksum(self) -> str:
+        return hashlib.sha256(self.allocation().model_dump_json().encode()).hexdigest()[:16]
 
-        A `stratum` of None means the list for simulated participants.
-        """
-        taken = self.assignments()
-        if participant not in taken:
-            allocation = read_record(self._allocation, Allocation)
-            if stratum is not None and stratum not in allocation.strata:
-                raise InputError(f"The study has no stratum '{stratum}'. {suggest(stratum, allocation.strata)}")
-            places = allocation.rehearsal if stratum is None else allocation.strata[stratum]
-            place = sum(entry.stratum == stratum for entry in taken.values())
-            if place >= len(places):
-                raise InputError(f"All {len(places)} places of the allocation are taken. Start a new study.")
-            taken[participant] = Assignment(participant=participant, stratum=stratum, first=places[place])
-            append_line(self._assignments, taken[participant])
-        return taken[participant]
+    def order(self, drawn_from: Use, stratum: str | None, place: int) -> dict[str, Name]:
+        """Return the conditions of blocks A and B. A `stratum` of None means the list for simulated participants."""
+        allocation = self.allocation()
+        if stratum is not None and stratum not in allocation.strata:
+            raise InputError(f"The study has no stratum '{stratum}'. {suggest(stratum, allocation.strata)}")
+        places = allocation.rehearsal if stratum is None else allocation.strata[stratum]
+        if drawn_from == "open":
+            places = _open_list(places)
+        if place >= len(places):
+            raise InputError(f"All {len(places)} places of the allocation are taken. Start a new study.")
+        return {"A": places[place], "B": "sham" if places[place] == "real" else "real"}
 
-    def unused_codes(self) -> dict[str, list[str]]:
+    def log(self, session: str) -> Path:
+        """Return the file for a session's true settings, and its devices' replies."""
+        return self.folder / f"session-{session}.jsonl"
+
+    def unused_codes(self, used: Collection[str]) -> dict[str, list[str]]:
         """Return the stimulator's study codes that are left. Refuses unless both conditions have one."""
+        from labctl.tables import read_table  # which loads NumPy, as the books need not
+
         if not self.codes.exists():
             raise InputError(
                 f"A stored program is blinded by the stimulator's study codes. Have someone outside the study put "
@@ -104,7 +100,6 @@ class Sealed:
         codes, names = table.text("code"), [name.lower() for name in table.text("condition")]
         if set(names) - {"real", "sham"} or len(set(codes)) < len(codes) or not all(codes):
             raise InputError(f"{self.codes} must give each code once, with the condition 'real' or 'sham'.")
-        used = {entry.code for entry in self._issued()}
         left = {
             wanted: [code for code, name in zip(codes, names, strict=True) if name == wanted and code not in used]
             for wanted in ("real", "sham")
@@ -113,18 +108,19 @@ class Sealed:
             raise InputError(f"{self.codes} has run short of unused codes. Have more added.")
         return left
 
-    def code(self, participant: str, session: str, step: int, name: Name) -> str:
-        """Return the block's study code. No two blocks share one, so that codes tell nothing."""
-        for entry in self._issued():
-            if (entry.participant, entry.session, entry.step) == (participant, session, step):
-                return entry.code
-        code = random.SystemRandom().choice(self.unused_codes()[name])
-        issued = IssuedCode(code=code, participant=participant, session=session, step=step)
-        append_line(self.folder / "codes-issued.jsonl", issued)
-        return code
+    def draw_code(self, name: Name, used: Collection[str]) -> str:
+        """No two blocks share a code, so that codes tell nothing."""
+        return random.SystemRandom().choice(self.unused_codes(used)[name])
 
-    def _issued(self) -> list[IssuedCode]:
-        return read_lines(self.folder / "codes-issued.jsonl", IssuedCode)
+
+@lru_cache(maxsize=1)
+def _parse_allocation(source: bytes) -> Allocation:
+    return Allocation.model_validate_json(source.removeprefix(b"\xef\xbb\xbf"))
+
+
+def _open_list(blinded: tuple[Name, ...]) -> tuple[Name, ...]:
+    """Return the list for open-label blocks. Its seed is a hash of the blinded list, so it tells nothing of that."""
+    return balanced_list(random.Random(hashlib.sha256(" ".join(blinded).encode()).digest()))
 
 
 _README = """\

@@ -1,17 +1,16 @@
 """Calibration on a dummy load: what to play, and what the readings mean."""
 
 import datetime
-from dataclasses import dataclass
 
 from labctl.config.rig import Calibration, Rig
 from labctl.errors import InputError
-from labctl.stimulation.interface import Waveform, driver_for
-from labctl.stimulation.prescriber import Books, Prescription
+from labctl.stimulation.interface import Clock, Waveform, driver_for
+from labctl.stimulation.limits import GAIN_TOLERANCE
+from labctl.stimulation.prescription import Prescriber, Prescription
 
 LEVELS = (0.4, 0.8)  # of the rig's amplitude limit, if the gain is as expected
 PLAY_S = 120.0
 FREQUENCY_HZ = 70.0
-GAIN_TOLERANCE = 0.2
 LINEAR_TOLERANCE = 0.05
 
 
@@ -22,22 +21,21 @@ def bench_waveform(rig: Rig, level: int) -> Waveform:
     return Waveform(min(max(FREQUENCY_HZ, low), high), volts, min(PLAY_S, rig.limits.block_duration), ramp=0.0)
 
 
-@dataclass
-class BenchBooks(Books):
+class BenchPrescriber(Prescriber):
     """Prescribes the test tones. Its steps are the indices of `LEVELS`."""
 
-    def prescribe(self, step: int, wall: float) -> Prescription:
-        return Prescription(bench_waveform(self.rig, step))
+    def prescribe(self, step: int, clock: Clock) -> Prescription:
+        return Prescription(step, bench_waveform(self.rig, step))
 
 
-def source_calibration(rig: Rig, device: str, currents: list[float]) -> Calibration:
-    """Turn the mApp measured at each level into a gain, and refuse readings that look like a mistake.
-
-    A gain that is taken too low raises every later current, so the larger of the two is kept.
-    """
+def measured_gain(rig: Rig, level: int, current: float) -> float:
     assert rig.stimulator
-    driver, expected = driver_for(rig.stimulator), getattr(rig.stimulator, "expected_gain", 1.0)
-    gains = [current / driver.achievable(bench_waveform(rig, level)) for level, current in enumerate(currents)]
+    return current / driver_for(rig.stimulator).achievable(bench_waveform(rig, level))
+
+
+def check_gains(rig: Rig, gains: list[float]) -> None:
+    """Refuse the readings so far if they look like a mistake."""
+    expected = getattr(rig.stimulator, "expected_gain", 1.0)
     if min(gains) < (1 - LINEAR_TOLERANCE) * max(gains):
         raise InputError(
             f"The two readings disagree: {gains[0]:.3g} and {gains[1]:.3g} mA/V. If the second is lower, the "
@@ -54,7 +52,11 @@ def source_calibration(rig: Rig, device: str, currents: list[float]) -> Calibrat
             f"The readings give {gain:.3g} mA/V, but the rig expects {expected:g}. Look for {likely}. If this "
             "gain is meant, as with an attenuator, set 'stimulator.expected_gain'. Nothing was saved."
         )
-    return _calibration(rig, device, gain=f"{gain:.4g} mA/V")
+
+
+def source_calibration(rig: Rig, device: str, gains: list[float]) -> Calibration:
+    """A gain that is taken too low raises every later current, so the largest is kept."""
+    return _calibration(rig, device, gain=f"{max(gains):.4g} mA/V")
 
 
 def stored_calibration(rig: Rig, device: str, current: float, duration: float) -> Calibration:

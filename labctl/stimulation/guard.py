@@ -5,199 +5,306 @@ own; a fast session and the fault campaign call it directly.
 """
 
 import math
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from labctl.errors import InputError
+from labctl.errors import InputError, LeaseError
 from labctl.messages import Message
 from labctl.stimulation import requests as say
 from labctl.stimulation.interface import Clock, driver_for
-from labctl.stimulation.ledger import Dose, elapsed
 from labctl.stimulation.line import REPLY_S, Line, Opener, open_serial
-from labctl.stimulation.prescriber import Books, Prescription
+from labctl.stimulation.prescription import Flow, Prescriber, Prescription
 
 CHECK_S = 0.25
 RETRY_S = 1.0
 _DEVICE_FAILED = "The stimulator did not answer as it should. Check its power and cable."
+_LAPSED = "The computer stood still, so the current ended by itself."
+
+
+class Idle:
+    """No current flows, and nothing is prepared."""
 
 
 @dataclass
-class _Round:
-    """A prepared block. Its start lies between `dose.steady` and `started`."""
+class Ready:
+    """A block is prepared, and waits to be armed and started."""
 
-    step: int
     prescription: Prescription
     armed_until: float | None = None
-    dose: Dose | None = None
-    started: float | None = None
-    end: float = math.inf
+
+
+@dataclass
+class Starting:
+    """A stored program should have started. The operator has yet to confirm it."""
+
+    prescription: Prescription
+
+
+@dataclass
+class Playing:
+    prescription: Prescription
+    onset: float
+    end: float
+    tended: float
     ending: say.Cause = "finished"
+    start_traffic: list[str] = field(default_factory=list)
+    """Kept for the sealed log. Nothing is written while current flows: a slow disk would delay a stop."""
+
+
+@dataclass
+class InDoubt:
+    """A stop was not confirmed. Only the device or the operator can end this state."""
+
+    cause: say.Cause
+
+
+State = Idle | Ready | Starting | Playing | InDoubt
 
 
 class Guard:
-    """Each method returns the replies for the engine."""
+    """Each method returns the replies for the engine.
 
-    def __init__(self, books: Books, clock: Clock, opener: Opener = open_serial) -> None:
-        assert books.rig.stimulator
-        settings, driver = books.rig.stimulator, driver_for(books.rig.stimulator)
-        self._books, self._clock, self._can = books, clock, driver.can
-        self._line = Line(settings.port, driver.serial_options(settings), opener)
+    `alive` is called whenever it begins to wait for the device. `stop_pressed` says whether a STOP is on its way.
+    """
+
+    def __init__(
+        self,
+        prescriber: Prescriber,
+        clock: Clock,
+        opener: Opener = open_serial,
+        alive: Callable[[], None] = lambda: None,
+        stop_pressed: Callable[[], bool] = lambda: False,
+    ) -> None:
+        settings = prescriber.rig.stimulator
+        assert settings
+        driver = driver_for(settings)
+        self._prescriber, self._clock, self._can = prescriber, clock, driver.can
+        self._line = Line(settings.port, driver.serial_options(settings), opener, alive)
         self._driver = driver(settings, self._line, clock)
-        self._round: _Round | None = None
-        self._unsettled: Dose | None = None
-        self._doubt: say.Cause | None = None
+        self._stop_pressed = stop_pressed
+        self._state: State = Idle()
+        self._flow: Flow | None = None
         self._heard = self._next_check = clock.now()
 
     def open(self) -> say.Stopped:
         """Stop whatever an earlier guard left running, then see what device this is."""
-        off = self._switch_off() if self._can.stop else None
+        off = self._can.stop and self._switch_off()
         try:
-            self._unsettled = self._books.ledger.in_doubt(self._books.session)
-            stopped = self._conclude("opened", not self._unsettled if off is None else off)
-            update = {"device": self._identify()}
+            self._flow = self._prescriber.left_open(self._clock)
+            if not self._can.stop:
+                off = self._flow is None
+            return self._conclude("opened", off).model_copy(update={"device": self._identify()})
         except Exception as error:
-            stopped = self._conclude("refused", bool(off) or not self._can.stop)
-            update = {"detail": str(error)}
-        return stopped.model_copy(update=update)
+            return self._conclude("refused" if isinstance(error, InputError) else "fault", off, str(error))
 
     def handle(self, request: Message) -> list[say.Reply]:
         """Carry out one request. Any request counts as a heartbeat."""
         self._heard = self._clock.now()
-        try:
-            return self._carry_out(request)
-        except InputError as error:
-            return self.stop("refused", str(error))
-        except Exception as error:
-            return self._fail(error)
+        return self._attempt(lambda: self._carry_out(request))
 
     def poll(self) -> list[say.Reply]:
         """Do what is due. Call it at `deadline` or sooner."""
-        now, current = self._clock.now(), self._round
-        if self._doubt and self._can.stop and now >= self._next_check:
-            return [self._conclude(self._doubt, True)] if self._switch_off() else []
-        if not current:
-            return []
-        if not current.dose:
-            return self.stop("expired") if now > (current.armed_until or math.inf) else []
-        if now >= current.end:
-            return self.stop(current.ending)
-        if now - self._heard >= say.HEARTBEAT_S:
-            return self.stop("silence", "The guard heard nothing from the runner.")
-        if self._can.stop and now >= self._next_check:
-            self._next_check = now + CHECK_S
-            self._seal_transcript()
-            try:
-                self._driver.check()
-            except Exception as error:
-                return self._fail(error)
-            self._line.transcript.clear()
+        now = self._clock.now()
+        match state := self._state:
+            case Playing():
+                return self._attempt(lambda: self._keep_playing(state, now))
+            case Ready(armed_until=float(armed_until)) if now > armed_until:
+                return self.stop("expired")
+            case Ready() if now >= self._next_check:
+                return self._attempt(self._keep_waiting)
+            case Starting() if now - self._heard >= say.HEARTBEAT_S:
+                return self.stop("silence", "The guard heard nothing from the runner.")
+            case InDoubt() if self._can.stop and now >= self._next_check and self._switch_off():
+                return [self._conclude(state.cause, True)]
         return []
+
+    @property
+    def may_flow(self) -> bool:
+        return self._flow is not None
 
     @property
     def deadline(self) -> float:
         """When `poll` next has something to do."""
-        current, checks = self._round, self._next_check if self._can.stop else math.inf
-        if current and current.dose:
-            return min(current.end, self._heard + say.HEARTBEAT_S, checks)
-        return checks if self._doubt else (current and current.armed_until) or math.inf
+        silence = self._heard + say.HEARTBEAT_S
+        match state := self._state:
+            case Playing() if self._can.stop:
+                return min(state.end, silence, self._next_check, self._driver.due)
+            case Playing():
+                return min(state.end, silence)
+            case Starting():
+                return silence
+            case Ready():
+                return self._next_check
+            case InDoubt() if self._can.stop:
+                return self._next_check
+        return math.inf
 
     def stop(self, cause: say.Cause, detail: str = "") -> list[say.Reply]:
         """End the output at once, whatever the state, and disarm."""
-        off = self._switch_off() if self._can.stop else not self._unsettled and cause != "stop"
+        state, now = self._state, self._clock.now()
+        if cause == "fault" and isinstance(state, Ready) and self._is_readied(state) and not self._flow:
+            self._presume_started(state.prescription)
+        off = self._switch_off() if self._can.stop else self._surely_off(cause)
         if self._can.stop and not off and cause == "finished":  # a device that hangs holds its last output
             cause, detail = "fault", _DEVICE_FAILED
+        if isinstance(state, Playing) and (cause != "fault" or not self._can.stop):
+            played_throughout = self._bound_dose(state, now, stopped=off)
+            if not played_throughout and cause in ("finished", "halted"):
+                cause, detail = "silence", _LAPSED
+        if cause == "finished" and self._can.waits_for_trigger:
+            detail = "Make it stop waiting for its trigger."
         return [self._conclude(cause, off, detail)]
 
     def close(self) -> list[say.Reply]:
         """Leave the device off, and free its port."""
-        replies = self.stop("silence", "The guard was told to leave.") if self._round or self._doubt else []
+        replies = [] if isinstance(self._state, Idle) else self.stop("silence", "The guard was told to leave.")
         self._line.close()
         return replies
 
+    def _bound_dose(self, playing: Playing, now: float, *, stopped: bool) -> bool:
+        """Note what is known of a stretch on a sound device. Return whether it played until `now`, or to its end."""
+        flow, planned = self._flow, playing.prescription.wave.duration
+        assert flow
+        if self._can.leased and stopped:
+            flow.ceiling = min(flow.ceiling, playing.tended + say.LEASE_S - flow.began)
+        if min(now, playing.end) > self._driver.lease_end or flow.time_asleep(self._clock):
+            return False
+        flow.at_least = planned if now >= playing.onset + planned else now - playing.onset
+        return True
+
+    def _attempt(self, work: Callable[[], list[say.Reply]]) -> list[say.Reply]:
+        """Whatever goes wrong, the output ends."""
+        try:
+            return work()
+        except InputError as error:
+            return self.stop("refused", str(error))
+        except LeaseError:
+            return self.stop("silence", _LAPSED)
+        except Exception as error:
+            return self._fail(error)
+
     def _carry_out(self, request: Message) -> list[say.Reply]:
-        current = self._round
+        state = self._state
         match request:
             case say.Prepare(step=step):
                 return self._prepare(step)
             case say.Mark(code=code):
                 self._driver.mark(code)
-            case say.Confirm(state="off") if self._doubt:
-                self._seal("operator confirmed off")
-                return [self._conclude(self._doubt, True)]
-            case say.Confirm(state="on") if current and current.dose and current.started is None:
-                return self._started(current, self._clock.now() if self._can.starts_by_hand else current.dose.steady)
-            case say.Arm(step=step, by=by) if current and not current.dose and step == current.step:
-                if by == "simulator" and not self._books.simulated:
+            case say.Arm(step=step, by=by) if isinstance(state, Ready) and step == state.prescription.step:
+                if by == "simulator" and not self._prescriber.simulated:
                     raise InputError("Only the operator can arm a real rig.")
-                current.armed_until = self._clock.now() + say.ARMING_S
-            case say.Start(step=step) if current and not current.dose:
-                if step != current.step or current.armed_until is None:
+                state.armed_until = self._clock.now() + say.ARMING_S
+            case say.Start(step=step) if isinstance(state, Ready):
+                if step != state.prescription.step or state.armed_until is None:
                     raise InputError("The block was not armed.")
-                return self.stop("expired") if self._clock.now() > current.armed_until else self._start(current)
-            case say.Halt() if current:
-                return self._halt(current)
+                return self.stop("expired") if self._clock.now() > state.armed_until else self._start(state)
+            case say.Confirm(state="on") if isinstance(state, Starting) and self._flow:
+                return self._play(
+                    state.prescription, self._clock.now() if self._can.starts_by_hand else self._flow.began
+                )
+            case say.Confirm(state="off") if isinstance(state, InDoubt):
+                self._seal("operator confirmed off")
+                return [self._conclude(state.cause, True)]
+            case say.Halt() if isinstance(state, Playing):
+                return self._halt(state)
+            case say.Halt() if isinstance(state, Ready | Starting):
+                return self.stop("halted")
         return []
 
     def _prepare(self, step: int) -> list[say.Reply]:
-        if self._doubt or self._unsettled:
+        if isinstance(self._state, InDoubt) or self._flow:
             raise InputError("The last stimulation has not been confirmed to be over.")
-        self._round = None
-        prescription = self._books.prescribe(step, self._clock.wall())
+        self._state = Idle()
+        prescription = self._prescriber.prescribe(step, self._clock)
         if prescription is None:
             return [self._conclude("exhausted", True)]
-        self._identify()
+        try:
+            self._identify()
+        except OSError:  # a device that was switched off and on since the last block has a new port
+            self._line.close()
+            self._identify()
         self._driver.prepare(prescription.wave)
         self._seal_transcript()
-        self._round = _Round(step, prescription)
-        seconds, instruction = prescription.wave.duration, prescription.instruction
-        return [say.Prepared(step=step, seconds=seconds, instruction=instruction, condition=prescription.condition)]
+        self._state = Ready(prescription)
+        self._next_check = self._clock.now() + CHECK_S
+        shown = {name: value for name, value in vars(prescription).items() if name not in ("wave", "stays_off")}
+        return [say.Prepared(seconds=prescription.wave.duration, leased=self._can.leased, **shown)]
 
-    def _start(self, current: _Round) -> list[say.Reply]:
-        books, clock = self._books, self._clock
-        seconds = current.prescription.wave.duration
-        try:
-            dose = books.ledger.intend(books.session, current.step, seconds, wall=clock.wall(), steady=clock.now())
-        except OSError as error:
-            raise InputError(f"The dose could not be written down, so none was given: {error}.") from None
-        current.dose = self._unsettled = dose
+    def _keep_waiting(self) -> list[say.Reply]:
+        self._next_check = self._clock.now() + CHECK_S
+        self._driver.check_waiting()
+        self._line.transcript.clear()
+        return []
+
+    def _start(self, ready: Ready) -> list[say.Reply]:
+        clock, prescription = self._clock, ready.prescription
+        self._prescriber.intend(prescription, clock)
+        if self._stop_pressed():  # while the books were being written
+            self._prescriber.settle(prescription.dose, at_least=0.0, at_most=0.0)
+            return self.stop("stop")
+        self._flow = Flow(prescription.dose, clock.now(), clock.slept(), ceiling=prescription.wave.duration)
+        if prescription.stays_off:
+            return self._play(prescription, clock.now())
         self._driver.start()
         self._heard = clock.now()
         if self._can.programmable:
-            return self._started(current, clock.now())
+            return self._play(prescription, clock.now())
+        self._state = Starting(prescription)
         action = "Start the stimulator now" if self._can.starts_by_hand else "See that the stimulator has started"
         return [say.ConfirmStart(instruction=f"{action}, then confirm.")]
 
-    def _started(self, current: _Round, onset: float) -> list[say.Reply]:
-        seconds = current.prescription.wave.duration
-        current.started, current.end = onset, onset + seconds
+    def _play(self, prescription: Prescription, onset: float) -> list[say.Reply]:
+        seconds = prescription.wave.duration
+        self._state = Playing(prescription, onset, onset + seconds, onset, start_traffic=list(self._line.transcript))
+        self._line.transcript.clear()
+        self._next_check = self._clock.now() + CHECK_S
         return [say.Started(onset=onset, seconds=seconds)]
 
-    def _halt(self, current: _Round) -> list[say.Reply]:
+    def _keep_playing(self, playing: Playing, now: float) -> list[say.Reply]:
+        assert self._flow
+        if now >= playing.end:
+            return self.stop(playing.ending)
+        if self._flow.time_asleep(self._clock):
+            return self.stop("silence", "The computer was suspended.")
+        if now - self._heard >= say.HEARTBEAT_S:
+            return self.stop("silence", "The guard heard nothing from the runner.")
+        if self._can.stop and now >= min(self._next_check, self._driver.due):
+            self._driver.tend()
+            self._line.transcript.clear()
+            playing.tended = self._clock.now()
+            # A ramp's steps depend on the condition. What can show in the books keeps to the guard's own round.
+            if now >= self._next_check:
+                self._next_check = now + CHECK_S
+                self._flow.at_least = now - playing.onset
+        return []
+
+    def _halt(self, playing: Playing) -> list[say.Reply]:
         """Ramp down if that is sure to lower the amplitude. The reply takes as long in either condition."""
-        wave, now = current.prescription.wave, self._clock.now()
-        if not (current.dose and current.started is not None and self._can.stop and wave.ramp):
-            return self.stop("halted")
-        if current.ending == "halted":
+        assert self._flow
+        wave, now = playing.prescription.wave, self._clock.now()
+        if playing.ending == "halted":
             return []
-        earliest, latest = now - current.started, now - current.dose.steady + 2 * REPLY_S
-        if not wave.ramp <= earliest <= latest <= wave.duration - wave.ramp:
+        earliest, latest = now - playing.onset, now - self._flow.began + 2 * REPLY_S
+        on_plateau = wave.ramp <= earliest <= latest <= wave.duration - wave.ramp
+        if not (self._can.stop and wave.ramp and on_plateau):
             return self.stop("halted")
-        if wave.steady(earliest, latest):
+        if wave.steady(earliest, latest) or self._can.leased:  # a lease's ramp never rises, whatever is playing
             self._driver.ramp_down()
         else:
             self._driver.stop()
-        current.end, current.ending = min(current.end, self._clock.now() + wave.ramp), "halted"
+        playing.end, playing.ending = min(playing.end, self._clock.now() + wave.ramp), "halted"
         return []
 
     def _identify(self) -> str:
         identity = self._driver.identify()
-        self._books.accept_device(identity)
+        self._prescriber.accept_device(identity)
         return identity
 
     def _fail(self, error: Exception) -> list[say.Reply]:
-        """A device's error can quote the settings, so a blinded operator gets only the sealed log's name."""
-        sealed = f"The details are in {self._books.sealed_log.name}, in the sealed folder."
-        replies = self.stop("fault", f"{_DEVICE_FAILED} {sealed if self._books.blinded else error}")
+        """A device's error can quote the settings, so a blinded operator is only told where to find it."""
+        cause = "The details are in the sealed folder." if self._prescriber.blinded else error
+        replies = self.stop("fault", f"{_DEVICE_FAILED} {cause}")
         self._seal("fault", error=repr(error))
         if not self._can.stop:  # a stop would have opened the port afresh
             self._line.close()
@@ -215,25 +322,48 @@ class Guard:
         self._next_check = self._clock.now() + RETRY_S
         return False
 
-    def _conclude(self, cause: say.Cause, confirmed: bool, detail: str = "") -> say.Stopped:
-        now, dose = self._clock.now(), self._unsettled
-        self._round, self._doubt = None, None if confirmed else cause
-        delivered = dose.planned if dose else 0.0
-        if dose and confirmed:
-            self._unsettled = None
-            flowed = elapsed(dose, wall=self._clock.wall(), steady=now)
-            with suppress(OSError):  # on a full disk it stays in doubt, and counts in full
-                self._books.ledger.settle(dose, flowed)
-                delivered = flowed
-        self._seal_transcript()
-        self._seal("stopped", cause=cause, confirmed=confirmed, delivered_s=delivered)
-        return say.Stopped(time=now, cause=cause, confirmed=confirmed, delivered=delivered, detail=detail)
+    def _is_readied(self, ready: Ready) -> bool:
+        return self._can.waits_for_trigger and not ready.prescription.stays_off
 
-    def _seal_transcript(self) -> None:
-        if self._line.transcript:
-            self._seal("traffic", lines=list(self._line.transcript))
+    def _presume_started(self, prescription: Prescription) -> None:
+        """A trigger box that was lost may have raised its lines, at any time since it was last checked."""
+        began = self._next_check - 2 * CHECK_S
+        self._flow = Flow(prescription.dose, began, self._clock.slept(), ceiling=prescription.wave.duration)
+        with suppress(InputError):
+            self._prescriber.intend(prescription, self._clock)
+
+    def _surely_off(self, cause: say.Cause) -> bool:
+        """Of a device that labctl cannot stop. One that the operator has readied would start at anyone's trigger."""
+        readied = isinstance(self._state, Ready) and self._is_readied(self._state)
+        return not (self._flow or readied or cause == "stop" or isinstance(self._state, InDoubt))
+
+    def _conclude(self, cause: say.Cause, confirmed: bool, detail: str = "") -> say.Stopped:
+        now, state, flow = self._clock.now(), self._state, self._flow
+        self._state = Idle() if confirmed else InDoubt(cause)
+        at_least, at_most = (min(flow.at_least, flow.ceiling), flow.ceiling) if flow else (0.0, 0.0)
+        if flow and confirmed:
+            self._flow = None
+            flowed = max(flow.at_most(self._clock), at_least)
+            with suppress(OSError, InputError):  # on a full disk it stays open, and counts in full
+                self._prescriber.settle(flow.dose, at_least=at_least, at_most=flowed)
+                at_most = flowed
+        self._seal_transcript(state.start_traffic if isinstance(state, Playing) else ())
+        self._seal("stopped", cause=cause, confirmed=confirmed, at_least_s=at_least, at_most_s=at_most)
+        return say.Stopped(
+            time=now,
+            cause=cause,
+            confirmed=confirmed,
+            delivered=at_least,
+            at_most=at_most,
+            stalled=cause == "fault" and self._can.freezes and bool(flow) and not isinstance(state, InDoubt),
+            detail=detail,
+        )
+
+    def _seal_transcript(self, earlier: Sequence[str] = ()) -> None:
+        if lines := [*earlier, *self._line.transcript]:
+            self._seal("traffic", lines=lines)
             self._line.transcript.clear()
 
     def _seal(self, what: str, **details: object) -> None:
         with suppress(OSError):  # a full disk must not get in the way of a stop
-            self._books.seal(self._clock.wall(), what, **details)
+            self._prescriber.seal(self._clock.wall(), what, **details)

@@ -1,5 +1,6 @@
 """Whether a rig may deliver a protocol's stimulation. Both conditions are judged, whichever is next."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from labctl.errors import InputError
 from labctl.stimulation.interface import Stimulator, Waveform, driver_for
 
 STORED_TOLERANCE = 0.1
+GAIN_TOLERANCE = 0.2
 
 # The ceilings as limits, for `check` without a rig, and as a second line behind the rig's schema.
 CEILINGS = Limits.model_construct(
@@ -34,6 +36,19 @@ def waveform(stimulation: Stimulation, name: str, duration: float, gain: float) 
     return Waveform(condition.frequency, condition.amplitude / gain, duration, stimulation.ramp, condition.fade)
 
 
+def rectified_charge(stimulation: Stimulation, name: str, duration: float) -> float:
+    """Return the mC that a condition moves in a block, in either direction."""
+    wave = waveform(stimulation, name, duration, 1.0)
+    return getattr(stimulation.conditions, name).amplitude / math.pi * (wave.end - wave.ramp)
+
+
+def largest_amplitude(stimulation: Stimulation, rig: Rig, name: str | None) -> float:
+    """Return the most mApp that a block can have in the condition `name`, or in any."""
+    amplitudes = [condition.amplitude for one, condition in stimulation.conditions if name in (None, one)]
+    measured = rig.calibration.amplitude if rig.calibration and name != "sham" else None  # of a stored program
+    return max(*amplitudes, measured or 0.0)
+
+
 def gain_of(rig: Rig) -> float:
     """Return the calibrated mA/V. The expected gain stands in only for checking an uncalibrated rig."""
     return (rig.calibration and rig.calibration.gain) or getattr(rig.stimulator, "expected_gain", 1.0)
@@ -46,6 +61,7 @@ def objections(protocol: Protocol, rig: Rig | None) -> list[str]:
     if not stimulation or not durations:
         return []
     reasons = list(_over_limits(stimulation, durations, CEILINGS, "labctl's ceiling"))
+    reasons += _sham_like_real(stimulation, durations)
     if rig is None or reasons:
         return reasons
     if not rig.stimulator or not rig.limits:
@@ -90,15 +106,38 @@ def _over_limits(stimulation: Stimulation, durations: list[float], limits: Limit
         yield f"The blocks add up to {total}, which passes {whose} of {limit} a day. Sham blocks count in full."
 
 
+def _sham_like_real(stimulation: Stimulation, durations: list[float]) -> Iterator[str]:
+    real, sham = stimulation.conditions.real, stimulation.conditions.sham
+    if sham.amplitude > real.amplitude:
+        yield f"The sham, {sham}, is stronger than the real condition, {real}. Lower it too."
+        return
+    shortest = min(durations)  # in which a fade counts most
+    as_strong = sham.amplitude == real.amplitude and not sham.fade
+    if (
+        as_strong
+        or rectified_charge(stimulation, "sham", shortest) >= rectified_charge(stimulation, "real", shortest) > 0
+    ):
+        yield (
+            f"The sham, {sham}, carries as much current as the real condition, {real}. "
+            "Check its unit (1 mApp is 1000 uApp), or give it 'fade: true', or write 'sham: none'."
+        )
+
+
 def _uncalibrated(
     stimulation: Stimulation, durations: list[float], rig: Rig, driver: type[Stimulator]
 ) -> Iterator[str]:
     assert rig.stimulator and rig.limits
     measured, remedy = rig.calibration, "Run 'labctl calibrate' with a dummy load."
+    expected = getattr(rig.stimulator, "expected_gain", gain_of(rig))
     if not measured or not (measured.gain if driver.can.programmable else measured.amplitude and measured.duration):
         yield f"The rig has no calibration, so it does not stimulate. {remedy}"
     elif measured.wiring != rig.stimulator.wiring:
         yield f"The calibration is of {measured.wiring}, not of {rig.stimulator.wiring}. {remedy}"
+    elif driver.can.programmable and measured.gain and abs(measured.gain / expected - 1) > GAIN_TOLERANCE:
+        yield (
+            f"The calibration says {measured.gain:g} mA/V, but 'stimulator.expected_gain' is {expected:g} mA/V, "
+            f"as if an attenuator had been added or taken out. {remedy}"
+        )
     elif not driver.can.programmable and measured.amplitude and measured.duration:
         wanted = stimulation.conditions.real.amplitude
         remedy = "Change the program on the stimulator, then calibrate again."

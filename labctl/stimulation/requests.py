@@ -11,6 +11,11 @@ from labctl.messages import Message
 
 ARMING_S = 30.0
 HEARTBEAT_S = 1.25
+"""For how long the guard lets current flow while the runner is silent."""
+LEASE_S = 1.5
+"""The longest that a device with a lease may play on after it was last tended."""
+FROZEN_S = 1.5
+"""For how long the runner lets current flow while the guard is silent."""
 
 Cause = Literal["finished", "halted", "exhausted", "expired", "opened", "stop", "silence", "refused", "fault"]
 
@@ -51,10 +56,16 @@ class Reply(Message):
 
 
 class Prepared(Reply):
+    """With `dose`, `place` and `leased`, the journal can stand in for a register that was lost."""
+
     step: int
     seconds: float
+    largest_ma_pp: float = 0.0
     instruction: str = ""
     condition: str | None = None
+    dose: str = ""
+    place: int | None = None
+    leased: bool = False
 
 
 class ConfirmStart(Reply):
@@ -69,11 +80,16 @@ class Started(Reply):
 
 
 class Stopped(Reply):
-    """If not `confirmed`, current may still flow. `delivered` is in seconds, and counts what is in doubt."""
+    """If not `confirmed`, current may still flow. If `stalled`, the output may have stood still until the stop.
+
+    `delivered` is the seconds that are known to have flowed, and `at_most` those that can have.
+    """
 
     time: float
     cause: Cause
     confirmed: bool = True
     delivered: float = 0.0
+    at_most: float = 0.0
+    stalled: bool = False
     detail: str = ""
     device: str = ""

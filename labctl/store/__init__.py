@@ -1,1 +1,1 @@
-"""The files of a study and its sessions."""
+"""The stored formats, and a study's books. Nothing here knows the engine's classes."""

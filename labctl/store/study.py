@@ -1,34 +1,35 @@
-"""A study's folder: its participants, its sealed allocation, and who has been unblinded."""
+"""A study's folder: its register, its allocation, and where each participant's files belong."""
 
 import datetime
 import getpass
+import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from filelock import FileLock, Timeout
 
 from labctl.config.base import check_label
 from labctl.errors import InputError, suggest
-from labctl.files import append_line, read_lines, read_record, write_durably
+from labctl.files import append_line, computer_folder, read_record, replace, write_durably
 from labctl.messages import Record
-from labctl.predictor.unmixing import Unmixing
 from labctl.stimulation.allocation import UNSTRATIFIED, Sealed
-from labctl.stimulation.ledger import Ledger
+from labctl.store import entries, format1
+from labctl.store.copies import Copy
+from labctl.store.register import Participant, Person, Register, Session
+
+if TYPE_CHECKING:
+    from labctl.predictor.unmixing import Unmixing
 
 
 class Design(Record):
-    format: Literal[1] = 1
+    """`id` is the checksum of the allocation."""
+
+    format: Literal[1, 2] = 2
+    id: str = ""
     strata: tuple[str, ...] = ()
-
-
-class Participant(Record):
-    id: str
-    left_handed: bool = False
-    stratum: str = UNSTRATIFIED
-    simulated: bool = False
 
 
 class Unblinding(Record):
@@ -41,20 +42,50 @@ class Unblinding(Record):
 
 
 class Study:
+    """The register is kept three times, so that no one restore can turn it back unnoticed."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.sealed = Sealed(folder / "sealed")
-        self._design = folder / "study.json"
-        self._unblindings = folder / "unblinding.jsonl"
+        self.design_path = folder / "study.json"
+        self.own_copy = Copy(folder / "register.jsonl")
+        self.sealed_copy = Copy(self.sealed.folder / "register.jsonl")
+        self.register_lock = FileLock(folder / ".register.lock")
+        """Held while the copies are written or compared. A cohort is simulated by many processes at once."""
+
+    @classmethod
+    def around(cls, session: Path) -> "Study":
+        """Return the study in whose folder a session lies, if any. A participant's folder may be a link."""
+        as_given = cls(Path(os.path.abspath(session)).parent.parent)  # noqa: PTH100
+        return as_given if as_given.exists else cls(session.resolve().parent.parent)
+
+    def __reduce__(self) -> tuple[type["Study"], tuple[Path]]:
+        return Study, (self.folder,)
 
     @property
     def exists(self) -> bool:
-        return self._design.exists()
+        return self.design_path.exists() or self.own_copy.path.exists()
 
     @property
     def design(self) -> Design:
         self.require()
-        return read_record(self._design, Design)
+        if not self.design_path.exists():
+            raise InputError(f"{self.design_path} is missing. Mend it with 'labctl repair'.")
+        return read_record(self.design_path, Design)
+
+    @property
+    def id(self) -> str:
+        """Tells this study from any other, wherever its folder lies. Empty if nothing says it any more."""
+        with suppress(InputError):
+            return self.design.id or self.sealed.checksum()
+        with suppress(InputError):
+            return self.sealed.checksum()
+        return ""
+
+    @property
+    def computer_copy(self) -> Copy:
+        """The entries about real participants. It lies outside the study, so it outlasts a restore of all of it."""
+        return Copy(computer_folder() / "studies" / f"{self.id or 'unknown'}.jsonl")
 
     def create(self, strata: Sequence[str] = (), *, rehearsal_seed: int | None = None) -> None:
         """Make the folder and draw the allocation."""
@@ -64,7 +95,22 @@ class Study:
             raise InputError("A stratum is listed twice.")
         self.folder.mkdir(parents=True, exist_ok=True)
         self.sealed.draw(strata, rehearsal_seed=rehearsal_seed)
-        write_durably(self._design, Design(strata=tuple(strata)).model_dump_json().encode())
+        self.write_design()
+        write_durably(self.own_copy.path, b"")
+
+    def write_design(self) -> None:
+        strata = tuple(name for name in self.sealed.allocation().strata if name != UNSTRATIFIED)
+        replace(self.design_path, Design(id=self.sealed.checksum(), strata=strata).model_dump_json().encode())
+
+    def require(self) -> None:
+        if not self.exists:
+            advice = f"It lies in the study {outer}." if (outer := self.enclosing) else "Make one with 'labctl init'."
+            raise InputError(f"{self.folder} is not a study: it has no study.json. {advice}")
+
+    @property
+    def enclosing(self) -> Path | None:
+        """The folder of another study that this one lies in."""
+        return next((outer for outer in self.folder.resolve().parents if (outer / "study.json").exists()), None)
 
     @contextmanager
     def lock(self) -> Iterator[None]:
@@ -80,99 +126,164 @@ class Study:
         finally:
             lock.release()
 
+    @property
+    def is_format_1(self) -> bool:
+        """Whether it has no register yet. Reading leaves it so; the first entry upgrades it."""
+        if self.own_copy.path.exists() or self.sealed_copy.path.exists():
+            return False
+        return self.design_path.exists() and self.design.format == 1
+
+    def register(self) -> Register:
+        return format1.register_of(self.folder) if self.is_format_1 else self.own_copy.whole().register
+
+    def record(self, *new: entries.Entry) -> None:
+        """Add entries to each copy of the register, and wait for the disk."""
+        with self.register_lock:
+            self.upgrade()
+            self.own_copy.append(new)
+            if self.sealed.folder.is_dir():  # if it has gone, nothing may stand in the way of putting it back
+                self.sealed_copy.append(new)
+            self._remember_on_computer(new)
+
+    def _remember_on_computer(self, new: Sequence[entries.Entry]) -> None:
+        # If the study's own copy has been lost, this computer's still knows who is real.
+        people = self.computer_copy.read().register.people | self.own_copy.read().register.people
+        real = [entry for entry in new if entry.person in people and not people[entry.person].participant.simulated]
+        if real and self.id:
+            with suppress(OSError):  # the study's own two copies are the ones that must be written
+                self.computer_copy.path.parent.mkdir(parents=True, exist_ok=True)
+                self.computer_copy.append(real)
+
+    def upgrade(self) -> None:
+        """Give a study of format 1 its register."""
+        with self.register_lock:
+            if self.is_format_1:
+                self.require_own_allocation()
+                known = self.register().entries
+                self.own_copy.rewrite(known)
+                self.sealed_copy.rewrite(known)
+                self.write_design()
+                self._remember_on_computer(known)
+
     def participant_folder(self, participant: str) -> Path:
         return self.folder / f"sub-{participant}"
 
-    def session_folder(self, participant: str, session: str) -> Path:
-        return self.participant_folder(participant) / f"ses-{session}"
+    def folder_of(self, person: Person, session: Session) -> Path:
+        return self.participant_folder(person.id) / session.folder
 
-    def ledger(self, participant: str) -> Ledger:
-        return Ledger(self.participant_folder(participant) / "dose.jsonl")
+    def session_folder(self, participant: str, name: str) -> Path:
+        """Return the folder of their latest session of this name, or where a first one would go."""
+        person = self.register().by_id.get(participant)
+        session = person.counting_sessions().get(name) if person else None
+        return self.participant_folder(participant) / (session.folder if session else f"ses-{name}")
 
     def unmixing_path(self, participant: str) -> Path:
         return self.participant_folder(participant) / "ica.json"
 
-    def unmixing(self, participant: str) -> Unmixing | None:
+    def unmixing(self, participant: str) -> "Unmixing | None":
+        from labctl.predictor.unmixing import Unmixing  # which loads NumPy, as the books need not
+
         path = self.unmixing_path(participant)
         return read_record(path, Unmixing) if path.exists() else None
 
-    def withdrawal(self, participant: str) -> str | None:
-        """Return why a participant withdrew, if their folder has a ``withdrawn.txt``."""
-        path = self.participant_folder(participant) / "withdrawn.txt"
-        text = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else None
-        return text if text is None else " ".join(text.split()) or "no reason given"
-
-    def participant_ids(self) -> list[str]:
-        """Return the IDs in natural order, P2 before P10."""
-        ids = [path.name.removeprefix("sub-") for path in self.folder.glob("sub-*") if path.is_dir()]
-        return sorted(ids, key=lambda id: re.sub(r"\d+", lambda digits: digits[0].zfill(12), id))
-
-    def require(self) -> None:
-        if not self.exists:
-            raise InputError(f"{self.folder} is not a study: it has no study.json. Make one with 'labctl init'.")
+    def withdrawal(self, person: Person) -> str | None:
+        """Return why a participant withdrew, by the register or by a ``withdrawn.txt`` in their folder."""
+        if person.withdrawal:
+            return person.withdrawal.reason
+        path = self.participant_folder(person.id) / "withdrawn.txt"
+        if not path.exists():
+            return None
+        return " ".join(path.read_text(encoding="utf-8-sig", errors="replace").split()) or "no reason given"
 
     def select(self, only: Sequence[str] = ()) -> list[str]:
         """Return the IDs in `only`, or all if it is empty. Refuses a folder that is no study, and unknown IDs."""
         self.require()
-        ids = self.participant_ids()
-        if stray := [id for id in only if id not in ids]:
-            raise InputError(f"The study has no participant '{stray[0]}'. {suggest(stray[0], ids)}")
-        return [id for id in ids if id in only or not only]
+        register = self.register()
+        wanted = {register.person(id).id for id in only}
+        return [id for id in register.by_id if id in wanted or not only]
 
     def participant(self, id: str) -> Participant:
-        return read_record(self.participant_folder(id) / "participant.json", Participant)
+        return self.register().person(id).participant
 
-    def participants(self) -> dict[str, Participant]:
-        records = (read_record(path, Participant) for path in sorted(self.folder.glob("sub-*/participant.json")))
-        return {record.id: record for record in records}
+    def check_new_id(self, id: str, *, but: str = "") -> None:
+        """Refuse an ID that could be taken for anyone else's."""
+        check_label(id)
+        for other in self.register().by_id:
+            if other != but and _sound(other) == _sound(id):
+                raise InputError(
+                    f"The study has a participant '{other}'. Use that ID, or one less like it than '{id}'."
+                )
 
     def admit(self, id: str, *, left_handed: bool | None, stratum: str | None, simulated: bool) -> Participant:
         """Return who this is, refusing an ID or details that clash with what the study knows. Writes nothing."""
-        known = self.participants()
-        if twin := next((other for other in known if other != id and _sound(other) == _sound(id)), None):
-            raise InputError(f"The study has a participant '{twin}'. Use that ID, or one less like it than '{id}'.")
-        if participant := known.get(check_label(id)):
+        if person := self.register().by_id.get(id):
             given = {"left_handed": left_handed, "stratum": stratum, "simulated": simulated}
             for key, value in given.items():
-                if value not in (None, stored := getattr(participant, key)):
+                if value not in (None, stored := getattr(person.participant, key)):
                     raise InputError(f"Participant {id} is recorded with {key} = {stored}, not {value}. Check the ID.")
-            return participant
+            return person.participant
+        self.check_new_id(id)
         strata = self.design.strata if self.exists else ()
         if stratum is None and strata and not simulated:
             raise InputError(f"This study is stratified. Give --stratum, one of: {', '.join(strata)}.")
         if stratum is not None and stratum not in strata:
             raise InputError(f"The study has no stratum '{stratum}'. {suggest(stratum, strata) if strata else ''}")
-        return Participant(id=id, left_handed=bool(left_handed), stratum=stratum or UNSTRATIFIED, simulated=simulated)
+        return Participant(
+            id=id,
+            left_handed=bool(left_handed),
+            stratum=stratum or UNSTRATIFIED,
+            simulated=simulated,
+            key=entries.new_key(),
+        )
 
-    def enrol(self, participant: Participant) -> None:
+    def write_card(self, participant: Participant) -> None:
+        """Write ``participant.json``, by which their folder is known again under any name."""
         path = self.participant_folder(participant.id) / "participant.json"
-        if not path.exists():
-            path.parent.mkdir(exist_ok=True)
-            write_durably(path, participant.model_dump_json().encode())
-
-    def orders(self) -> dict[str, dict[str, str]]:
-        """Return the conditions of each participant who has been unblinded."""
-        return {
-            who: order for entry in read_lines(self._unblindings, Unblinding) for who, order in entry.orders.items()
-        }
+        path.parent.mkdir(exist_ok=True)
+        replace(path, participant.model_dump_json().encode())
 
     def unblind(self, reason: str, participant: str | None = None) -> Unblinding:
-        """Reveal one participant's order, or that of everyone allocated so far. It is logged first."""
+        """Reveal one participant's order, or that of everyone allocated so far. It is logged first.
+
+        This is also for emergencies, so it works while a session runs, and whatever else is wrong with the books.
+        """
         self.require()
-        if not reason.strip():
-            raise InputError("Give a reason for unblinding. It goes into the study's log.")
-        assigned = self.sealed.assignments()
-        if participant is not None and participant not in assigned:
-            advice = suggest(participant, assigned) if assigned else "Nobody has been."
-            raise InputError(f"Participant '{participant}' has not been allocated. {advice}")
-        entry = Unblinding(
-            date=datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
-            user=getpass.getuser(),
-            reason=reason,
-            orders={who: dict(one.order) for who, one in assigned.items() if participant in (None, who)},
-        )
-        append_line(self._unblindings, entry)
-        return entry
+        require_reason(reason, "unblinding")
+        register = self.register()
+        people = [person for person in register.by_id.values() if person.places and participant in (None, person.id)]
+        if participant is not None and not people:
+            placed = [person.id for person in register.by_id.values() if person.places]
+            advice = suggest(participant, placed) if placed else "Nobody has been."
+            raise InputError(f"Participant '{participant}' has not been allocated. {advice} See 'labctl status'.")
+        orders = {person.id: self._order(person) for person in people}
+        revealed = [
+            entries.Unblinded(person=person.key, order=orders[person.id], reason=reason)
+            for person in people
+            if "blinded" in person.places
+        ]
+        self.record(*revealed)
+        date = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
+        unblinding = Unblinding(date=date, user=getpass.getuser(), reason=reason, orders=orders)
+        append_line(self.folder / "unblinding.jsonl", unblinding)
+        return unblinding
+
+    def require_own_allocation(self) -> None:
+        """Refuse a sealed folder that is missing, damaged or another study's."""
+        self.sealed.allocation()
+        if self.id != self.sealed.checksum() or (self.is_format_1 and not format1.fits_allocation(self.sealed)):
+            raise InputError(
+                f"{self.sealed.folder} holds another study's allocation. Put back this study's own, from any backup."
+            )
+
+    def _order(self, person: Person) -> dict[str, str]:
+        self.require_own_allocation()
+        placed = person.places.get("blinded") or person.places["open"]
+        return dict(self.sealed.order(placed.drawn_from, person.participant.list_name, placed.place))
+
+
+def require_reason(reason: str, what: str) -> None:
+    if not reason.strip():
+        raise InputError(f"Give a reason for {what}. It goes into the study's register.")
 
 
 def _sound(id: str) -> str:

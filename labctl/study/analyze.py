@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from labctl.errors import InputError
-from labctl.files import replace
+from labctl.outputs import OutputFolder
 from labctl.predictor.model import Model
 from labctl.predictor.offline import read_rest
 from labctl.predictor.spec import FeatureSpec
@@ -36,6 +36,7 @@ def analyze(
     Results cover those who have been unblinded. Until at least three have, there is only quality.
     """
     study, out = Study(folder), out or folder / "analysis"
+    OutputFolder(out).require_free(["report.html", "participants.tsv", "quality.tsv"])  # before the work, not after
     spec = model.features if model else FeatureSpec()
     floor = _noise_floor(saline, spec) if saline else None
     profiles = profile_study(study, spec, workers)
@@ -66,13 +67,10 @@ def analyze(
         if floor is not None:
             mains = tuple({header.setup.mains for header in headers})
             found["snr"], ratios = results.signal_to_noise(included, floor, spec, mains)
-    out.mkdir(parents=True, exist_ok=True)
     tables = found | {"validation": found.get("validation", {}).get("participants")}
-    for name in _TABLES:
-        (path := out / f"{name}.tsv").unlink(missing_ok=True)  # or it would pass for part of this analysis
-        if rows := tables.get(name):
-            replace(path, format_table(list(rows[0]), rows))
-    replace(out / "report.html", study_page(found, spec, model, maps, ratios))
+    files = {f"{name}.tsv": format_table(list(rows[0]), rows) for name in _TABLES if (rows := tables.get(name))}
+    files["report.html"] = study_page(found, spec, model, maps, ratios)
+    OutputFolder(out).write(files, outdated=[f"{name}.tsv" for name in _TABLES])
     return found
 
 
@@ -100,4 +98,5 @@ def _quality(summary: dict[str, Any]) -> dict[str, Any]:
         "gaps": summary["gaps"],
         "late_frames": summary["late_frames"],
         "concerns": " ".join(summary["concerns"]),
+        "remarks": " ".join(summary["remarks"]),
     }

@@ -3,6 +3,7 @@
 import csv
 import datetime
 import json
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -18,18 +19,20 @@ import pyarrow.csv
 import pybv
 from filelock import FileLock
 
+from labctl.archive.samples import on_session_clock
+from labctl.archive.sessions import Part, RecordedSession
+from labctl.archive.verdict import damage
 from labctl.errors import InputError
-from labctl.store.samples import check_recording, on_session_clock
-from labctl.store.sessions import Part, RecordedSession
 from labctl.store.study import Study
 from labctl.streams.layouts import TrackerLayout
 from labctl.study.bids_events import event_table
-from labctl.study.members import Member
+from labctl.study.members import Member, readable_ids
 from labctl.study.parallel import Workers
 from labctl.tables import format_table
 
 TASK = "reach"
 _LOCK = ".export.lock"
+_DRAFT = ".labctl-draft"
 _MOTION_ROWS = 100_000
 
 
@@ -39,20 +42,39 @@ def export_bids(folder: Path, root: Path, *, workers: Workers = Workers()) -> di
     Condition and dose are there only for participants who have been unblinded. The raw EEG always is.
     """
     study = Study(folder.resolve())
-    ids = study.select()
-    if root.exists() and any(root.iterdir()):
-        raise InputError(f"{root} is not empty, and nothing is ever overwritten. Choose a new folder.")
-    root.mkdir(parents=True, exist_ok=True)
+    ids = readable_ids(study)
     generated_by = [{"Name": "labctl", "Version": version("labctl")}]
-    mne_bids.make_dataset_description(path=root, name=study.folder.name, generated_by=generated_by, verbose="error")
-    results = workers.map("Exporting", partial(_export_participant, study, root.resolve()), ids)
-    (root / _LOCK).unlink(missing_ok=True)
+    with _whole_or_not_at_all(root.resolve()) as draft:
+        name = study.folder.name
+        mne_bids.make_dataset_description(path=draft, name=name, generated_by=generated_by, verbose="error")
+        results = workers.map("Exporting", partial(_export_participant, study, draft), ids)
+        (draft / _LOCK).unlink(missing_ok=True)
     outcomes = {name: problem for result in results for name, problem in result.items()}
     return {
         "bids": str(root),
         "sessions": [name for name, problem in outcomes.items() if not problem],
         "left_out": {name: problem for name, problem in outcomes.items() if problem},
     }
+
+
+@contextmanager
+def _whole_or_not_at_all(root: Path) -> Iterator[Path]:
+    """Yield a hidden folder to fill, which then becomes `root`. A draft that a crash left behind is thrown away."""
+    # A folder that exists may be a disk of its own, or the working folder. It is filled, and not replaced.
+    draft = root / _DRAFT if root.exists() else root.with_name(f".{root.name}{_DRAFT}")
+    if root.exists() and any(path != draft for path in root.iterdir()):
+        raise InputError(f"{root} is not empty, and nothing is ever overwritten. Choose a new folder.")
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        if draft.parent != root:
+            draft.rename(root)
+        else:  # without its description, no tool takes it for a data set
+            for path in sorted(draft.iterdir(), key=lambda path: path.name == "dataset_description.json"):
+                path.rename(root / path.name)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def _export_participant(study: Study, root: Path, id: str) -> dict[str, str]:
@@ -64,8 +86,8 @@ def _export_participant(study: Study, root: Path, id: str) -> dict[str, str]:
     for session in member.sessions:
         name = f"sub-{id}/{session.folder.name}"
         try:
-            for part in session.parts:
-                check_recording(part)
+            if lacks := damage(session):
+                raise InputError(" ".join(lacks))
         except (InputError, OSError) as error:
             outcomes[name] = str(error)
             continue
@@ -79,7 +101,7 @@ def _export_participant(study: Study, root: Path, id: str) -> dict[str, str]:
 def _export_part(session: RecordedSession, part: Part, root: Path) -> None:
     setup, began = part.header.setup, datetime.datetime.fromisoformat(part.header.started).astimezone(datetime.UTC)
     run = part.number if len(session.parts) > 1 else None
-    path = mne_bids.BIDSPath(part.header.participant, setup.protocol.name, TASK, run=run, datatype="eeg", root=root)
+    path = mne_bids.BIDSPath(session.participant, setup.protocol.name, TASK, run=run, datatype="eeg", root=root)
     with mne.use_log_level("error"):
         # mne-bids describes one blank sample, which the recording then replaces. It would load a whole recording, or
         # guess a file's format from its path, where it is misled by a folder such as "study.data".

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from labctl.archive.sessions import Part, RecordedSession
+from labctl.archive.summary import revealed_order
+from labctl.archive.tables import trial_rows
 from labctl.session import events
-from labctl.store.sessions import Part, RecordedSession
-from labctl.store.summary import revealed_order
-from labctl.store.tables import trial_rows
 from labctl.streams.gaps import find_gaps
 
 COLUMNS: dict[str, dict[str, Any]] = {

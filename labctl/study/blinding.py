@@ -1,20 +1,30 @@
 """Keep commands on files from unblinding by accident."""
 
+import json
+import math
 from pathlib import Path
 
+from labctl.archive.samples import begins_as_recorded
+from labctl.archive.sessions import Part, RecordedSession
+from labctl.archive.summary import revealed_order
 from labctl.errors import InputError
+from labctl.session.current import LEAD_S, RECOVERY_S
 from labctl.session.inputs import ClockOffset
-from labctl.store.sessions import Part, RecordedSession
-from labctl.store.summary import revealed_order
 from labctl.streams import xdf
+
+Span = tuple[float, float]
 
 
 def session_part(path: Path) -> tuple[RecordedSession, Part] | None:
-    """Return the session and part whose recording this is, if it lies in its session's folder."""
+    """Return the session and part whose recording this is, or a link to it, if it lies in its session's folder."""
+    path = path.resolve() if path.is_symlink() else path
     if not (path.is_file() and (path.parent / "journal.jsonl").exists()):
         return None
     session = RecordedSession.open(path)
-    return next(((session, part) for part in session.parts if path.name.split(".")[0] == part.recording.stem), None)
+    for part in session.parts:
+        if path.name in (part.recording.name, part.recording.with_suffix(".repaired.xdf").name):
+            return (session, part) if begins_as_recorded(part) else None
+    return None
 
 
 def refuse_blinded_eeg(path: Path, start: float, stop: float | None) -> None:
@@ -22,15 +32,42 @@ def refuse_blinded_eeg(path: Path, start: float, stop: float | None) -> None:
 
     Real current saturates the amplifier, so even the quality of those samples tells the condition.
     """
-    if not (found := session_part(path)) or revealed_order(found[0]) is not None:
+    found = session_part(path)
+    if found and revealed_order(found[0]) is not None:
         return
+    for begin, end in _masked_in_session(path, found[1]) if found else _masked_by_markers(path):
+        if start < end - 0.5 and (stop is None or stop > begin):
+            way_out = "unblind first" if found else "use the recording in its study, once that is unblinded"
+            raise InputError(
+                f"The EEG from {max(begin, 0):.0f} s on holds a blinded block. Choose a rest with --start and "
+                f"--stop (the report lists them), or {way_out}."
+            )
+
+
+def _masked_in_session(path: Path, part: Part) -> list[Span]:
+    """Return the spans in seconds from the first EEG sample."""
     with xdf.Reader(path) as reader:
         first = next((block for block in reader.blocks() if block.stream == 1), None)
         origin = float(reader.decode(first)[0][0]) if first else 0.0
-    origin += next((note.offset for note in found[1].messages(ClockOffset) if note.stream == "eeg"), 0.0)
-    for begin, end in found[1].masked_spans():
-        if start < end - origin - 0.5 and (stop is None or stop > begin - origin):
-            raise InputError(
-                f"The EEG from {begin - origin:.0f} s on holds a blinded block. Choose a rest with --start and "
-                "--stop (the report lists them), or unblind first."
-            )
+    origin += next((note.offset for note in part.messages(ClockOffset) if note.stream == "eeg"), 0.0)
+    return [(begin - origin, end - origin) for begin, end in part.masked_spans()]
+
+
+def _masked_by_markers(path: Path) -> list[Span]:
+    """A copy of a recording, wherever it lies, still has labctl's markers."""
+    if not path.is_file() or path.suffix.lower() != ".xdf":
+        return []
+    markers = []
+    with xdf.Reader(path) as reader:
+        for block in reader.blocks():
+            if not (eeg := reader.headers.get(1)) or not eeg.note("labctl_layout"):
+                return []  # another program's
+            if reader.headers[block.stream].name == "labctl":
+                markers += [json.loads(text) for (text,) in reader.decode(block)[1]]
+    origin = markers[0]["time"] if markers else 0.0  # the session and its EEG begin together
+    ends = [marker["time"] for marker in markers if marker["kind"] == "CurrentOff" and marker["confirmed"]]
+    starts = [marker["time"] for marker in markers if marker["kind"] == "CurrentOn" and not marker["condition"]]
+    return [
+        (start - LEAD_S - origin, next((end for end in ends if end > start), math.inf) + RECOVERY_S - origin)
+        for start in starts
+    ]

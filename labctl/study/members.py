@@ -1,25 +1,30 @@
 """A participant's sessions as a study uses them: the first day, and the crossover."""
 
 import hashlib
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from labctl.archive.samples import read_rests
+from labctl.archive.sessions import RecordedSession
 from labctl.config.steps import Practice
 from labctl.errors import InputError
 from labctl.predictor.rest import RestData
 from labctl.predictor.unmixing import Unmixing
 from labctl.session import events
-from labctl.store.samples import read_rests
-from labctl.store.sessions import RecordedSession
-from labctl.store.study import Participant, Study
+from labctl.store.reconciliation import require_readable, trouble
+from labctl.store.register import Participant
+from labctl.store.study import Study
 from labctl.study.statistics import without_outliers
 
 
 @dataclass(frozen=True)
 class Member:
-    """`crossover` is their first session with blocks A and B; `first_day` their first without stimulation."""
+    """`crossover` is their first session with blocks A and B, a blinded one before an open-label try-out.
+
+    `first_day` is their first without stimulation. Of a session that was run again, only the last is here.
+    """
 
     participant: Participant
     sessions: list[RecordedSession]
@@ -28,20 +33,34 @@ class Member:
 
     @classmethod
     def open(cls, study: Study, id: str) -> "Member":
-        """Raises `InputError` for a participant who has withdrawn, or whose files are damaged."""
-        if reason := study.withdrawal(id):
+        """Raises `InputError` for a participant who has withdrawn or is excluded, or whose files are damaged."""
+        person = study.register().person(id)
+        if reason := study.withdrawal(person):
             raise InputError(f"withdrew: {reason}")
-        folders = sorted(study.participant_folder(id).glob("ses-*"))
-        sessions = sorted(map(RecordedSession.open, folders), key=lambda session: session.header.started)
+        if person.exclusion:
+            raise InputError(f"excluded {person.exclusion}")
+        sessions = []
+        for session in person.counting_sessions().values():
+            if lack := trouble(study, person, session):
+                raise InputError(f"{session.folder} {lack}")
+            sessions.append(RecordedSession.open(study.folder_of(person, session)))
+        sessions.sort(key=lambda session: session.header.started)
 
         def labels(session: RecordedSession) -> set[str]:
             return {label for label, _ in session.header.setup.protocol.blocks.values()}
 
-        crossover = next((session for session in sessions if labels(session) == {"A", "B"}), None)
+        both = [session for session in sessions if labels(session) == {"A", "B"}]
+        crossover = min(both, key=lambda session: not session.header.setup.protocol.blinded, default=None)
         required = crossover.header.setup.protocol.requires if crossover else ()
         plain = [session for session in sessions if not labels(session)]
         plain.sort(key=lambda session: session.header.setup.protocol.name not in required)
-        return cls(study.participant(id), sessions, next(iter(plain), None), crossover)
+        return cls(person.participant, sessions, next(iter(plain), None), crossover)
+
+
+def readable_ids(study: Study, only: Sequence[str] = ()) -> list[str]:
+    """Return the IDs in `only`, or all, once the register has been found to agree with the journals."""
+    require_readable(study)
+    return study.select(only)
 
 
 def fingerprint(session: RecordedSession) -> str:

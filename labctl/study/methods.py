@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from labctl.archive.codec import JournalHeader
 from labctl.causal.permutation import PERMUTATIONS
 from labctl.config.steps import Practice, Reach, Rest
 from labctl.predictor.spec import FeatureSpec
-from labctl.store.journal import JournalHeader
 from labctl.study import statistics
 
 
@@ -20,7 +20,7 @@ def methods_paragraph(headers: Sequence[JournalHeader], spec: FeatureSpec) -> st
     names = dict.fromkeys(header.setup.protocol.name for header in headers)
     outlines = {name: usual([_outline(h) for h in headers if h.setup.protocol.name == name]) for name in names}
     who = "simulated participants" if all(header.simulated for header in headers) else "participants"
-    count, version = len({header.participant for header in headers}), usual([header.labctl for header in headers])
+    count, version = len({header.person for header in headers}), usual([header.labctl for header in headers])
     caps = [f"{len(header.setup.eeg.labels)} channels at {header.setup.eeg.sfreq:g} Hz" for header in headers]
     sentences = [
         f"{count} {who} were recorded with labctl {version}.",

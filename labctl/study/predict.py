@@ -8,7 +8,6 @@ from labctl.predictor.model import Model, Prediction, predict
 from labctl.predictor.offline import file_features
 from labctl.predictor.unmixing import Unmixing
 from labctl.session.events import RestEnded
-from labctl.store.study import Study
 from labctl.study.blinding import refuse_blinded_eeg, session_part
 
 
@@ -32,7 +31,7 @@ def predict_file(
     if found := session_part(path):
         session, part = found
         left_handed |= part.header.setup.left_handed
-        unmixing = unmixing or Study(session.study_folder).unmixing(part.header.participant)
+        unmixing = unmixing or session.study.unmixing(session.participant)
         rests = {rest.step: rest for rest in part.messages(RestEnded) if rest.start_s is not None}
         if rests and (start, stop) == (0, None):
             start, stop = rests[min(rests)].start_s or 0.0, rests[min(rests)].stop_s

@@ -9,19 +9,18 @@ from typing import Any
 import numpy as np
 from scipy import signal
 
+from labctl.archive import verdict
+from labctl.archive.codec import JournalHeader
+from labctl.archive.sessions import RecordedSession
+from labctl.archive.summary import revealed_order, summarise
 from labctl.eeg.names import find_channels
 from labctl.errors import InputError
 from labctl.predictor.rest import RestData
 from labctl.predictor.spec import BANDS, FeatureSpec
 from labctl.predictor.unmixing import unmixing_objections
-from labctl.session import events
-from labctl.store.journal import JournalHeader
-from labctl.store.samples import check_recording
-from labctl.store.sessions import RecordedSession
 from labctl.store.study import Study
-from labctl.store.summary import revealed_order, summarise
 from labctl.study import statistics
-from labctl.study.members import Member, block_speeds, fingerprint, unstimulated_rests
+from labctl.study.members import Member, block_speeds, fingerprint, readable_ids, unstimulated_rests
 from labctl.study.parallel import Workers
 
 MIN_TRIALS = 5
@@ -69,7 +68,7 @@ def profile_study(
 ) -> list[Profile]:
     """Return a profile of each participant. Nobody's trouble stops the others."""
     work = partial(_profile, Study(study.folder.resolve()), spec, first_day_eeg)
-    profiles = workers.map("Reading participants", work, study.select(only))
+    profiles = workers.map("Reading participants", work, readable_ids(study, only))
     real = any(profile.summaries and not profile.simulated for profile in profiles)
     two_days = any(profile.first_day_speeds is not None for profile in profiles)
     for profile in (profile for profile in profiles if not profile.left_out):
@@ -86,16 +85,16 @@ def _profile(study: Study, spec: FeatureSpec, first_day_eeg: bool, id: str) -> P
         member = Member.open(study, id)
         profile.simulated, profile.left_handed = member.participant.simulated, member.participant.left_handed
         profile.summaries = [summarise(session) for session in member.sessions]
-        profile.headers = [session.header for session in member.sessions]
-        profile.answers = {a.question: a.answer for s in member.sessions for a in s.messages(events.Answered)}
+        profile.headers = [session.parts[-1].header for session in member.sessions]  # with any amendments
+        profile.answers = {key[1]: answer for one in member.sessions for key, answer in one.answers().items()}
         profile.first_day_speeds = [*block_speeds(member.first_day).values()] if member.first_day else None
         if member.crossover is None:
             raise InputError("the day of stimulation is missing")
         for session in filter(None, (member.first_day, member.crossover)):
             if session.outcome != "completed":
                 raise InputError(f"{session.folder.name} is not complete ({session.outcome})")
-            for part in session.parts:
-                check_recording(part)
+            if lacks := verdict.damage(session):
+                raise InputError(" ".join(lacks))
         profile.fingerprint = fingerprint(member.crossover)
         _add_behaviour(profile, member.crossover)
         if profile.order:
@@ -121,7 +120,7 @@ def _add_behaviour(profile: Profile, session: RecordedSession) -> None:
 
 
 def _rest_profiles(study: Study, session: RecordedSession, spec: FeatureSpec) -> dict[str, RestProfile]:
-    layout, unmixing = session.header.setup.eeg, study.unmixing(session.header.participant) if spec.ica else None
+    layout, unmixing = session.header.setup.eeg, study.unmixing(session.participant) if spec.ica else None
     profiles = {}
     for name, ended, rest in unstimulated_rests(session, unmixing):
         profiles[name] = rest_profile(rest, spec, unmixing_objections(unmixing, spec, layout.labels))

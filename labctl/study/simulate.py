@@ -16,7 +16,10 @@ from labctl.runner import launch
 from labctl.runner.experiment import Experiment
 from labctl.runner.job import Job, Options
 from labctl.runner.simulator import world_class
-from labctl.store.study import Participant, Study
+from labctl.stimulation.allocation import Use
+from labctl.store import entries
+from labctl.store.register import Participant
+from labctl.store.study import Study
 from labctl.study.parallel import Workers
 from labctl.tables import format_table
 
@@ -50,11 +53,15 @@ def simulate(
     others. Answers to questions are drawn at random, so the blinding is perfect.
     """
     study, seed = Study(folder), secrets.randbits(32) if seed is None else seed
-    if study.participant_ids():
+    if study.register().people or any(folder.glob("sub-*")):
         raise InputError(f"{folder} has participants already. Simulate into a new folder.")
+    if (folder / "truth.tsv").exists():
+        raise InputError(f"{folder / 'truth.tsv'} exists, and nothing is ever overwritten. Simulate into a new folder.")
     if stray := [link for link in planted if link not in LINKS]:
         raise InputError(f"No link '{stray[0]}' can be planted. {suggest(stray[0], LINKS)}")
     experiments = [Experiment.load(find_protocol(name, folder)) for name in protocols]
+    if len({experiment.protocol.name for experiment in experiments}) < len(experiments):
+        raise InputError("Two of the protocols have one name, and a participant has each session once.")
     seconds = sum(row["seconds"] for experiment in experiments for row in experiment.timetable())
     needed = participants * seconds * (500 * (13 + 4 * channels) + 960 * 61)
     with study.lock():
@@ -69,12 +76,23 @@ def simulate(
             Simulation(seed=seed, participant=f"P{number:0{digits}}", channels=channels, rank=rank, traits=traits)
             for number, rank in enumerate(ranks[:participants], 1)
         ]
-        for person in people:  # in order, and not as the workers happen to finish
-            study.sealed.assign(person.participant, None)
+        _enrol(study, people, experiments)
         truth = [{"participant": person.participant} | world_class().truth(person) for person in people]
         replace(folder / "truth.tsv", format_table(list(truth[0]), truth))
         workers.map("Simulating", partial(_run_days, Study(folder.resolve()), experiments, reports), people)
     return truth
+
+
+def _enrol(study: Study, people: list[Simulation], experiments: list[Experiment]) -> None:
+    """Give out the places in order, and not as the workers happen to finish."""
+    stimulated = [experiment.protocol for experiment in experiments if experiment.protocol.blocks]
+    uses: set[Use] = {"blinded" if protocol.blinded else "open" for protocol in stimulated}
+    new: list[entries.Entry] = []
+    for place, person in enumerate(people):
+        participant = Participant(id=person.participant, simulated=True, key=entries.new_key())
+        new.append(participant.enrolment())
+        new += [entries.Placed(person=participant.key, use=use, drawn_from=use, place=place) for use in sorted(uses)]
+    study.record(*new)
 
 
 def _run_days(study: Study, experiments: list[Experiment], reports: bool, person: Simulation) -> None:
@@ -91,9 +109,9 @@ def _run_days(study: Study, experiments: list[Experiment], reports: bool, person
         job = Job(
             experiment=experiment,
             study=study,
-            participant=Participant(id=person.participant, simulated=True),
+            participant=study.participant(person.participant),
             seed=rng.getrandbits(32),
             options=Options(fast=True, report=reports),
             simulation=simulation,
         )
-        launch.carry_out(job, simulation)
+        launch.carry_out(job)

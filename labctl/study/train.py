@@ -65,7 +65,7 @@ def train_on_study(
     By default, components clean the EEG if `labctl ica` has been run on the study.
     """
     study = Study(folder)
-    ica = any(study.unmixing_path(id).exists() for id in only or study.participant_ids()) if ica is None else ica
+    ica = any(study.unmixing_path(id).exists() for id in only or study.select()) if ica is None else ica
     profiles = profile_study(study, choices.spec(ica=ica), workers, only=only, first_day_eeg=False)
     left_out = {p.id: p.left_out or "still blinded" for p in profiles if p.left_out or not p.order}
     examples = [

@@ -1,6 +1,6 @@
 """Steps that show words: breaks, instructions and questionnaires."""
 
-from labctl.config.steps import Break, Instructions, Questionnaire
+from labctl.config.steps import Break, Instructions, Question, Questionnaire
 from labctl.session import events
 from labctl.session.context import Plan, Session
 from labctl.session.events import Scene
@@ -22,22 +22,36 @@ def instruct(s: Session, step: Instructions) -> Plan[None]:
 def question(s: Session, step: Questionnaire) -> Plan[None]:
     for item in step.questions:
         if (s.step, item.id) not in s.progress.answers:
-            shown = "\n\n".join(filter(None, [item.text, "  /  ".join(item.choices)]))
-            yield from s.show(Scene(kind="text", text=shown if item.ask == "participant" else ""))
-            prompt = events.Prompt(
-                topic="question",
-                text=f"For the {item.ask}: {item.text}",
-                actions=("answer",),
-                question=item.id,
-                choices=item.choices,
-                harmless=tuple(choice for choice in item.choices if choice not in item.end_if),
-            )
-            response = yield from s.ask(prompt)
-            assert response
-            s.emit(events.Answered(step=s.step, question=item.id, answer=response.text))
+            answer = yield from _ask_and_confirm(s, item)
+            s.emit(events.Answered(step=s.step, question=item.id, answer=answer))
         if (answer := s.progress.answers[s.step, item.id]) in item.end_if:
             s.end("excluded", f"The answer to '{item.id}' was '{answer}'.")
             yield from s.wait()
+
+
+def _ask_and_confirm(s: Session, item: Question) -> Plan[str]:
+    """An answer that excludes must be confirmed, since it holds for the whole study."""
+    shown = "\n\n".join(filter(None, [item.text, "  /  ".join(item.choices)]))
+    yield from s.show(Scene(kind="text", text=shown if item.ask == "participant" else ""))
+    prompt = events.Prompt(
+        topic="question",
+        text=f"For the {item.ask}: {item.text}",
+        actions=("answer",),
+        question=item.id,
+        choices=item.choices,
+        harmless=tuple(choice for choice in item.choices if choice not in item.end_if),
+    )
+    response = yield from s.ask(prompt)
+    assert response
+    while response.text in item.end_if:
+        answer = response.text
+        text = f"'{answer}' excludes the participant from the study. Confirm that, or answer again: {item.text}"
+        confirming = {"topic": "exclude", "text": text, "values": {"answer": answer}, "actions": ("confirm", "answer")}
+        response = yield from s.ask(prompt.model_copy(update=confirming))
+        assert response
+        if response.action == "confirm" or response.text == answer:
+            return answer
+    return response.text
 
 
 def _show_for(s: Session, text: str, duration: float) -> Plan[None]:

@@ -85,7 +85,7 @@ class Trial:
             yield from self.s.wait_for_hand(verdict.time)
             verdict = min(verdict, self._verdict() or verdict)
         if verdict.outcome == "reached":
-            start, stop = self._window(verdict)
+            start, stop = kinematics.window(self.task, start=self.start, go=self.go, reached=verdict.time)
             arrived = yield from self.s.wait_for_hand(stop)
             gap = first_gap(self.tracker.trace, start, stop, self.task.max_gap)
             if not arrived or gap is not None or self.tracker.jumps != self._disturbances[1]:
@@ -106,16 +106,11 @@ class Trial:
         lost = Verdict(max(self.start, self.tracker.trace.horizon), "void", "hand lost") if self.tracker.stale else None
         return min(filter(None, [lost, self.stretch.cut()]), default=None)
 
-    def _window(self, reached: Verdict) -> tuple[float, float]:
-        margin = max(self.task.padding, self.task.max_gap)
-        return max(self.start, self.go - margin), reached.time + margin
-
     def _record(self, verdict: Verdict) -> events.TrialEnded:
         s, task, measures, score = self.s, self.task, None, None
         if verdict.outcome == "reached":
-            times, hand = self.tracker.trace.between(*self._window(verdict))
-            measures = kinematics.measure(times, hand, start=self.go, stop=verdict.time, cutoff=task.smoothing)
-            score = kinematics.score(measures.narj, best=task.best_narj, worst=task.worst_narj)
+            trace = self.tracker.trace
+            measures, score = kinematics.assess(trace, task, start=self.start, go=self.go, reached=verdict.time)
         ended = events.TrialEnded(
             time=verdict.time,
             step=s.step,

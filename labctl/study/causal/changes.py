@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from labctl.archive.summary import revealed_order
 from labctl.config.steps import Rest
 from labctl.eeg.names import find_channels, mirror
 from labctl.errors import InputError
 from labctl.predictor.spec import FeatureSpec
 from labctl.store.study import Study
-from labctl.store.summary import revealed_order
 from labctl.study import statistics
 from labctl.study.causal.data import Columns
 from labctl.study.members import Member, block_speeds, rests_at

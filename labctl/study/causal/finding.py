@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from labctl.files import replace
+from labctl.outputs import OutputFolder
 from labctl.report.page import as_png
 from labctl.tables import format_table
 
@@ -27,10 +27,12 @@ class Finding:
 
     def save(self, folder: Path) -> list[Path]:
         """Write the table, the picture, and then the rest. Return their paths."""
-        folder.mkdir(parents=True, exist_ok=True)
-        paths = []
+        files = {}
         items: list[tuple[str, Rows | Figure]] = [("", self.rows), ("", self.picture)]
         for name, item in items + [(f"-{name}", item) for name, item in self.more.items() if item]:
-            paths.append(folder / f"causal-{self.method}{name}.{'png' if isinstance(item, Figure) else 'tsv'}")
-            replace(paths[-1], as_png(item).getvalue() if isinstance(item, Figure) else format_table([*item[0]], item))
-        return paths
+            if isinstance(item, Figure):
+                files[f"causal-{self.method}{name}.png"] = as_png(item).getvalue()
+            else:
+                files[f"causal-{self.method}{name}.tsv"] = format_table([*item[0]], item)
+        OutputFolder(folder).write(files)
+        return [folder / name for name in files]

@@ -9,7 +9,7 @@ from pathlib import Path
 from labctl.errors import InputError
 from labctl.store.study import Study
 from labctl.study.causal.data import Columns, Data
-from labctl.study.members import Member
+from labctl.study.members import Member, readable_ids
 from labctl.study.parallel import Workers
 
 
@@ -38,7 +38,7 @@ class Source:
     def from_study(self, build: Callable[[Study, Member], Columns]) -> Data:
         """Call `build` for each participant. Whoever it cannot serve is left out, with the reason."""
         study = Study(self.paths[0].resolve())
-        ids = study.select(self.participants)
+        ids = readable_ids(study, self.participants)
         built = self.workers.map("Building features", partial(_attempt, study, build), ids)
         left_out = {id: result for id, result in zip(ids, built, strict=True) if isinstance(result, str)}
         groups = {id: result for id, result in zip(ids, built, strict=True) if not isinstance(result, str)}

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from labctl.archive.samples import on_session_clock
+from labctl.archive.sessions import Part
 from labctl.errors import InputError
 from labctl.session import events
-from labctl.store.samples import on_session_clock
-from labctl.store.sessions import Part
 from labctl.store.study import Study
 from labctl.study.causal.bands import BandMeter, Bands
 from labctl.study.causal.data import Columns

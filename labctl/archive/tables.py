@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from labctl.archive.sessions import RecordedSession
 from labctl.config.steps import Practice
 from labctl.files import replace
 from labctl.session import events
-from labctl.store.sessions import RecordedSession
 from labctl.tables import format_table
 
 TRIAL_COLUMNS = """
@@ -43,10 +43,10 @@ def trials_table(session: RecordedSession) -> bytes:
 def write_tables(session: RecordedSession) -> None:
     """Write ``trials.tsv``, and ``answers.tsv`` if there were questions."""
     replace(session.folder / "trials.tsv", trials_table(session))
-    if answers := session.messages(events.Answered):
-        steps = session.header.setup.protocol.steps
-        rows = [
-            answer.model_dump() | {"step": answer.step + 1, "questionnaire": steps[answer.step].name}
-            for answer in answers
-        ]
-        replace(session.folder / "answers.tsv", format_table(["step", "questionnaire", "question", "answer"], rows))
+    steps = session.header.setup.protocol.steps
+    rows = [
+        {"step": step + 1, "questionnaire": steps[step].name, "question": question, "answer": answer}
+        for (step, question), answer in session.answers().items()
+    ]
+    if rows:
+        replace(session.folder / "answers.tsv", format_table(list(rows[0]), rows))

@@ -1,50 +1,41 @@
 """A session's folder, and reading back what happened in it."""
 
-import itertools
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Self, TypeVar
 
+from labctl.archive.codec import Entry, JournalHeader, read_entries, read_header
+from labctl.archive.samples import Inspection, inspect_recording
 from labctl.errors import InputError
 from labctl.messages import Message
 from labctl.session import events
 from labctl.session.progress import Progress
-from labctl.store.journal import Entry, JournalHeader, read_entries, read_header
+from labctl.store.journal import PartFiles, count_parts
+from labctl.store.register import Person, Session
+from labctl.store.study import Study
 
 M = TypeVar("M", bound=Message)
 
 
-@dataclass(frozen=True)
-class Part:
-    """The files of one run of a session. Resuming adds a part."""
-
-    folder: Path
-    number: int
-
-    def file(self, name: str) -> Path:
-        """Return ``recording.xdf`` for part 1, ``recording-2.xdf`` for part 2, and so on."""
-        path = self.folder / name
-        return path if self.number == 1 else path.with_stem(f"{path.stem}-{self.number}")
-
-    @cached_property
-    def recording(self) -> Path:
-        return self.file("recording.xdf")
-
-    @property
-    def journal(self) -> Path:
-        return self.file("journal.jsonl")
+class Part(PartFiles):
+    """One run of a session. Each file is read once, when it is first needed."""
 
     @cached_property
     def header(self) -> JournalHeader:
-        return read_header(self.journal)
+        return read_header(self)
 
     @cached_property
     def entries(self) -> list[Entry]:
         """All but the idle ticks."""
         return list(read_entries(self.journal, skip_idle=True))
+
+    @cached_property
+    def inspection(self) -> Inspection:
+        return inspect_recording(self)
 
     def messages(self, kind: type[M]) -> list[M]:
         """Return the inputs and outputs of one kind, in order."""
@@ -62,7 +53,7 @@ class Part:
 
 @dataclass(frozen=True)
 class RecordedSession:
-    """``STUDY/sub-ID/ses-NAME``. Each journal is read once, when it is first needed."""
+    """``STUDY/sub-ID/ses-NAME``."""
 
     folder: Path
     parts: tuple[Part, ...]
@@ -71,10 +62,12 @@ class RecordedSession:
     def open(cls, path: Path) -> Self:
         """Open a session by its folder, or by any file in it."""
         folder = path.parent if path.is_file() else path
-        candidates = (Part(folder, number) for number in itertools.count(1))
-        parts = tuple(itertools.takewhile(lambda part: part.journal.exists(), candidates))
+        parts = tuple(Part(folder, number + 1) for number in range(count_parts(folder)))
         if not parts:
-            raise InputError(f"{path} is not a session: it has no journal.jsonl. Give STUDY/sub-ID/ses-NAME.")
+            raise InputError(
+                f"{path} is not a session: it has no journal.jsonl. "
+                "Give STUDY/sub-ID/ses-NAME, as 'labctl status' lists it."
+            )
         return cls(folder, parts)
 
     @property
@@ -82,8 +75,27 @@ class RecordedSession:
         return self.parts[0].header
 
     @property
-    def study_folder(self) -> Path:
-        return self.folder.resolve().parent.parent
+    def study(self) -> Study:
+        return Study.around(self.folder)
+
+    @property
+    def registered(self) -> tuple[Person, Session] | None:
+        """What that study's register has on it."""
+        with suppress(InputError):
+            if person := self.study.register().owners.get(self.header.session):
+                return person, person.sessions[self.header.session]
+        return None
+
+    @property
+    def participant(self) -> str:
+        """Their ID as it is now."""
+        return registered[0].id if (registered := self.registered) else self.header.participant
+
+    def answers(self) -> dict[tuple[int, str], str]:
+        """Return the last answer to each question, by step and question, with any corrections."""
+        given = {(answer.step, answer.question): answer.answer for answer in self.messages(events.Answered)}
+        corrections = registered[1].corrections if (registered := self.registered) else {}
+        return given | {question: correction.answer for question, correction in corrections.items()}
 
     @property
     def ending(self) -> events.SessionEnded | None:

@@ -2,32 +2,43 @@
 
 import zlib
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from labctl.archive.codec import Entry, read_entries
 from labctl.errors import InputError
 from labctl.predictor.rest import RestData
 from labctl.predictor.unmixing import Unmixing
 from labctl.session.events import RestEnded, SessionEnded
-from labctl.session.feeds import EegFeed, Feed, TrackerFeed
+from labctl.session.feeds import EegFeed, Feed, TrackerFeed, is_dead
 from labctl.session.inputs import ClockOffset
-from labctl.store.journal import Entry, read_entries
-from labctl.store.sessions import Part
+from labctl.store.journal import POWER_CUT_S
 from labctl.streams import xdf
+
+if TYPE_CHECKING:
+    from labctl.archive.sessions import Part
 
 Chunk = tuple[str, np.ndarray, np.ndarray]
 
 
-POWER_CUT_S = 3.0
+@dataclass
+class Inspection:
+    """`damage` is empty if the recording holds the very samples that the session saw."""
+
+    damage: str = ""
+    dead: list[range] = field(default_factory=list)
+    """The EEG samples, by index, that are all zero or NaN. A chunk is judged by its last."""
 
 
 class _CutShort(InputError):
     pass
 
 
-def _may_be_lost(part: Part, entry: Entry) -> bool:
+def _may_be_lost(part: "Part", entry: Entry) -> bool:
     """Return whether a power cut could have kept this entry, but not the samples before it."""
     return entry.time > part.entries[-1].time - POWER_CUT_S and not part.messages(SessionEnded)
 
@@ -35,7 +46,7 @@ def _may_be_lost(part: Part, entry: Entry) -> bool:
 class SampleReader:
     """Reads a recording in step with its journal. Entries may be skipped, but not taken out of order."""
 
-    def __init__(self, part: Part, reader: xdf.Reader) -> None:
+    def __init__(self, part: "Part", reader: xdf.Reader) -> None:
         self._part, self._reader, self._blocks = part, reader, reader.blocks()
         self._seen = dict.fromkeys(part.header.streams, (0, 0))
 
@@ -71,16 +82,43 @@ class SampleReader:
         return next(self._blocks, None) is not None
 
 
-def check_recording(part: Part) -> None:
+def inspect_recording(part: "Part") -> Inspection:
+    inspection, count = Inspection(), 0
+    columns = np.array(part.header.setup.eeg.columns)
+    surely_recorded = (entry for entry in reversed(part.entries) if not _may_be_lost(part, entry))
+    try:
+        for entry in islice(surely_recorded, 1):
+            with xdf.Reader(part.recording) as reader:
+                for stream, times, data in SampleReader(part, reader).samples_before(entry):
+                    if stream == "eeg":
+                        count += len(times)
+                        if is_dead(data[-1][columns]):
+                            inspection.dead.append(range(count - len(times), count))
+    except FileNotFoundError:
+        inspection.damage = f"{part.recording.name} is missing."
+    except InputError as error:
+        inspection.damage = str(error)
+    return inspection
+
+
+def begins_as_recorded(part: "Part") -> bool:
+    """Return whether the recording is this part's own, and not another that was copied over it."""
+    first = next((entry for entry in part.entries if entry.seen["eeg"][0]), None)
+    try:
+        with xdf.Reader(part.recording) as reader:
+            return bool(first and list(SampleReader(part, reader).samples_before(first)))
+    except (InputError, OSError):
+        return False
+
+
+def check_recording(part: "Part") -> None:
     """Raise `InputError` unless the recording holds the very samples that the session saw."""
-    with xdf.Reader(part.recording) as reader:
-        for entry in islice((entry for entry in reversed(part.entries) if not _may_be_lost(part, entry)), 1):
-            for _ in SampleReader(part, reader).samples_before(entry):
-                pass
+    if part.inspection.damage:
+        raise InputError(part.inspection.damage)
 
 
 def read_rests(
-    part: Part, rests: list[RestEnded], unmixing: Unmixing | None = None
+    part: "Part", rests: list[RestEnded], unmixing: Unmixing | None = None
 ) -> Iterator[tuple[RestEnded, RestData]]:
     """Yield some of a part's rests, in order and one at a time, with the very samples that the session used."""
     setup, count = part.header.setup, 0
@@ -99,7 +137,7 @@ def read_rests(
             yield ended, rest
 
 
-def on_session_clock(part: Part) -> Iterator[Chunk]:
+def on_session_clock(part: "Part") -> Iterator[Chunk]:
     """Yield all samples with their times as the engine had them: corrected, and moved back after any jump."""
     setup, batches = part.header.setup, list[Chunk]()
     feeds: dict[str, Feed] = {"eeg": EegFeed(setup.eeg)}

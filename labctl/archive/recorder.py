@@ -7,10 +7,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from labctl.files import write_durably
+from labctl.archive.codec import Entry, JournalHeader
+from labctl.files import replace
 from labctl.messages import Message
-from labctl.store.journal import Entry, JournalHeader, Seen
-from labctl.store.sessions import Part
+from labctl.store.journal import PartFiles, Seen
 from labctl.streams import xdf
 from labctl.streams.header import Header
 
@@ -25,14 +25,18 @@ class Recorder:
     With `sync`, a thread also makes the disk catch up every second, against a power cut.
     """
 
-    def __init__(self, part: Part, header: JournalHeader, streams: dict[str, Header], *, sync: bool) -> None:
+    def __init__(self, part: PartFiles, header: JournalHeader, streams: dict[str, Header], *, sync: bool) -> None:
         self._streams = streams
         self._index = {name: index for index, name in enumerate(streams)}
         self._pending: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {name: [] for name in streams}
         self._seen: Seen = dict.fromkeys(streams, (0, 0))
         self._next_boundary = 0.0
         self._xdf = xdf.Writer(part.recording, list(streams.values()))
-        write_durably(part.journal, header.model_dump_json().encode() + b"\n")
+        try:  # last, and whole: from here on the part exists
+            replace(part.journal, header.model_dump_json().encode() + b"\n")
+        except BaseException:
+            self._xdf.close()
+            raise
         self._journal = part.journal.open("ab")
         self._closing = threading.Event()
         self._syncer = threading.Thread(target=self._sync, daemon=True) if sync else None

@@ -3,16 +3,18 @@
 from statistics import fmean
 from typing import Any
 
+from labctl.archive import verdict
+from labctl.archive.doses import delivered_doses
+from labctl.archive.sessions import RecordedSession
+from labctl.config.quantities import clock_text
 from labctl.config.steps import Reach
 from labctl.session import events, inputs
-from labctl.store.sessions import RecordedSession
-from labctl.store.study import Study
 
 
 def revealed_order(session: RecordedSession) -> dict[str, str] | None:
     """Return the conditions of blocks A and B, or None while they must stay hidden."""
     if session.header.setup.protocol.blinded:
-        return Study(session.study_folder).orders().get(session.header.participant)
+        return registered[0].order if (registered := session.registered) else None
     return {on.label: on.condition for on in session.messages(events.CurrentOn) if on.condition}
 
 
@@ -26,7 +28,7 @@ def summarise(session: RecordedSession) -> dict[str, Any]:
     ]
     return {
         "session": str(session.folder),
-        "participant": session.header.participant,
+        "participant": session.participant,
         "protocol": session.header.setup.protocol.name,
         "simulated": session.header.simulated,
         "outcome": session.outcome,
@@ -40,21 +42,27 @@ def summarise(session: RecordedSession) -> dict[str, Any]:
         "gaps": sum(notice.topic == "gap" for notice in session.messages(events.Notice)),
         "frames": sum(batch.drawn for batch in frames),
         "late_frames": sum(batch.late for batch in frames),
-        "concerns": _concerns(session, blocks),
+        "damage": verdict.damage(session),
+        "concerns": verdict.concerns(session, blocks),
+        "remarks": verdict.remarks(session, blocks),
     }
+
+
+def dose_text(block: dict[str, Any]) -> str:
+    """Return what a block of the summary delivered, such as ``14:55 (at most 15:00)``."""
+    at_least, at_most = clock_text(block["delivered_s"]), clock_text(block["at_most_s"])
+    return at_least if block["at_most_s"] - block["delivered_s"] < 1 else f"{at_least} (at most {at_most})"
 
 
 def _blocks(session: RecordedSession, order: dict[str, str]) -> list[dict[str, Any]]:
     repeats, trials = session.progress().repeats, session.messages(events.TrialEnded)
-    ledger = Study(session.study_folder).ledger(session.header.participant)
-    protocol = session.header.setup.protocol
+    protocol, doses = session.header.setup.protocol, delivered_doses(session)
     rows = []
     for index, step in enumerate(protocol.steps):
         if isinstance(step, Reach):
             own = [trial for trial in trials if (trial.step, trial.attempt) == (index, repeats[index] + 1)]
             reached = [trial.kinematics for trial in own if trial.kinematics]
-            last = [off for off in session.messages(events.CurrentOff) if off.step == index]
-            given = ledger.in_block(protocol.name, index) if ledger.path.exists() else sum(o.delivered for o in last)
+            given = [dose for dose in doses if dose.step == index and dose.at_most]
             rows.append(
                 {
                     "step": index + 1,
@@ -62,7 +70,9 @@ def _blocks(session: RecordedSession, order: dict[str, str]) -> list[dict[str, A
                     "stimulation": step.stimulation,
                     "condition": order.get(step.stimulation or ""),
                     "planned_s": step.duration if step.stimulation else 0.0,
-                    "delivered_s": given,
+                    "delivered_s": sum(dose.at_least for dose in given),
+                    "at_most_s": sum(dose.at_most for dose in given),
+                    "pieces": max(len(given), _pieces(session, own)),
                     "reached": len(reached),
                     "failed": sum(trial.outcome in ("early", "timeout") for trial in own),
                     "void": sum(trial.outcome == "void" for trial in own),
@@ -73,22 +83,13 @@ def _blocks(session: RecordedSession, order: dict[str, str]) -> list[dict[str, A
     return rows
 
 
-def _concerns(session: RecordedSession, blocks: list[dict[str, Any]]) -> list[str]:
-    """Return why the data may not be usable as they are. An empty list means that they are."""
-    progress, steps = session.progress(), session.header.setup.protocol.steps
-    concerns = [] if session.outcome == "completed" else [f"The session is not complete ({session.outcome})."]
-    for ended in session.messages(events.StepEnded):
-        if ended.outcome == "skip":
-            concerns.append(f"Step {ended.step + 1}, {steps[ended.step].title}, was skipped.")
-    for index, features in progress.rests.items():
-        if features.problems:
-            concerns.append(f"Step {index + 1}, {steps[index].title}: {' '.join(features.problems)}")
-    for block in blocks:
-        if block["step"] - 1 not in progress.finished:
-            continue
-        where, tried = (f"Step {block['step']}, {block['title']}", block["reached"] + block["failed"] + block["lost"])
-        if block["reached"] <= tried / 2:
-            concerns.append(f"{where}: only {block['reached']} of {tried} trials reached the target.")
-        if block["delivered_s"] < 0.9 * block["planned_s"]:
-            concerns.append(f"{where}: {block['delivered_s']:.0f} of {block['planned_s']:.0f} s were stimulated.")
-    return concerns
+def _pieces(session: RecordedSession, trials: list[events.TrialEnded]) -> int:
+    """Count the runs of these trials between which the session was paused, or resumed."""
+    own, pieces, broken = {id(trial) for trial in trials}, 0, True
+    for event in session.history():
+        if id(event) in own:
+            pieces += broken
+            broken = False
+        elif isinstance(event, events.SessionStarted) or (isinstance(event, events.Prompt) and event.topic == "paused"):
+            broken = True
+    return pieces

@@ -1,0 +1,119 @@
+"""A protocol whose file has changed since its session began: what differs, and what the session goes on by."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from labctl.config.protocol import Protocol, Stimulation
+from labctl.config.steps import Predict, Step
+from labctl.errors import InputError
+from labctl.files import first_cause
+
+Holds = Literal["session", "file"]
+
+
+def differences(old: Protocol, new: Protocol) -> list[str]:
+    """Return lines such as ``stimulation.ramp: 10.0 s, now 5.0 s``."""
+    before, after = dict(_flat(old)), dict(_flat(new))
+    if not _aligned(old, new):  # every later step would seem to have changed
+        before, after = ({key: value for key, value in one.items() if key[0] != "steps"} for one in (before, after))
+        before["steps",], after["steps",] = _outline(old), _outline(new)
+    return [
+        f"{_where(key)}: {before.get(key, 'none')}, now {after.get(key, 'none')}"
+        for key in before | after
+        if before.get(key) != after.get(key)
+    ]
+
+
+def why_file_cannot_hold(own: Protocol, in_file: Protocol) -> str | None:
+    """What has been recorded goes by the numbers of the steps, by A and B, and by the session's own model."""
+    if not _aligned(own, in_file) or own.name != in_file.name:
+        return "it has another name, or other steps"
+    if in_file.stimulation and own.blinded != in_file.blinded:
+        return "a session cannot change whether it is blinded"
+    if any(own.blocks.get(index, ("", 0))[0] != label for index, (label, _) in in_file.blocks.items()):
+        return "it stimulates other blocks, or in another order"
+    if any(isinstance(one, Predict) and one != other for one, other in zip(own.steps, in_file.steps, strict=True)):
+        return "a session keeps its 'predict' steps"
+    return None
+
+
+def amend(own: Protocol, in_file: Protocol, holds: Holds) -> Protocol:
+    """Return the protocol that `holds`, with no more current than the other one gives."""
+    chosen, other = (own, in_file) if holds == "session" else (in_file, own)
+    stimulation = own.stimulation
+    if chosen.stimulation and other.stimulation:
+        stimulation = _lower(chosen.stimulation, other.stimulation)
+    counterparts = _counterparts(chosen, other)
+    steps = [
+        _no_longer_than(step, counterparts.get(index)) if index in chosen.blocks else step
+        for index, step in enumerate(chosen.steps)
+    ]
+    try:
+        return Protocol.model_validate(dict(chosen) | {"stimulation": stimulation, "steps": steps})
+    except ValidationError as error:
+        raise InputError(f"The lower of the two protocols cannot be run: {first_cause(error)}") from None
+
+
+def _lower(chosen: Stimulation, other: Stimulation) -> Stimulation:
+    """A longer ramp is the gentler one."""
+    conditions = {}
+    for (name, condition), (_, rival) in zip(chosen.conditions, other.conditions, strict=True):
+        lower = {"amplitude": min(condition.amplitude, rival.amplitude), "fade": condition.fade or rival.fade}
+        conditions[name] = condition.model_copy(update=lower)
+    lowered = chosen.conditions.model_copy(update=conditions)
+    return chosen.model_copy(update={"conditions": lowered, "ramp": max(chosen.ramp, other.ramp)})
+
+
+def _counterparts(chosen: Protocol, other: Protocol) -> dict[int, float]:
+    """Return, for each of the chosen protocol's blocks that the other stimulates too, how long it is there."""
+    if _aligned(chosen, other):
+        return {index: seconds for index, (_, seconds) in other.blocks.items()}
+    theirs = {name: other.blocks[index][1] for name, index in _named_blocks(other)}
+    return {index: theirs[name] for name, index in _named_blocks(chosen) if name in theirs}
+
+
+def _named_blocks(protocol: Protocol) -> Iterator[tuple[tuple[str, int], int]]:
+    """Yield each block's step, as the first A, the first B, the second A, and so on."""
+    counts: Counter[str] = Counter()
+    for index, (label, _) in protocol.blocks.items():
+        counts[label] += 1
+        yield (label, counts[label]), index
+
+
+def _no_longer_than(block: Step, seconds: float | None) -> Step:
+    if seconds is None:
+        return block.model_copy(update={"stimulation": None})
+    return block.model_copy(update={"duration": min(dict(block)["duration"], seconds)})
+
+
+def _aligned(one: Protocol, other: Protocol) -> bool:
+    pairs = zip_longest(one.steps, other.steps)
+    return all(step and rival and step.kind == rival.kind for step, rival in pairs)
+
+
+def _outline(protocol: Protocol) -> str:
+    return "; ".join(" ".join(filter(None, [step.kind, step.summary()])) for step in protocol.steps)
+
+
+def _flat(protocol: Protocol) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    def walk(value: Any, key: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], Any]]:
+        if isinstance(value, dict):
+            for name, inner in value.items():
+                yield from walk(inner, (*key, name))
+        elif isinstance(value, list) and any(isinstance(inner, dict) for inner in value):
+            for number, inner in enumerate(value, 1):
+                yield from walk(inner, (*key, number))
+        elif value is not None:
+            yield key, ", ".join(map(str, value)) if isinstance(value, list) else value
+
+    return walk(protocol.model_dump(mode="json"), ())
+
+
+def _where(key: tuple[Any, ...]) -> str:
+    if key[0] == "steps" and len(key) > 2:
+        return f"step {key[1]}, {'.'.join(map(str, key[2:]))}"
+    return ".".join(map(str, key))

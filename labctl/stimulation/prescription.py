@@ -1,0 +1,75 @@
+"""What the guard may play, and whom it asks."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from labctl.config.rig import Rig
+from labctl.stimulation.interface import Clock, Waveform
+
+
+@dataclass(frozen=True)
+class Prescription:
+    """The operator may see all of it but the `wave`."""
+
+    step: int
+    wave: Waveform
+    largest_ma_pp: float = 0.0
+    """The most that the block could have, in whichever condition."""
+    instruction: str = ""
+    condition: str | None = None
+    dose: str = ""
+    """The name that it will have in the register."""
+    place: int | None = None
+    stays_off: bool = False
+    """An open-label block without current, on a stimulator whose stored program labctl cannot silence."""
+
+
+@dataclass
+class Flow:
+    """A stretch of current that is not yet known to be over. `began` and `slept` are the clock's at its start."""
+
+    dose: str
+    began: float
+    slept: float
+    ceiling: float
+    """The seconds that it cannot pass."""
+    at_least: float = 0.0
+
+    def at_most(self, clock: Clock) -> float:
+        return min(self.ceiling, clock.now() - self.began + self.time_asleep(clock))
+
+    def time_asleep(self, clock: Clock) -> float:
+        seconds = clock.slept() - self.slept
+        return seconds if seconds > 0.1 else 0.0  # less can be the time between reading two clocks
+
+
+LONG_AGO = -math.inf
+"""The start of a `Flow` by a clock that can no longer be trusted."""
+
+
+class Prescriber(ABC):
+    """Decides what the guard may play, and keeps the books. Each method raises `InputError` to refuse."""
+
+    def __init__(self, rig: Rig, *, blinded: bool = False, simulated: bool = False) -> None:
+        self.rig, self.blinded, self.simulated = rig, blinded, simulated
+
+    @abstractmethod
+    def prescribe(self, step: int, clock: Clock) -> Prescription | None:
+        """Return what is left of a block, or None if nothing is."""
+
+    def accept_device(self, identity: str) -> None:
+        """Refuse unless current may flow through this device."""
+
+    def intend(self, prescription: Prescription, clock: Clock) -> None:
+        """Put the whole planned dose on disk. If this raises, no current may flow."""
+
+    def settle(self, dose: str, *, at_least: float, at_most: float) -> None:
+        """Note that a stretch is over."""
+
+    def left_open(self, clock: Clock) -> Flow | None:
+        """Return the session's last stretch, if an earlier guard never saw its end."""
+        return None
+
+    def seal(self, wall: float, what: str, **details: object) -> None:
+        """Note something that may tell the condition."""

@@ -1,0 +1,83 @@
+"""Where each participant stands, and whether the books agree."""
+
+from contextlib import suppress
+from typing import Any
+
+from labctl.config.loading import load_settings
+from labctl.config.protocol import Protocol
+from labctl.errors import InputError
+from labctl.store import reconciliation
+from labctl.store.journal import PartFiles
+from labctl.store.register import Person, Register, Session
+from labctl.store.study import Study
+
+
+def status(study: Study) -> dict[str, Any]:
+    """Return `participants`, `disagreements` with their remedies, and harmless `notes`. It writes nothing."""
+    if not study.sealed.folder.exists():
+        study.require()
+    findings = reconciliation.reconcile(study)
+    known = study.register() if study.is_format_1 else study.own_copy.read().register
+    register = Register([*known.entries, *findings.routine]) if findings.routine else known
+    sequels = _sequels(study, register)
+    lacking = {session.key for _, session in findings.broken}
+    return {
+        "study": str(study.folder),
+        "participants": [_standing(study, person, sequels, lacking) for person in register.by_id.values()],
+        "disagreements": [reconciliation.describe(study, one) for one in findings.disagreements],
+        "notes": findings.notes,
+    }
+
+
+def _sequels(study: Study, register: Register) -> dict[str, tuple[str, ...]]:
+    """Return the sessions that follow others, with those others: by the study's protocols, and by what was run."""
+    requirements = {}
+    for path in sorted(study.folder.glob("protocols/*.yaml")):
+        with suppress(InputError, OSError):  # 'labctl check' says what is wrong with it
+            protocol = load_settings(path, Protocol)[0]
+            if not protocol.rehearsal_only:
+                requirements[protocol.name] = protocol.requires
+    for person in register.people.values():
+        requirements |= {session.name: session.requires for session in person.sessions.values()}
+    return {name: requires for name, requires in requirements.items() if requires}
+
+
+def _standing(study: Study, person: Person, sequels: dict[str, tuple[str, ...]], lacking: set[str]) -> dict[str, Any]:
+    outcomes = {}
+    for key, session in person.sessions.items():
+        gone = key in lacking or (session.lost and reconciliation.trouble(study, person, session))
+        outcomes[key] = "erased" if person.erased else "lost" if gone else _outcome(study, person, session)
+    counting = {name: outcomes[session.key] for name, session in person.counting_sessions().items()}
+    completed = {name for name, outcome in counting.items() if outcome == "completed"}
+    due = [name for name, requires in sequels.items() if name not in counting and completed.issuperset(requires)]
+    if person.withdrawal:
+        state, detail = "withdrawn", person.withdrawal.reason
+    elif person.exclusion:
+        state, detail = "excluded", person.exclusion
+    elif len(completed) < len(counting):
+        state, detail = "unfinished", "run it again" if {"lost", "damaged"} & {*counting.values()} else "resume it"
+        if any(not dose.settled for dose in person.doses.values()):
+            detail += "; its last block was never seen to end, so see that the stimulator is off"
+    elif due:
+        state, detail = "due", f"next: {', '.join(due)}"
+    else:
+        state, detail = "done" if counting else "enrolled", ""
+    return {
+        "id": person.id,
+        "state": state,
+        "detail": detail,
+        "due": due if state == "due" else [],
+        "simulated": person.participant.simulated,
+        "unblinded": person.order is not None,
+        "sessions": [
+            {"name": session.name, "folder": session.folder, "outcome": outcomes[key]}
+            for key, session in person.sessions.items()
+        ],
+    }
+
+
+def _outcome(study: Study, person: Person, session: Session) -> str:
+    """What is in the recordings takes too long to check here. That is for 'report' and 'analyze'."""
+    folder = study.folder_of(person, session)
+    lacks_recording = any(not PartFiles(folder, number).recording.exists() for number in session.parts)
+    return "damaged" if lacks_recording and folder.exists() else session.outcome
