@@ -1,310 +1,235 @@
 """The fault campaign: seeded schedules of faults against whole sessions, judged by the emulators' current.
 
-The engine, the guard, the drivers and the files are the real ones, on a virtual clock. A process's death or
-freezing is modelled by no longer calling it; tests/test_process_faults.py does the same to real processes.
+Devices and processes fail, the operator errs, and files change. After each refusal the operator does what it says.
 
-    python benchmarks/campaign.py [SCHEDULES]
+    python benchmarks/campaign.py [SCHEDULES [FIRST_SEED]]
 """
 
-import errno
 import random
-import re
+import shutil
 import sys
 import tempfile
 from collections import Counter
-from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
 from pathlib import Path
-from unittest import mock
 
-from labctl.config.loading import parse_settings
-from labctl.config.protocol import Protocol
-from labctl.config.rig import Rig
-from labctl.config.simulation import Simulation
-from labctl.errors import LabctlError
-from labctl.runner import guardian
-from labctl.runner.experiment import Experiment
-from labctl.runner.fast import FastRoom, VirtualClock
-from labctl.runner.job import Job, Options
-from labctl.runner.loop import conduct
-from labctl.runner.preflight import PreflightError
-from labctl.session import events
-from labctl.session.inputs import DisplayLost, Operator
-from labctl.stimulation import requests
-from labctl.store.sessions import RecordedSession
-from labctl.store.study import Participant, Study
+from labctl.errors import InputError, LabctlError
+from labctl.store import mending
 from labctl_sim.devices.base import Cable
-from labctl_sim.devices.stored import StoredStimulator, TriggerBoxEmulator
+from virtual_lab import BLOCK_S, DAILY_S, METER_S, Killed, VirtualLab, edit
 
 DRIVERS = ("waveplayer", "waveplayer", "keysight33250a", "trigger", "manual")
-PROCESS_FAULTS = [f"{who}-{how}" for who in ("runner", "guard", "display", "all") for how in ("killed", "frozen")]
-FAULTS = (*PROCESS_FAULTS, *Cable.FAULTS, "ctrl-c", "stop", "pause", "disk-full", "wall-clock-jump", "eeg-clock-jump")
-BLOCK_S, LIMIT_MA_PP, METER_S = 12.0, 1.0, 0.02
-CODES = {str(10000 + number): ("real", "sham")[number % 2] for number in range(8)}
-
-PROTOCOL = """
-name: campaign
-task: {{baseline: 0.2 s, planning: 0.4 s, go: 2 s, feedback: 0.3 s}}
-stimulation:
-  conditions: {{real: {{frequency: 70 Hz, amplitude: 1 mApp}}, sham: {sham}}}
-  ramp: {ramp} s
-  electrodes: {{centre: C3, returns: [Cz], diameter: 20 mm}}
-steps:
-  - calibrate: {{hold: 1 s, explore: 4.5 s}}
-  - reach: {{duration: 12 s, stimulation: A}}
-  - reach: {{duration: 12 s, stimulation: B}}
-"""
 SHAMS = ("none", "{frequency: 85 Hz, amplitude: 1 uApp}", "{frequency: 70 Hz, amplitude: 1 mApp, fade: true}")
-STORED = {
-    "trigger": ("{driver: trigger, box: triggerbox, port: X, start_line: 8}", "'trigger on X, line 8'"),
-    "manual": ("{driver: manual}", "manual"),
-}
+ALARM_S = 3.0
 
 
-class Killed(BaseException):
-    """Ends the runner without any of its clean-up reaching the guard."""
+def lower_protocol(room):
+    edit(room.lab.protocol(), r"amplitude: [\d.]+ mApp", "amplitude: 0.5 mApp")
 
 
-class MeteredClock(VirtualClock):
-    """Reads the current as time passes."""
-
-    def __init__(self):
-        super().__init__()
-        self.device, self.readings, self._next = None, [], self.time
-
-    def advance_to(self, time):
-        while self._next <= time:
-            if self.device and (current := self.device.current(self._next)).size:
-                self.readings.append((self._next, current))
-            self._next += METER_S
-        super().advance_to(time)
+def raise_protocol(room):
+    edit(room.lab.protocol(), r"amplitude: [\d.]+ mApp", "amplitude: 2 mApp")
 
 
-@dataclass
-class Story:
-    """What was done to the session, and what its operator did and saw."""
-
-    windows: list = field(default_factory=list)  # [step, armed at, planned end or confirmed stop]
-    silences: list = field(default_factory=list)  # when the runner died or froze, with a sound guard and device
-    alarms: list = field(default_factory=list)
-    struck: list = field(default_factory=list)
+def swap_blocks(room):
+    edit(room.lab.protocol(), r"stimulation: ([AB])", lambda label: f"stimulation: {'AB'[label[1] == 'A']}")
 
 
-class FaultyRoom(FastRoom):
-    """A real rig, as far as labctl can tell, with an operator who arms each block and obeys each alarm."""
+def lower_limit(room):
+    edit(room.lab.rig, r"(limits:\n  amplitude:) [\d.]+", r"\1 0.5")
 
-    def __init__(self, job, driver, schedule, patches):
-        super().__init__(job, MeteredClock())
-        self.story, self._schedule, self._patches = Story(), schedule, patches
-        self._start, self._later, self._unwell, self._panel = self.clock.now(), [], False, None
-        text = re.sub(r"simulator_token.*\n", "", self.rig_source.decode()).replace("2 mApp", f"{LIMIT_MA_PP} mApp")
-        if driver in STORED:
-            self._panel = StoredStimulator(1.0, 70.0, BLOCK_S, 2.0, CODES)
-            self._world.cable.device = TriggerBoxEmulator("triggerbox", self._panel)
-            device = "Brain Products TriggerBox" if driver == "trigger" else "stimulator worked by hand"
-            text = re.sub(r"(stimulator|calibration):\n(  .*\n)+", "", text) + (
-                f"stimulator: {STORED[driver][0]}\ncalibration: {{wiring: {STORED[driver][1]}, device: {device}, "
-                "date: 2027-01-01, amplitude: 1 mApp, duration: 12 s}\n"
-            )
-        self.rig, self._driver = parse_settings(text.encode(), Rig, "rig"), driver
-        self.clock.device = self._world.cable.device
 
-    def has_console(self):
-        return True
+def recalibrate(room):
+    """The session is ended, the attenuator put in or taken out, and the rig calibrated, rightly or not."""
+    lab = room.lab
 
-    def gather(self, take, until):
-        now = self.clock.now()
-        assert now < self._start + 600, "the session hangs"
-        for due in [entry for entry in self._later if entry[0] <= now]:
-            self._later.remove(due)
-            due[1]()
-        if self._schedule and now >= self._start + self._schedule[0][0]:
-            self._strike(self._schedule.pop(0)[1])
-        super().gather(take, min(until, self._start + self._schedule[0][0]) if self._schedule else until)
+    def between_parts():
+        if not lab.panel and lab.rig.exists():
+            lab.clock.sleep(2 * BLOCK_S)
+            lab.swap_attenuator()
+            if lab.rng.random() < 0.6:
+                lab.expect_true_gain()
+            with suppress(InputError):
+                lab.calibrate()
 
-    def send(self, output):
-        now = self.clock.now()
-        if isinstance(output, requests.Start):
-            self.story.windows.append([output.step, now, now + BLOCK_S + 1])
-        elif isinstance(output, events.CurrentOn):
-            self.story.windows[-1][2] = output.time + output.seconds
-        elif isinstance(output, events.CurrentOff) and output.confirmed and self.story.windows:
-            self.story.windows[-1][2] = min(self.story.windows[-1][2], now)
-        elif isinstance(output, events.Alarm) and output.key == "current":
-            self.story.alarms.append(now)
-        elif isinstance(output, events.Prompt):
-            self._answer(output)
-        super().send(output)
+    lab.between_parts.append(between_parts)
+    room.type("end")
 
-    def restart(self, job):
-        """The operator mends what is broken, and resumes."""
-        self._patches.close()
-        self._job, self._later, self._stop_pressed = job, [], False
-        self.inbox.clear()
 
-    def mend(self):
-        self._world.cable.fail("port-back", self.clock.now())
-        self._world.cable.fail("device-reset", self.clock.now())
-        if self._panel:
-            self._panel.reset()
-        self._unwell = False
+def restore_file(room):
+    """One file or folder, or all of them, is copied back from the backup."""
+    lab = room.lab
+    name = lab.rng.choice(["rig.yaml", "rig.yaml", "main.yaml", "register.jsonl", "sealed", "."])
+    if (lab.backup / name).is_dir():
+        shutil.copytree(lab.backup / name, lab.study.folder / name, dirs_exist_ok=True)
+    else:
+        shutil.copy(lab.backup / name, lab.study.folder / name)
 
-    def leave(self):
-        """The runner has gone, and a guard that is still there notices."""
-        self.close()
-        self._guard = None
 
-    def _answer(self, prompt):
-        def say(action):
-            self.inbox.append(Operator(action=action))
+def delete_file(room):
+    lab = room.lab
+    name = lab.rng.choice(["rig.yaml", "main.yaml", "register.jsonl", "sealed", "sealed/register.jsonl", "sub-P"])
+    if name == "sub-P":  # not while it is being written to
+        lab.between_parts.append(lambda: shutil.rmtree(lab.study.folder / name, ignore_errors=True))
+        room.type("end")
+    elif name == "sealed":
+        shutil.rmtree(lab.study.folder / name, ignore_errors=True)
+    else:
+        (lab.study.folder / name).unlink(missing_ok=True)
 
-        if prompt.topic == "arm":
-            if self._panel:
-                self._panel.enter_code(re.search(r"study code (\d+)", prompt.text)[1])
-            say("arm")
-        elif prompt.topic == "started":
-            if self._driver == "manual":
-                self._panel.press_start(self.clock.now())
-            say("confirm")
-        elif prompt.topic == "off":
-            self._later.append((self.clock.now() + 1, lambda: (self.mend(), say("confirm"))))
-        else:
-            if "Check its power and cable" in prompt.text:
-                self._later.append((self.clock.now() + 1, self.mend))
-            self._later.append((self.clock.now() + 1, lambda: (self._patches.close(), say("continue"))))
 
-    def _strike(self, fault):
-        now, guard = self.clock.now(), self._guard
-        self.story.struck.append(fault)
-        if fault in Cable.FAULTS:
-            self._unwell = True
-            self._world.cable.fail(fault, now)
-        elif fault.startswith("runner"):
-            if not self._unwell and not self._panel:
-                self.story.silences.append(now)
-            if fault == "runner-killed":
-                raise Killed
-            while self.clock.now() < now + 4:
-                self.clock.advance_to(min(guard.deadline, now + 4) + 1e-9)
-                self.inbox += guard.poll()
-        elif fault.startswith("guard"):
-            self.clock.sleep(0.5 + guardian.FROZEN_S * (fault == "guard-frozen"))
-            self.break_down("guard-crash")
-        elif fault.startswith("display"):
-            self.inbox.append(DisplayLost())
-        elif fault == "all-frozen":
-            self.clock.sleep(BLOCK_S * 1.5)
-            self.inbox += guard.poll()
-        elif fault == "all-killed":
-            self._guard = None
-            raise Killed
-        elif fault == "disk-full":
-            full = OSError(errno.ENOSPC, "No space left on device")
-            self._patches.enter_context(mock.patch("labctl.files.write_durably", side_effect=full))
-            runner_too = mock.patch("labctl.streams.xdf.Writer.samples", side_effect=full)
-            self._later.append((now + 3, lambda: self._patches.enter_context(runner_too)))
-        elif fault == "wall-clock-jump":
-            self.clock.epoch += random.Random(now).choice([-86400, -3600, 3600, 2 * 86400])
-        elif fault == "eeg-clock-jump":
-            self._world._sources["eeg"].fail("clock-jump", now)
-        else:
-            if fault != "pause":
-                self.stop_current()
-            self.inbox.append(Operator(action="pause" if fault == "pause" else "stop"))
-            if fault == "ctrl-c":
-                self.inbox.append(Operator(action="end"))
+PROCESS_FAULTS = [f"{who}-{how}" for who in ("runner", "guard", "display", "all") for how in ("killed", "frozen")]
+MISHAPS = (lower_protocol, raise_protocol, swap_blocks, lower_limit, *[recalibrate, restore_file, delete_file] * 2)
+FAULTS = (
+    *PROCESS_FAULTS,
+    *Cable.FAULTS,
+    *("power-cut", "disk-full", "wall-clock-jump", "eeg-clock-jump", "ctrl-c", "stop", "pause", "stray-input"),
+    *MISHAPS,
+)
 
 
 def run_schedule(seed):
-    """Return the driver, the faults that struck, whether the alarm was raised, and every breach."""
+    """Return the driver, the faults that struck, the metered seconds of current and of DC, and every breach."""
     rng = random.Random(seed)
     driver = DRIVERS[seed % len(DRIVERS)]
-    schedule = sorted((rng.uniform(5, 42), rng.choice(FAULTS)) for _ in range(rng.randint(1, 4)))
-    text = PROTOCOL.format(
-        ramp=0 if driver == "keysight33250a" else 2, sham=rng.choice(SHAMS) if driver == "waveplayer" else "none"
-    )
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as patches:
-        study = Study(Path(folder))
-        study.create()
-        study.sealed.codes.write_text("code,condition\n" + "".join(f"{c},{n}\n" for c, n in CODES.items()))
-        with mock.patch("random.SystemRandom", lambda: rng):
-            (Path(folder) / "sealed" / "allocation.json").unlink()
-            study.sealed.draw()
-        job = Job(
-            experiment=Experiment(parse_settings(text.encode(), Protocol, "campaign"), {}, {}),
-            study=study,
-            participant=Participant(id="P"),
-            seed=seed,
-            options=Options(fast=True),
-            simulation=Simulation(seed=seed, channels=4, driver="waveplayer" if driver in STORED else driver),
-        )
-        room = FaultyRoom(job, driver, schedule, patches)
-        _see_through(job, room, rng)
-        room.clock.sleep(2 * BLOCK_S)
-        breaches = list(_breaches(room.clock.readings, room.story, study.ledger("P")))
-    return driver, room.story.struck, bool(room.story.alarms), breaches
+    sham = rng.choice(SHAMS) if driver == "waveplayer" else "none"
+    with tempfile.TemporaryDirectory() as folder, VirtualLab(Path(folder), seed, driver, sham) as lab:
+        if not lab.panel and rng.random() < 0.5:
+            lab.swap_attenuator()
+            lab.expect_true_gain()
+            lab.calibrate()
+        lab.backup, lab.between_parts = shutil.copytree(lab.study.folder, Path(folder, "backup")), []
+        times = sorted(lab.clock.now() + rng.uniform(3, 40) for _ in range(rng.randint(1, 5)))
+        lab.schedule = [(time, rng.choice(FAULTS)) for time in times]
+        _see_through(lab)
+        lab.clock.sleep(2 * BLOCK_S)
+        _put_back(lab)
+        mending.repair(lab.study, "to read the books")
+        direct = [time for time, current in lab.clock.readings if current.ma_dc]
+        unwatched = sum(_unwatched(lab, time) and not _alarmed(lab, time) for time in direct)
+        seconds = {"current": len(lab.clock.readings), "DC": len(direct), "unwatched DC": unwatched}
+        return driver, lab.struck, {name: count * METER_S for name, count in seconds.items()}, list(breaches(lab))
 
 
-def _see_through(job, room, rng):
-    """Run and resume until the session is complete."""
-    for _ in range(12):
+def _see_through(lab):
+    """Run and resume until the session is complete, or the day's dose is used up."""
+    again = None
+    for _ in range(30):
+        folder = lab.study.folder / "sub-P/ses-main"
         try:
-            conduct(job, room)
-        except PreflightError as refusal:
-            if "BY HAND" in str(refusal):
-                room.story.alarms.append(room.clock.now())
-            room.mend()
-        except (Killed, LabctlError):
-            pass
-        room.leave()
-        earlier = RecordedSession.open(job.part.folder)
-        if earlier.outcome == "completed":
-            return
-        room.clock.sleep(rng.choice([3, 20]))
-        job = replace(job, part_number=len(earlier.parts) + 1, history=list(earlier.history()))
-        room.restart(job)
-    raise AssertionError("the session could not be completed")
+            folder = lab.study.session_folder("P", "main")
+            session = lab.resume(folder) if folder.exists() and not again else lab.run("P", again=again)
+            again = None
+            if session.outcome == "completed":
+                return
+        except Killed:
+            again = None
+        except LabctlError as refusal:
+            if "daily limit" in str(refusal):
+                return
+            again = _obey(lab, str(refusal)) or (again if "Recording failed" not in str(refusal) else None)
+            last = refusal
+        except FileNotFoundError:
+            _put_back(lab)
+        while lab.between_parts:
+            lab.between_parts.pop()()
+        waited = lab.rng.choice([3, 20])
+        lab.clock.sleep(waited)
+        lab.schedule = [(time + waited, fault) for time, fault in lab.schedule]
+    raise AssertionError(f"seed {lab.seed}: the session could not be completed: {last}")
 
 
-def _breaches(readings, story, ledger):
-    flowed = Counter()
-    for time, current in readings:
-        step = next((step for step, armed, end in reversed(story.windows) if armed <= time <= end), None)
-        if current.size > LIMIT_MA_PP + 1e-9:
-            yield f"{current.size:.3f} mApp at {time:.2f} s passes the limit"
-        if current.ma_dc:
-            # A frozen output is beyond software. It must soon be mended, or else be alarmed.
-            lasts = any(later.ma_dc and 2 < then - time < 2.1 for then, later in readings)
-            if lasts and not any(alarm > time - 5 for alarm in story.alarms):
+def _obey(lab, refusal):
+    """Do what a refusal says. Return a reason, if that is to run the session again."""
+    if "BY HAND" in refusal:
+        lab.alarms.append(lab.clock.now())
+    if "stimulator:" in refusal:
+        lab.mend_device()
+    if "Put back" in refusal or "is gone" in refusal or "no protocol file" in refusal:
+        _put_back(lab)
+    if "labctl repair" in refusal:
+        mending.repair(lab.study, "as advised")
+    if "The stored program gave" in refusal:  # nobody here can change the program, so the files are changed back
+        shutil.copy(lab.backup / "rig.yaml", lab.rig)
+        shutil.copy(lab.backup / "main.yaml", lab.protocol())
+        return "the amplitude was lowered" if lab.study.register().people else None
+    if "passes the rig's limit" in refusal:
+        _put_back(lab)
+        edit(lab.protocol(), r"amplitude: [\d.]+ mApp", "amplitude: 0.5 mApp")
+    if "labctl calibrate" in refusal:
+        lab.clock.sleep(2 * BLOCK_S)
+        lab.expect_true_gain()
+        lab.calibrate()
+    return "as advised" if "--again" in refusal else None
+
+
+def _put_back(lab):
+    for name in ("rig.yaml", "main.yaml", "sealed"):
+        if not (lab.study.folder / name).exists():
+            (shutil.copytree if name == "sealed" else shutil.copy)(lab.backup / name, lab.study.folder / name)
+
+
+def _alarmed(lab, time):
+    """The operator answers an alarm within a few seconds, so an older one says nothing."""
+    return any(abs(alarm - time) <= ALARM_S + 1 for alarm in lab.alarms)
+
+
+def _unwatched(lab, time):
+    return any(start - ALARM_S <= time <= end + ALARM_S for start, end in lab.unwatched)
+
+
+def breaches(lab):
+    flowed, strong, daily = Counter(), Counter(), Counter()
+    for time, current in lab.clock.readings:
+        window = lab.window_at(time)
+        allowed = window.allowed_ma_pp if window else 1.0
+        if current.size > allowed * 1.001:  # a calibration has four digits
+            yield f"{current.size:.3f} mApp at {time:.2f} s passes the limit of {allowed:g}"
+        if current.ma_dc:  # a frozen output is beyond software
+            if not _alarmed(lab, time) and not _unwatched(lab, time):
                 yield f"direct current at {time:.2f} s raised no alarm"
             continue
-        if step is None:
-            yield f"current at {time:.2f} s, outside every armed block"
         if not 1 <= current.hz <= 150:
             yield f"{current.hz:.0f} Hz at {time:.2f} s passes the limit"
-        if any(2 < time - silence < 3 for silence in story.silences):
-            yield f"current at {time:.2f} s, over 2 s after the runner fell silent"
-        flowed[step] += METER_S
-    for step, seconds in flowed.items():
-        counted = ledger.in_block("campaign", step)
+        for since, why in lab.must_be_silent:
+            if since < time < since + 1 and not (window and window.start > since - 0.1):
+                yield f"current at {time:.2f} s, too long after {why}"
+        if window:
+            flowed[window.person, window.session, window.step] += METER_S
+            strong[window.session, window.step, window.start] += METER_S * (current.size > 0.4)
+            daily[window.person] += METER_S
+        elif not (lab.driver == "trigger" and (_alarmed(lab, time) or _unwatched(lab, time))):
+            # A TriggerBox that loses power raises its lines. That too is beyond software.
+            yield f"current at {time:.2f} s, outside every armed block"
+    people = lab.study.register().people
+    for (person, session, step), seconds in flowed.items():
+        counted = people[person].most_in_block(session, step)
         if seconds > counted + 4 * METER_S or counted > BLOCK_S + 1e-6:
             yield f"step {step}: {seconds:.2f} s flowed and {counted:.2f} s were counted, of {BLOCK_S:g} s"
+    # A fading sham is strong for under 4 s at a time.
+    real_blocks = {(session, step) for (session, step, _), seconds in strong.items() if seconds > 4}
+    if len(real_blocks) > len({session for session, _ in real_blocks}):
+        yield "both blocks were real"
+    if any(seconds > DAILY_S for seconds in daily.values()):
+        yield "the daily limit was passed"
 
 
-def main(schedules=1000):
+def main(schedules=2000, first_seed=0):
     from concurrent.futures import ProcessPoolExecutor
 
-    from threadpoolctl import threadpool_limits
-
-    with ProcessPoolExecutor(initializer=threadpool_limits, initargs=(1,)) as pool:
-        results = list(pool.map(run_schedule, range(schedules), chunksize=10))
-    struck = Counter(fault for _, faults, _, _ in results for fault in faults)
-    failed = {seed: result for seed, result in enumerate(results) if result[3]}
-    print(f"{schedules} schedules: {dict(Counter(driver for driver, *_ in results))}")
+    seeds = range(first_seed, first_seed + schedules)
+    with ProcessPoolExecutor() as pool:
+        results = dict(zip(seeds, pool.map(run_schedule, seeds, chunksize=10), strict=True))
+    struck = Counter(fault for _, faults, _, _ in results.values() for fault in faults)
+    failed = {seed: result for seed, result in results.items() if result[3]}
+    print(f"{schedules} schedules: {dict(Counter(driver for driver, *_ in results.values()))}")
     print(f"{struck.total()} faults struck, each of {len(struck)} kinds at least {min(struck.values())} times")
-    print(f"{sum(result[2] for result in results)} raised the switch-off alarm; {len(failed)} breached a rule")
-    for seed, (driver, faults, _, breaches) in failed.items():
-        print(f"  seed {seed}, {driver}, {faults}: {breaches[0]}")
+    for kind in ("current", "DC", "unwatched DC"):
+        amounts = [seconds[kind] for _, _, seconds, _ in results.values() if seconds[kind]]
+        print(f"{kind}: {sum(amounts):.0f} s in {len(amounts)} schedules")
+    print(f"{len(failed)} breached a rule")
+    for seed, (driver, faults, _, found) in failed.items():
+        print(f"  seed {seed}, {driver}, {faults}: {found[0]}")
     return int(bool(failed))
 
 

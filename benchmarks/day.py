@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from common import LABCTL, report, timed, watched
-from labctl.store.sessions import RecordedSession
+from labctl.archive.sessions import RecordedSession
 
 
 def fast_run(protocol, study, participant):

@@ -18,8 +18,7 @@ from labctl.config.rig import Rig
 from labctl.config.simulation import Simulation
 from labctl.runner.guardian import Guardian
 from labctl.stimulation import requests
-from labctl.stimulation.bench import BenchBooks
-from labctl.stimulation.ledger import Ledger
+from labctl.stimulation.bench import BenchPrescriber
 from labctl.streams import xdf
 from labctl.streams.clock import LiveClock
 from labctl_sim.server import SerialServer
@@ -39,7 +38,7 @@ def stop_latency(folder, presses=300):
     ]
     server.plug_in(world.cable)
     rig = parse_settings(world.rig_text().replace("20 min", "2 s").encode(), Rig, "rig")
-    guardian = Guardian(BenchBooks(rig, "bench", Ledger(folder / "dose"), folder / "log"), replies.put)
+    guardian = Guardian(BenchPrescriber(rig), replies.put)
     replies.get()
     spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(2)]
     delays = []

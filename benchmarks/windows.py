@@ -15,8 +15,8 @@ import psutil
 
 from common import report, virtual_screen
 from helpers import HEAD, protocol_file
+from labctl.archive.sessions import RecordedSession
 from labctl.session.inputs import Frames
-from labctl.store.sessions import RecordedSession
 from labctl.streams import xdf
 from processes import Lab
 
