@@ -1,4 +1,4 @@
-"""Run every benchmark, one after another. Leave the computer alone meanwhile: it takes about two hours."""
+"""Run every benchmark, one after another. Leave the computer alone meanwhile: it takes about three hours."""
 
 import subprocess
 import sys
@@ -10,6 +10,7 @@ for name in (
     "day",
     "safety",
     "campaign",
+    "books",
     "training",
     "cohorts",
     "causes",

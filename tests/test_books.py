@@ -124,6 +124,27 @@ def test_no_loss_repeats_a_block_past_the_daily_limit_or_reports_a_dose_that_was
     assert (second.folder.name, seconds) == ("ses-main_2", pytest.approx([BLOCK_S] * 2, abs=0.2))
 
 
+def test_unblinding_works_in_an_emergency_and_analysis_remembers_a_withdrawal_after_a_restore(lab):
+    old = backup(lab)
+    lab.run("P1")
+    mending.withdraw(lab.study, "P1", "a headache")
+    restore(old, lab.study.folder)
+    assert list(lab.study.unblind("a headache", "P1").orders["P1"].values()) == list(metered(lab)[1].values())
+    with pytest.raises(InputError, match="labctl repair"):
+        cli("analyze", lab.study.folder)
+    repair(lab)
+    assert states(lab.study.folder) == {"P1": "withdrawn"} and lab.study.register().person("P1").order
+
+
+def test_a_real_participant_is_never_recorded_in_a_folder_that_is_no_study(lab, tmp_path):
+    inner = lab.study.folder / "protocols"
+    rest = protocol_file(inner, "rest: 2 s", head="name: rest\nsteps:\n")
+    for folder, advice in ((inner, f"Give --study {lab.study.folder}"), (tmp_path / "stduy", "labctl init")):
+        with pytest.raises(InputError, match=f"is not a study.*{advice}"):
+            launch.run(rest, "P1", study=folder, rig=lab.rig)
+        assert not Study(folder).exists
+
+
 def test_a_lost_session_that_turns_up_is_used_again(lab):
     folder = first_block_only(lab)
     folder.rename(elsewhere := lab.study.folder.with_name("elsewhere"))

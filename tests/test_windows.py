@@ -99,7 +99,7 @@ def test_a_session_with_a_pause_a_stop_crashes_and_a_resume(lab, screen):
     assert lab.currents()[-1][1] == 0  # the frozen window may have swallowed a STOP
     desk.press_wanted_button()
     running.expect("Prompt", topic="arm")
-    desk.press_wanted_button()
+    running.type("arm")
     lab.wait_for_current(on=True)
     xdotool("mousemove", CONSOLE_LEFT + 100, 775, "click", 3)  # which must open no menu
     xdotool("windowfocus", desk.console, "key", "Escape")

@@ -84,7 +84,8 @@ class LiveRoom(Room):
             if isinstance(event, windows.CARRIED_OVER):
                 windows.tell_windows(event, self._display, self._console)
         # The simulated participant, or a recorder that waits for the stream, must not miss the first marker.
-        self._outlet.wait_for_consumers(lsl.CONNECT_S if self.rig.simulator_token else 0.5)
+        simulated = self.headers["eeg"].note("simulator/token")
+        self._outlet.wait_for_consumers(lsl.CONNECT_S if simulated else 0.5)
         for inlet in self._inlets.values():
             inlet.pull()
 

@@ -133,11 +133,12 @@ def _compare(recorded: list[Message], derived: list[Message]) -> str | None:
 
 
 def _without_prose(data: Any) -> Any:
-    """What the participant was shown, and what a lab's own step logged, is data."""
+    """What the participant was shown, what a lab's own step logged, and why a trial was void, are data."""
     if not isinstance(data, dict):
         return data
+    exact = ("scene", "values", "reason") if data.get("kind") == "TrialEnded" else ("scene", "values")
     return {
-        key: value if key in ("scene", "values") else bool(value) if key in _PROSE else _without_prose(value)
+        key: value if key in exact else bool(value) if key in _PROSE else _without_prose(value)
         for key, value in data.items()
     }
 

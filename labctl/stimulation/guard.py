@@ -7,7 +7,6 @@ own; a fast session and the fault campaign call it directly.
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 from labctl.errors import InputError, LeaseError
 from labctl.messages import Message
@@ -15,51 +14,12 @@ from labctl.stimulation import requests as say
 from labctl.stimulation.interface import Clock, driver_for
 from labctl.stimulation.line import REPLY_S, Line, Opener, open_serial
 from labctl.stimulation.prescription import Flow, Prescriber, Prescription
+from labctl.stimulation.states import Idle, InDoubt, Playing, Ready, Starting, State
 
 CHECK_S = 0.25
 RETRY_S = 1.0
 _DEVICE_FAILED = "The stimulator did not answer as it should. Check its power and cable."
 _LAPSED = "The computer stood still, so the current ended by itself."
-
-
-class Idle:
-    """No current flows, and nothing is prepared."""
-
-
-@dataclass
-class Ready:
-    """A block is prepared, and waits to be armed and started."""
-
-    prescription: Prescription
-    armed_until: float | None = None
-
-
-@dataclass
-class Starting:
-    """A stored program should have started. The operator has yet to confirm it."""
-
-    prescription: Prescription
-
-
-@dataclass
-class Playing:
-    prescription: Prescription
-    onset: float
-    end: float
-    tended: float
-    ending: say.Cause = "finished"
-    start_traffic: list[str] = field(default_factory=list)
-    """Kept for the sealed log. Nothing is written while current flows: a slow disk would delay a stop."""
-
-
-@dataclass
-class InDoubt:
-    """A stop was not confirmed. Only the device or the operator can end this state."""
-
-    cause: say.Cause
-
-
-State = Idle | Ready | Starting | Playing | InDoubt
 
 
 class Guard:

@@ -1,8 +1,10 @@
-"""One copy of the register, as a file of JSON lines."""
+"""The copies of the register, as files of JSON lines."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -46,6 +48,20 @@ class Copy:
 
     def rewrite(self, entries: Iterable[Entry]) -> None:
         replace(self.path, _lines(entries))
+
+
+def unite(*copies: Copy) -> list[Entry]:
+    """Return every entry that any copy has, in the order of writing. Each copy has some of them in that order."""
+    contents = [copy.read().entries for copy in copies]
+    united = {id: entry for entries in contents for id, entry in entries.items()}
+    earlier: dict[str, set[str]] = {id: set() for id in united}
+    for entries in contents:
+        for one, following in pairwise(entries):
+            earlier[following].add(one)
+    try:
+        return [united[id] for id in TopologicalSorter(earlier).static_order()]
+    except CycleError:  # someone has rearranged the lines
+        return sorted(united.values(), key=lambda entry: entry.wall)
 
 
 def _lines(entries: Iterable[Entry]) -> bytes:

@@ -125,10 +125,11 @@ def _homes(folder: Path) -> dict[str, tuple[Participant, Path]]:
     """Return each participant with their folder. Of a folder and its copies, the one that bears their ID counts."""
     homes: dict[str, tuple[Participant, Path]] = {}
     for card in sorted(folder.glob("*/participant.json")):
-        participant = read_record(card, Participant)
-        key = participant.key or participant.id
-        if key not in homes or card.parent.name == f"sub-{participant.id}":
-            homes[key] = participant.model_copy(update={"key": key}), card.parent
+        with suppress(InputError):  # their journals say who they are
+            participant = read_record(card, Participant)
+            key = participant.key or participant.id
+            if key not in homes or card.parent.name == f"sub-{participant.id}":
+                homes[key] = participant.model_copy(update={"key": key}), card.parent
     return homes
 
 
@@ -136,7 +137,9 @@ class _Participant:
     def __init__(self, participant: Participant, home: Path, sealed: Sealed) -> None:
         self._participant, self._home, self._sealed = participant, home, sealed
         self._found: list[Entry] = [participant.enrolment().derived()]
-        self._ledger = list({dose.number: dose for dose in read_lines(home / "dose.jsonl", _Dose)}.values())
+        self._ledger: list[_Dose] = []
+        with suppress(InputError):  # the journals have their doses too
+            self._ledger = list({dose.number: dose for dose in read_lines(home / "dose.jsonl", _Dose)}.values())
         self._uses: set[Use] = set()
 
     def entries(self, place: int | None) -> list[Entry]:
@@ -165,7 +168,7 @@ class _Participant:
         for name, prescribed in _prescriptions(self._sealed, self._participant.key).items():
             if not prescribed or name in self._person.counting_sessions():
                 continue
-            about: Json = {"person": self._participant.key, "session": name, "part": 1}
+            about: Json = {"person": self._participant.key, "session": f"{self._participant.key}-{name}", "part": 1}
             self._uses.add("blinded")
             self._found.append(entries.Opened(name=name, folder=f"ses-{name}", requires=(), use="blinded", **about))
             for one in prescribed if not any(dose.session == name for dose in self._ledger) else ():

@@ -4,14 +4,13 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
-from graphlib import CycleError, TopologicalSorter
-from itertools import count, pairwise
+from itertools import count
 from pathlib import Path
 
 from labctl.errors import InputError
 from labctl.files import set_aside
 from labctl.store import entries, format1
-from labctl.store.copies import Copy
+from labctl.store.copies import Copy, unite
 from labctl.store.entries import Entry
 from labctl.store.journal import session_key
 from labctl.store.ledger import write_ledger
@@ -119,30 +118,14 @@ def _restore_design(study: Study) -> Iterator[str]:
 def _unite_copies(study: Study) -> Iterator[str]:
     study.upgrade()
     copies = {"register.jsonl": study.own_copy, "the register in sealed/": study.sealed_copy}
-    contents = [copy.read() for copy in (*copies.values(), study.computer_copy)]
-    united: dict[str, Entry] = {}
-    for one in contents:
-        united |= one.entries
-    ordered = _in_order_of_writing([list(one.entries) for one in contents], united)
+    united = unite(*copies.values(), study.computer_copy)
     for name, copy in copies.items():
         had = copy.read()
         if had.damage:
             yield f"Kept the damaged {name} as {set_aside(copy.path)}."
         if had.damage or len(had.entries) < len(united):
-            copy.rewrite(ordered)
+            copy.rewrite(united)
             yield f"Gave {name} back {len(united) - len(had.entries)} of its entries."
-
-
-def _in_order_of_writing(copies: list[list[str]], united: dict[str, Entry]) -> list[Entry]:
-    """Each copy has some of the entries, in their true order. A copy that was turned back in mid-session has a hole."""
-    earlier: dict[str, set[str]] = {id: set() for id in united}
-    for ids in copies:
-        for one, following in pairwise(ids):
-            earlier[following].add(one)
-    try:
-        return [united[id] for id in TopologicalSorter(earlier).static_order()]
-    except CycleError:  # someone has rearranged the lines
-        return sorted(united.values(), key=lambda entry: entry.wall)
 
 
 def _adopt_journals(study: Study) -> Iterator[str]:

@@ -16,7 +16,8 @@ from labctl.store.register import Person, Register, Session
 from labctl.store.study import Study
 from labctl.store.testimony import read_testimony
 
-REPAIR = "Run: labctl repair {study} --reason TEXT"
+_REPAIR = "labctl repair {study} --reason TEXT"
+_DECIDES_WHO_COUNTS = entries.Withdrew | entries.Excluded | entries.Corrected
 _MOST_SHOWN = 10
 
 
@@ -25,7 +26,7 @@ class Disagreement:
     """It stops the participants whom it `concerns`, or everyone. An analysis stops only if it is `misleading`."""
 
     problem: str
-    remedy: str = REPAIR
+    remedy: str = f"Run: {_REPAIR}"
     concerns: frozenset[str] = frozenset()
     misleading: bool = False
 
@@ -178,7 +179,8 @@ def _compare_copies(study: Study, findings: Findings) -> None:
             Disagreement(
                 f"The register lacks {_count(lost)} that this computer has written for this study, as if the study "
                 "were restored from a backup, or this were a copy of it.",
-                f"If this is the folder to go on with, {REPAIR.replace('Run', 'run')}",
+                f"If this is the folder to go on with, run: {_REPAIR}",
+                misleading=any(isinstance(computer.entries[id], _DECIDES_WHO_COUNTS) for id in lost),
             )
         )
     # A crash between the two writes leaves out one entry.
@@ -197,8 +199,8 @@ def _require_places(person: Person, findings: Findings) -> None:
             Disagreement(
                 f"Participant {person.id} was stimulated in session {session.name}, but holds no place in the "
                 "allocation, as if sealed/ were restored from an older backup.",
-                f"{REPAIR}. If that cannot find their order, put back a later sealed/ and run it again, or "
-                "withdraw them.",
+                "If no record has their order, put back a later sealed/, or withdraw them. "
+                f"To look for it, run: {_REPAIR}",
                 frozenset({person.id}),
             )
         )
@@ -223,7 +225,7 @@ def _find_home(study: Study, person: Person, homes: list[Path], findings: Findin
         findings.disagreements.append(
             Disagreement(
                 f"Participant {person.id}'s files are in {homes[0].name}, not in {expected.name}.",
-                f"{REPAIR}, which moves them back. To change an ID, then use 'labctl rename'.",
+                f"An ID is changed with 'labctl rename'. First, to move them back, run: {_REPAIR}",
                 frozenset({person.id, homes[0].name.removeprefix("sub-")}),
             )
         )
@@ -240,7 +242,7 @@ def _find_session(study: Study, person: Person, session: Session, places: list[P
         if not session.lost:
             findings.broken.append((person, session))
             problem = f"{title} {trouble(study, person, session)}: {expected}."
-            remedy = f"Put it back. To go on without it, {REPAIR.replace('Run', 'run')}"
+            remedy = f"Put it back. To go on without it, run: {_REPAIR}"
             findings.disagreements.append(Disagreement(problem, remedy, frozenset({person.id})))
         return
     if best != expected and best.parent not in findings.misplaced_people:

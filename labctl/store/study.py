@@ -17,7 +17,7 @@ from labctl.files import append_line, computer_folder, read_record, replace, wri
 from labctl.messages import Record
 from labctl.stimulation.allocation import UNSTRATIFIED, Sealed
 from labctl.store import entries, format1
-from labctl.store.copies import Copy
+from labctl.store.copies import Copy, unite
 from labctl.store.register import Participant, Person, Register, Session
 
 if TYPE_CHECKING:
@@ -249,7 +249,8 @@ class Study:
         """
         self.require()
         require_reason(reason, "unblinding")
-        register = self.register()
+        self.upgrade()
+        register = Register(unite(self.own_copy, self.sealed_copy, self.computer_copy))
         people = [person for person in register.by_id.values() if person.places and participant in (None, person.id)]
         if participant is not None and not people:
             placed = [person.id for person in register.by_id.values() if person.places]
