@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 from collections import Counter
 from contextlib import suppress
@@ -140,7 +141,7 @@ def test_a_real_participant_is_never_recorded_in_a_folder_that_is_no_study(lab, 
     inner = lab.study.folder / "protocols"
     rest = protocol_file(inner, "rest: 2 s", head="name: rest\nsteps:\n")
     for folder, advice in ((inner, f"Give --study {lab.study.folder}"), (tmp_path / "stduy", "labctl init")):
-        with pytest.raises(InputError, match=f"is not a study.*{advice}"):
+        with pytest.raises(InputError, match=f"is not a study.*{re.escape(advice)}"):
             launch.run(rest, "P1", study=folder, rig=lab.rig)
         assert not Study(folder).exists
 

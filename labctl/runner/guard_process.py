@@ -3,7 +3,6 @@
 import signal
 import sys
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -26,7 +25,8 @@ def serve(connection: Any, prescriber: Prescriber, stop_line: StopLine) -> None:
     """Serve until the runner has gone, and leave the device off."""
     inbox: SimpleQueue[Any] = SimpleQueue()
     link, clock = Link(connection, inbox.put), LiveClock()
-    _leave_when_told(lambda: inbox.put(Closed()))
+    _outlive_the_terminal()
+    signal.signal(signal.SIGTERM, lambda *_: inbox.put(Closed()))  # being told to go must not leave current on
     port = prescriber.rig.stimulator.port if prescriber.rig.stimulator else None
     try:
         claim = claim_port(port) if port else None
@@ -56,28 +56,12 @@ def serve(connection: Any, prescriber: Prescriber, stop_line: StopLine) -> None:
         link.close()
 
 
-def _leave_when_told(leave: Callable[[], None]) -> None:
-    """Being told to go must not leave current on."""
-    for name in ("SIGTERM", "SIGBREAK"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), lambda *_: leave())
+def _outlive_the_terminal() -> None:
+    """Windows ends each process on a terminal that is closed, and need not ask it first."""
     if sys.platform == "win32":
         import ctypes
 
-        @ctypes.WINFUNCTYPE(ctypes.c_int, ctypes.c_uint)
-        def on_console_event(event: int) -> bool:
-            if event < _CTRL_CLOSE_EVENT:  # Ctrl-C and Ctrl-Break come as signals
-                return False
-            leave()
-            threading.Event().wait()  # Windows ends the process as soon as this returns
-            return True
-
-        _kept_alive.append(on_console_event)
-        ctypes.windll.kernel32.SetConsoleCtrlHandler(on_console_event, True)
-
-
-_CTRL_CLOSE_EVENT = 2
-_kept_alive: list[object] = []
+        ctypes.windll.kernel32.FreeConsole()
 
 
 def _watch(stop_line: StopLine, inbox: SimpleQueue[Any]) -> threading.Event:

@@ -9,6 +9,7 @@ from typing import Any
 
 from labctl.session.inputs import Operator
 
+_CTRL_CLOSE_EVENT = 2
 _ENDINGS = {
     "SIGQUIT": "Ctrl-\\",
     "SIGBREAK": "Ctrl-Break",
@@ -27,22 +28,48 @@ def taken_as_commands(command: Callable[[Operator], None], *, live: bool) -> Ite
         yield
         return
 
-    def stop_and_end(number: int, frame: object) -> None:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        reason = _ENDINGS.get(signal.Signals(number).name, "Ctrl-C")
+    def stop_and_end(reason: str) -> None:
         command(Operator(action="stop", text=reason))
         command(Operator(action="end", text=reason))
 
-    handlers: dict[str, Any] = {"SIGINT": stop_and_end}
+    def on_signal(number: int, frame: object) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        stop_and_end(_ENDINGS.get(signal.Signals(number).name, "Ctrl-C"))
+
+    handlers: dict[str, Any] = {"SIGINT": on_signal}
     if live:
-        handlers |= dict.fromkeys(_ENDINGS, stop_and_end)
+        handlers |= dict.fromkeys(_ENDINGS, on_signal)
         handlers["SIGTSTP"] = lambda *_: command(Operator(action="stop", text="Ctrl-Z"))
     numbers = {getattr(signal, name): handler for name, handler in handlers.items() if hasattr(signal, name)}
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # as under nohup
         numbers.pop(signal.SIGHUP, None)
     before = {number: signal.signal(number, handler) for number, handler in numbers.items()}
     try:
-        yield
+        with _when_windows_closes_terminal(lambda: stop_and_end(_ENDINGS["SIGHUP"])):
+            yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def _when_windows_closes_terminal(act: Callable[[], None]) -> Iterator[None]:
+    """Python has no signal for that."""
+    if sys.platform != "win32":
+        yield
+        return
+    import ctypes
+
+    @ctypes.WINFUNCTYPE(ctypes.c_int, ctypes.c_uint)
+    def handler(event: int) -> bool:
+        if event < _CTRL_CLOSE_EVENT:  # Ctrl-C and Ctrl-Break come as signals
+            return False
+        act()
+        threading.Event().wait()  # Windows ends the process as soon as this returns, and otherwise after 5 s
+        return True
+
+    ctypes.windll.kernel32.SetConsoleCtrlHandler(handler, True)
+    try:
+        yield
+    finally:
+        ctypes.windll.kernel32.SetConsoleCtrlHandler(handler, False)
