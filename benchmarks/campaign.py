@@ -125,7 +125,7 @@ def _see_through(lab):
         except Killed:
             again = None
         except LabctlError as refusal:
-            if "daily limit" in str(refusal):
+            if "daily limit" in str(refusal) or "it is completed" in str(refusal):
                 return
             again = _obey(lab, str(refusal)) or (again if "Recording failed" not in str(refusal) else None)
             last = refusal

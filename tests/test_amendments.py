@@ -52,6 +52,13 @@ def test_it_names_the_difference_and_does_not_guess(resume_after):
         resume_after("20 s, stimulation: B", "9 s, stimulation: B", None)
 
 
+def test_the_report_gives_the_amplitude_of_each_part(resume_after):
+    folder = resume_after("1 mApp", "0.5 mApp", "file").folder
+    cli("report", folder)
+    page = " ".join((folder / "report.html").read_text(encoding="utf-8").split())
+    assert "Real: 1 mApp at 70 Hz" in page and "From part 2: Real: 0.5 mApp at 70 Hz" in page
+
+
 def test_a_comment_is_no_change(resume_after):
     assert resume_after("steps:", "# checked by the lab\nsteps:", None).parts[1].header.amendments == ()
 

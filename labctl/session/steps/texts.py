@@ -49,7 +49,7 @@ def _ask_and_confirm(s: Session, item: Question) -> Plan[str]:
         confirming = {"topic": "exclude", "text": text, "values": {"answer": answer}, "actions": ("confirm", "answer")}
         response = yield from s.ask(prompt.model_copy(update=confirming))
         assert response
-        if response.action == "confirm" or response.text == answer:
+        if response.action == "confirm":  # and not the same answer again, which may be a double click
             return answer
     return response.text
 
