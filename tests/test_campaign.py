@@ -18,7 +18,7 @@ from virtual_lab import METER_S, VirtualLab
 MUTE = {"key": "hand"}
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", [*range(60), 133, 894, 1144])
 def test_no_schedule_of_faults_breaches_a_rule(seed):
     _, struck, _, breaches = campaign.run_schedule(seed)
     assert breaches == [], struck

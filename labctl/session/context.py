@@ -46,6 +46,8 @@ class Round:
     step: int
     reply: requests.Reply | None = None
     start_sent: bool = False
+    confirm_owed: bool = False
+    """A fault came while the operator was asked to confirm the start. Their next 'confirm' may still mean that."""
     halt_sent: bool = False
     started: requests.Started | None = None
     stopped: requests.Stopped | None = None

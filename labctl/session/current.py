@@ -85,6 +85,7 @@ def switch_on(s: Session, label: str) -> Plan[Round]:
     if isinstance(asked := this.reply, requests.ConfirmStart):
         prompt = events.Prompt(topic="started", text=asked.instruction, actions=("confirm",))
         if not (yield from s.ask(prompt, unless=off)):
+            this.confirm_owed = bool(this.stopped and this.stopped.cause in _UNPLANNED)
             return this
         s.emit(requests.Confirm(state="on"))
         yield from s.wait(done=lambda: this.reply is not asked)
@@ -112,7 +113,10 @@ def switch_off(s: Session) -> Plan[None]:
                 s.end("ended", response.text)
                 s.round = None
                 return
-            if response:
+            if response and s.round and s.round.confirm_owed:
+                s.round.confirm_owed = False
+                s.emit(events.Notice(topic="hint", text="If that meant the start, it is too late. Is it OFF now?"))
+            elif response:
                 s.emit(requests.Confirm(state="off"))
                 yield from s.wait(s.now + _CONFIRMING_S, done=lambda: not s.in_doubt)
         if s.round and s.round.start_sent:
