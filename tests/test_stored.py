@@ -18,7 +18,7 @@ from labctl.archive.sessions import RecordedSession
 from labctl.config.simulation import Simulation
 from labctl.errors import InputError
 from labctl.runner import launch
-from labctl.session import events
+from labctl.session import engine, events
 from labctl.store.study import Study
 
 pytestmark = pytest.mark.filterwarnings("ignore:Python 3.14 will:DeprecationWarning")
@@ -141,6 +141,19 @@ def test_a_folder_that_was_moved_out_before_the_upgrade_is_missed_and_its_dose_c
     with pytest.raises(InputError, match="Session two of participant P2 is missing"):
         run_in(cohort, "P2")
     assert sum(dose.at_most for dose in cohort.register().person("P2").doses.values()) >= 46
+
+
+def test_a_study_of_format_2_opens_and_replays_exactly_until_the_engines_revision_is_raised(tmp_path):
+    """P01 was excluded by mistake, crashed, went on at half the current, and was renamed. P02 withdrew."""
+    study = unpack("format-2", tmp_path)
+    status = cli_json("status", study.folder)
+    assert [(row["id"], row["state"]) for row in status["participants"]] == [("P01", "done"), ("P02", "withdrawn")]
+    for name in ("one", "two"):
+        verified = cli_json("replay", study.session_folder("P01", name), "--verify")
+        assert (verified["difference"], "exact replay" in verified["checked"]) == (None, engine.REVISION == 2)
+    summary = cli_json("report", study.session_folder("P01", "two"))
+    assert [block["condition"] for block in summary["blocks"]] == ["real", "sham"]
+    assert summary["participant"] == "P01" and "now 0.5 mApp" in summary["remarks"][-1]
 
 
 def test_the_stored_schema_is_what_the_classes_write():
