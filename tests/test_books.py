@@ -471,7 +471,7 @@ class CarelessLab:
         return sorted(path for pattern in patterns for path in study.glob(pattern))
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", [*range(24), 211])
 def test_after_any_mishaps_labctl_refuses_with_advice_that_mends_or_its_books_agree_with_the_emulator(tmp_path, seed):
     with VirtualLab(tmp_path, seed, sham="{frequency: 85 Hz, amplitude: 0.1 mApp}") as lab:
         careless = CarelessLab(lab)

@@ -152,9 +152,12 @@ def test_questionnaires_are_stored_and_screening_can_exclude(tmp_path, monkeypat
     assert (session.folder / "answers.tsv").read_text().splitlines()[1:] == ["2\tn/a\tmood\t'=1+1", "2\tn/a\tfits\tno"]
     assert session.messages(events.Onset)[0].scene.text == "Bitte entspannen"
 
-    monkeypatch.setattr(
-        Attendant, "_decide", lambda self, prompt: Operator(action="answer", text=prompt.choices[0].upper())
-    )
+    def first_choice(self, prompt):
+        if prompt.topic == "exclude":
+            return Operator(action="confirm")
+        return Operator(action="answer", text=prompt.choices[0].upper())
+
+    monkeypatch.setattr(Attendant, "_decide", first_choice)
     excluded = simulate(tmp_path, step, "rest: 2 s", participant="P2")
     assert (excluded.outcome, excluded.messages(events.RestEnded)) == ("excluded", [])
     with pytest.raises(InputError, match="cannot be resumed"):

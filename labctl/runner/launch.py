@@ -64,7 +64,7 @@ def run(
         simulation = rig.model_copy(update={"seed": drawn, "participant": participant, "session": name})
     simulated = isinstance(rig, Simulation) or bool(load_settings(rig, Rig)[0].simulator_token)
     with place.lock():
-        if place.exists or place.sealed.folder.exists():
+        if place.ever_existed:
             reconciliation.catch_up(place, participant)
         job = Job(
             experiment=experiment,

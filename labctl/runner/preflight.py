@@ -59,7 +59,7 @@ def fail(name: str, problem: object, remedy: str = "") -> Check:
 
 def books_checks(study: Study, participant: str) -> Iterator[Check]:
     """A run does not come as far as preflight unless these pass."""
-    if not study.exists:
+    if not study.ever_existed:
         return
     disagreements = reconciliation.stopping(reconciliation.reconcile(study), participant)
     yield from (fail("books", reconciliation.describe(study, disagreement)) for disagreement in disagreements)
@@ -110,7 +110,7 @@ def participant_checks(job: Job, rig: Rig, clock: Clock) -> Iterator[Check]:
     protocol, who = job.experiment.protocol, job.participant.id
     # A mistyped folder would know nothing of their exclusion, their allocation or their dose so far.
     if not job.study.exists and not job.participant.simulated:
-        remedy = "Check --study, or make one with 'labctl init'."
+        remedy = "Check --study, or make one with 'labctl init'. Put back a lost one from its backup."
         remedy = f"Give --study {outer}." if (outer := job.study.enclosing) else remedy
         yield fail("study", f"{job.study.folder} is not a study.", remedy)
     person = job.person()

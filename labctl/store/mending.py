@@ -23,7 +23,7 @@ _ERASED = "erased"
 
 def repair(study: Study, reason: str) -> list[str]:
     """Make the books agree, and return what was done. Nothing that any record remembers is dropped or deleted."""
-    if not study.sealed.folder.exists():
+    if not study.ever_existed:
         study.require()
     require_reason(reason, "the repair")
     with study.lock(), study.register_lock:

@@ -14,7 +14,7 @@ from labctl.store.study import Study
 
 def status(study: Study) -> dict[str, Any]:
     """Return `participants`, `disagreements` with their remedies, and harmless `notes`. It writes nothing."""
-    if not study.sealed.folder.exists():
+    if not study.ever_existed:
         study.require()
     findings = reconciliation.reconcile(study)
     known = study.register() if study.is_format_1 else study.own_copy.read().register

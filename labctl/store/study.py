@@ -67,6 +67,11 @@ class Study:
         return self.design_path.exists() or self.own_copy.path.exists()
 
     @property
+    def ever_existed(self) -> bool:
+        """Whether the folder holds anything of a study, though it may have lost the files that make it one."""
+        return self.exists or self.sealed.folder.exists() or any(self.folder.glob("sub-*/ses-*/journal.jsonl"))
+
+    @property
     def design(self) -> Design:
         self.require()
         if not self.design_path.exists():
@@ -89,7 +94,7 @@ class Study:
 
     def create(self, strata: Sequence[str] = (), *, rehearsal_seed: int | None = None) -> None:
         """Make the folder and draw the allocation."""
-        if self.exists or self.sealed.folder.exists():
+        if self.ever_existed:
             raise InputError(f"{self.folder} is a study already, and its allocation must not be drawn again.")
         if len({name.casefold() for name in strata}) < len(strata):
             raise InputError("A stratum is listed twice.")
