@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from labctl.cli import books, causal, check, common, files, predictor, replay, run, sim, study
+from labctl.cli import books, causal, check, common, files, kinematics, predictor, replay, run, sim, study
 from labctl.errors import LabctlError
 
 app = typer.Typer(
@@ -33,7 +33,7 @@ for command in (
     replay.report,
     files.inspect,
     files.features,
-    files.kinematics,
+    kinematics.kinematics,
     study.simulate,
     predictor.ica,
     books.unblind,

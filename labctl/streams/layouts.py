@@ -12,6 +12,7 @@ from labctl.messages import Record
 from labctl.streams.header import Header
 
 MIN_EEG_RATE = 100.0
+_FARTHEST_M = 1e9
 _NOT_EEG = re.compile(r"[hv]?eog|ecg|ekg|emg|aux|tri?g|status|marker|sample|counter|acc", re.IGNORECASE)
 _COMPONENT = re.compile(r"(.*?)[_:. ]?(x|y|z|conf|confidence|valid)", re.IGNORECASE)
 
@@ -36,6 +37,12 @@ class EegLayout(Record):
         return np.asarray(data[:, columns] if scales is None else data[:, columns] * scales, np.float32)
 
 
+def unseen(places: np.ndarray) -> np.ndarray:
+    """Mark which of ``(..., 3)`` metres stand for a hidden marker. Trackers give NaN, the origin, or a huge number."""
+    size = np.abs(places) @ np.ones(3)
+    return ~((size > 0) & (size < _FARTHEST_M))
+
+
 class TrackerLayout(Record):
     """Where each hand marker's right, up, forward and validity columns are in a stream."""
 
@@ -52,8 +59,7 @@ class TrackerLayout(Record):
         """Return ``(n_times, n_markers, 3)`` in metres, NaN where a marker was not seen."""
         columns, scales = self._arrays
         places = (data.take(columns, axis=1) * scales).reshape(len(data), -1, 3)
-        size = np.abs(places) @ np.ones(3)
-        hidden = ~((size > 0) & (size < np.inf))  # trackers put a hidden marker at NaN, or at the origin
+        hidden = unseen(places)
         for marker, column in enumerate(self.validity):
             if column is not None:
                 hidden[:, marker] |= ~(data[:, column] > 0)
