@@ -23,6 +23,9 @@ _NUMERIC = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 _LOOK = 200
 
+NumberedRows = list[tuple[int, list[str]]]
+"""Rows of cells, each with its line in the file."""
+
 
 @dataclass(frozen=True)
 class Table:
@@ -37,7 +40,8 @@ class Table:
         """Find a column by name, in any letter case, or by its number from 1."""
         found = matching(column, self.names)
         if len(found) > 1:
-            raise InputError(f"{self.path} has {len(found)} columns named '{column}'. Rename one.")
+            advice = f"Rename one, or give its number: {' or '.join(str(index + 1) for index in found)}."
+            raise InputError(f"{self.path} has {len(found)} columns named '{column}'. {advice}")
         if found:
             return found[0]
         if column.isdecimal() and 1 <= int(column) <= len(self.names):
@@ -50,18 +54,22 @@ class Table:
 
     def is_text(self, column: str) -> bool:
         """Return whether a column holds no number at all."""
-        return not any(map(_is_number, self.text(column)))
+        return not any(map(is_number, self.text(column)))
 
     def numbers(self, column: str) -> list[float]:
         """Return a column's values, with NaN for missing ones."""
-        cells = self.text(column)
+        return self.numbers_at(self.index(column))
+
+    def numbers_at(self, index: int) -> list[float]:
+        """Return `numbers` for the column at an index from 0."""
+        cells = [row[index].strip() for row in self.rows]
         try:
             values = list(map(float, cells))
             if math.isfinite(sum(values)):
                 return values
         except ValueError:
             pass
-        return [self._number(cell, column, line) for cell, line in zip(cells, self.lines, strict=True)]
+        return [self._number(cell, index, line) for cell, line in zip(cells, self.lines, strict=True)]
 
     @cached_property
     def _decimal_commas(self) -> bool:
@@ -69,8 +77,8 @@ class Table:
         telling = re.compile(r"-?(\d+,(\d{1,2}|\d{4,})|0,\d+|\d{4,},\d+)([eE].*)?")
         return any(telling.fullmatch(cell.strip()) for row in self.rows for cell in row)
 
-    def _number(self, cell: str, column: str, line: int) -> float:
-        where = f"{self.path}:{line}: column '{self.names[self.index(column)]}'"
+    def _number(self, cell: str, index: int, line: int) -> float:
+        where = f"{self.path}:{line}: column '{self.names[index]}'"
         if cell.lower() in MISSING:
             return math.nan
         if not _NUMERIC.fullmatch(cell):
@@ -87,34 +95,43 @@ class Table:
 
 def read_table(path: Path) -> Table:
     """Read a workbook, or text split by tabs, semicolons, commas or spaces, past any title."""
-    numbered = _filled_rows(path)
-    if not numbered:
-        raise InputError(f"{path} is empty.")
+    return find_table(path, read_rows(path))
+
+
+def find_table(path: Path, numbered: NumberedRows) -> Table:
+    """Tell the title, the header and the body of a table apart."""
     width = _usual(len(row) for _, row in numbered[:_LOOK])
     filled = _usual(_filled(row) for _, row in numbered[:_LOOK])
     first = next(i for i, (_, row) in enumerate(numbered) if not _is_title(row, filled))
     head = [cell.strip() for cell in numbered[first][1]]
     below = numbered[min(first + 1, len(numbered) - 1)][1]
-    has_header = not any(map(_is_number, head)) or any(
-        cell.lower() not in MISSING and not _is_number(cell) and _is_number(under)
+    has_header = not any(map(is_number, head)) or any(
+        cell.lower() not in MISSING and not is_number(cell) and is_number(under)
         for cell, under in zip(head, below, strict=False)
     )
-    body = numbered[first + has_header :]
-    width = max(width, len(head))
+    names = head if has_header else []
+    unnamed = [""] * (max(width, len(head)) - len(names))
+    return make_table(path, names + unnamed, numbered[first + has_header :])
+
+
+def make_table(path: Path, names: list[str], body: NumberedRows) -> Table:
+    """Fit rows under their columns' names. A column with an empty name gets its number."""
+    width = len(names)
     for line, row in body:
         if len(row) != width:
             if any(map(str.strip, row[width:])):
                 raise InputError(f"{path}:{line}: This row has {len(row)} cells where the table has {width}.")
             row.extend([""] * (width - len(row)))
-    if has_header and any(map(str.strip, head)) and not body:
+    if not body:
         raise InputError(f"{path} has a header but no rows.")
     if len(body) > 1 and _SUMMARY.fullmatch(word := next(filter(str.strip, body[-1][1])).strip()):
         raise InputError(f"{path}:{body[-1][0]}: This row of '{word}' would count as data. Remove it.")
-    names = [(has_header and i < len(head) and head[i]) or str(i + 1) for i in range(width)]
+    names = [name or str(number) for number, name in enumerate(names, 1)]
     return Table(path, names, [row for _, row in body], [line for line, _ in body])
 
 
-def _filled_rows(path: Path) -> list[tuple[int, list[str]]]:
+def read_rows(path: Path) -> NumberedRows:
+    """Return the rows that are not empty."""
     source, numbered, widest = read_limited(path, MAX_BYTES, "a table"), [], 0
     if path.suffix.lower() == ".xlsx":
         from labctl.workbooks import sheet_rows
@@ -133,6 +150,8 @@ def _filled_rows(path: Path) -> list[tuple[int, list[str]]]:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except csv.Error as error:
         raise InputError(f"{path} is not a table: {error}.") from None
+    if not numbered:
+        raise InputError(f"{path} is empty.")
     return numbered
 
 
@@ -154,12 +173,12 @@ def _split(text: Iterator[str]) -> Any:
 
 def _is_title(row: list[str], usually_filled: int) -> bool:
     sparse = _filled(row) < usually_filled and _filled(row) <= max(1, usually_filled // 2)
-    return (sparse and not all(_is_number(cell) for cell in row if cell.strip())) or (
+    return (sparse and not all(is_number(cell) for cell in row if cell.strip())) or (
         row[0].startswith("#") and _filled(row) < usually_filled
     )
 
 
-def _is_number(cell: str) -> bool:
+def is_number(cell: str) -> bool:
     return bool(_NUMERIC.fullmatch(cell.strip()))
 
 
@@ -190,4 +209,4 @@ def _cell(value: object) -> str:
         return f"{value:.12g}"
     # A spreadsheet would run text that begins like a formula.
     text = " ".join(str(value).split())
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) and not _is_number(text) else text
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) and not is_number(text) else text

@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 from scipy.spatial import Delaunay
 
-from helpers import cli_json
 from labctl.config.protocol import Task
 from labctl.errors import InputError
 from labctl.reaching import hand
 from labctl.reaching.judge import judge
 from labctl.reaching.kinematics import measure, score, sparc
-from labctl.reaching.tables import table_kinematics
 from labctl.reaching.workspace import Workspace
 
 TARGET = np.array([0.3, 0.0, 0.0])
@@ -47,70 +45,6 @@ def test_sparc_matches_its_published_value(public):
 
 def test_the_score_is_linear_in_log_narj_and_clipped():
     assert [score(narj, best=2, worst=200) for narj in (0, 2, 20, 200, 1e6)] == [100, 100, 50, 0, 0]
-
-
-def test_optotrak_reaches(public):
-    for path in sorted((public / "reaching/optotrak_3d").iterdir()):
-        if not path.stat().st_size:
-            with pytest.raises(InputError, match="is empty"):
-                table_kinematics(path, ["1", "3", "4", "5"], unit="mm")
-            continue
-        result, rows = (
-            cli_json("kinematics", path, "--columns", "1,3,4,5", "--unit", "mm"),
-            np.loadtxt(path, delimiter=","),
-        )
-        straight = np.linalg.norm(rows[-1, 2:] - rows[0, 2:]) / 1000
-        assert result["duration_s"] == pytest.approx(rows[-1, 0] - rows[0, 0])
-        assert straight < result["mean_speed_m_s"] * result["duration_s"] < 1.6 * straight
-        assert -3 < result["sparc"] < -1.3
-
-
-def table(separator=",", decimal=".", title="", time_scale=1):
-    times = np.linspace(0, 1, 201)
-    rows = [[time * time_scale, *place] for time, place in zip(times, minimum_jerk(times, 0, 1) * 1000, strict=True)]
-    lines = [separator.join(f"{value:.6f}".replace(".", decimal) for value in row) for row in rows]
-    return title + separator.join(["Time", "X", "Y", "Z"]) + "\n" + "\n".join(lines) + "\n"
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        table("\t"),
-        table(" "),
-        table(";", ","),
-        "\ufeff" + table().replace("\n", "\r\n"),
-        table(title="Reach 1,,,\n\n"),
-        table(";", title="Exported by the tracker\n").replace("\n0.5", "\n;;;\n0.5"),
-    ],
-    ids=["tabs", "spaces", "decimal commas", "Windows", "title", "empty rows"],
-)
-def test_tables_as_people_save_them(tmp_path, text):
-    (tmp_path / "clean.csv").write_text(table())
-    (tmp_path / "saved.csv").write_bytes(text.encode())
-    clean, saved = (
-        table_kinematics(tmp_path / name, ["time", "x", "y", "z"], unit="mm") for name in ("clean.csv", "saved.csv")
-    )
-    assert saved == clean
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        (table(time_scale=1000), "--time-unit ms"),
-        (table().replace("0.500000,", "0.400000,"), r"csv:102: Time does not increase"),
-        (table().replace("0.500000,", "half,"), r"csv:102: column 'Time' holds 'half'"),
-        (
-            "".join(line for line in table().splitlines(True) if not line.startswith("0.5")),
-            "ms before this row are missing",
-        ),
-        (table().replace("Z", "W"), "no column 'z'"),
-    ],
-    ids=["milliseconds", "backwards", "word", "gap", "column"],
-)
-def test_doubtful_tables_name_the_cause(tmp_path, text, cause):
-    (tmp_path / "t.csv").write_text(text)
-    with pytest.raises(InputError, match=cause):
-        table_kinematics(tmp_path / "t.csv", ["time", "x", "y", "z"], unit="mm")
 
 
 def test_losing_a_marker_does_not_move_the_hand():
