@@ -7,6 +7,7 @@ from pathlib import Path
 for name in (
     "acquisition",
     "prediction",
+    "artefacts",
     "day",
     "safety",
     "campaign",

@@ -101,12 +101,17 @@ def stop_with_the_guard_frozen(running):
     running.type("stop")
 
 
+def freeze_the_runner(running):
+    running.process.suspend()  # or its shell would end, which hangs the terminal up
+    running.process.children()[0].suspend()
+
+
 HARMS = {
     "Ctrl-Z": lambda running: running.press(CTRL_Z),
     "Ctrl-\\": lambda running: running.press(CTRL_BACKSLASH),
     "terminal closed": lambda running: running.close_terminal(),
     "runner killed": lambda running: running.process.children()[0].kill(),
-    "runner frozen": lambda running: running.process.children()[0].suspend(),
+    "runner frozen": freeze_the_runner,
     "STOP, guard frozen": stop_with_the_guard_frozen,
     "everything killed": lambda running: running.signal_all(signal.SIGKILL),
 }

@@ -53,14 +53,24 @@ def options(*faults, report=False):
 
 
 def simulate(
-    folder, *steps, faults=(), head=HEAD, traits=None, participant="P1", seed=1, report=False, channels=32, **more
+    folder,
+    *steps,
+    faults=(),
+    head=HEAD,
+    traits=None,
+    participant="P1",
+    seed=1,
+    report=False,
+    channels=32,
+    simulation=None,
+    **more,
 ):
     """Run steps in the study ``folder/study``, with a participant who makes no mistakes unless told to."""
     return launch.run(
         protocol_file(folder, *steps, head=head),
         participant,
         study=folder / "study",
-        rig=Simulation(channels=channels, traits={"mistakes": 0} | (traits or {})),
+        rig=Simulation(channels=channels, traits={"mistakes": 0} | (traits or {}), **(simulation or {})),
         options=options(*faults, report=report),
         seed=seed,
         **more,

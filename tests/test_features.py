@@ -43,9 +43,9 @@ def test_features_follow_the_written_method(public):
     data = (data - data.mean(axis=1, keepdims=True)) / data.std(axis=1, keepdims=True)
     window, freqs = np.hamming(15000), np.arange(7501) / 60
     spectrum = np.abs(np.fft.rfft(data * window)) * np.sqrt(2 / (250 * (window**2).sum()))
-    expected = np.log(spectrum[:, (freqs >= 45) & (freqs < 65) & (abs(freqs - 50) > 1)].mean(axis=1))
+    expected = np.log(spectrum[:, (freqs >= 12) & (freqs < 52) & (abs(freqs - 50) > 1)].mean(axis=1))
     result = cli_json(
-        "features", path, "--band", "45-65", "--channels", "c3,PZ", "--start", 10, "--stop", 70, "--mains", 50
+        "features", path, "--band", "12-52", "--channels", "c3,PZ", "--start", 10, "--stop", 70, "--mains", 50
     )
     assert result["log_power"] == pytest.approx({"c3": expected[0], "PZ": expected[1]}, abs=1e-5)
     assert result["problems"] == []
@@ -76,13 +76,13 @@ def spoil(data, column, how):
     noise = np.random.default_rng(0).normal(size=data.shape)
     match how:
         case "flat":
-            data[1000:2000, column] = 3
+            data[1000:, column] = 3
         case "clipped":
             data[:, column] = np.clip(data[:, column] * 30, -200, 200)
         case "noisy":
-            data[77, column] = np.nan
+            data[:, column] += signal.lfilter([1], [1, -0.99], 40 * noise[:, column])
         case "muscle":
-            data[2000:2500, column] += 25 * noise[2000:2500, column]
+            data[1000:3000, column] += 25 * noise[1000:3000, column]
         case "same signal":
             data[:] = data[:, :1] + 0.1 * noise
 

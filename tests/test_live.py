@@ -72,7 +72,7 @@ def test_the_demo_loses_no_sample_and_an_outside_recorder_agrees(lab, screen):
 
 def test_live_features_of_real_eeg_equal_those_of_the_file(lab, public):
     edf = public / "eeg/rest_30ch.edf"
-    protocol = protocol_file(lab.folder, "rest: 6 s", "predict: {band: 65-90 Hz, channels: [C3, C4, Pz]}")
+    protocol = protocol_file(lab.folder, "rest: 6 s", "predict: {band: 12-25 Hz, channels: [C3, C4, Pz]}")
     running = lab.run(protocol, "--sim", "--eeg-from", edf, stdin=subprocess.DEVNULL)
     assert running.finish() == 0
     assert "There is no screen" in running.log.read_text()
@@ -82,7 +82,7 @@ def test_live_features_of_real_eeg_equal_those_of_the_file(lab, public):
     first = next(open_eeg(session.parts[0].recording).chunks(0, 1))[1][0]
     (skipped,) = np.flatnonzero((next(open_eeg(edf).chunks(0, 30))[1] == first).all(axis=1)) / 250
     span = "--start", skipped + rest.start_s, "--stop", skipped + rest.stop_s
-    offline = cli_json("features", edf, "--band", "65-90", "--channels", "C3,C4,Pz", *span)
+    offline = cli_json("features", edf, "--band", "12-25", "--channels", "C3,C4,Pz", *span)
     assert offline["samples"] == rest.features.samples == pytest.approx(1500, abs=1)
     assert predicted.result.log_power == pytest.approx(offline["log_power"], abs=1e-9)
 

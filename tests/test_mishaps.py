@@ -50,7 +50,19 @@ def test_dropped_or_swapped_chunks_are_reported(tmp_path, fault):
     session = simulate(tmp_path, "rest: 10 s", PREDICT, faults=[f"{fault}@4"])
     (gap,) = notices(session, "gap")
     assert int(re.search(r"(\d+) ms", gap)[1]) == pytest.approx(80, abs=2)
-    assert "gap" in session.messages(events.Predicted)[0].result.reason
+    (rest,), (predicted,) = session.messages(events.RestEnded), session.messages(events.Predicted)
+    (span,) = [span for span in rest.features.left_out if "gap" in span.cause][:1]
+    assert span.start_s == pytest.approx(4, abs=0.1) and not rest.features.problems
+    assert predicted.result.prediction and "gap" in str(predicted.result)
+    assert verify(session.folder).identical
+
+
+@pytest.mark.parametrize("step", ["rest: 20 s", "break: 20 s"])
+def test_a_channel_that_goes_flat_is_announced_within_seconds(tmp_path, step):
+    session = simulate(tmp_path, step, faults=["flat-channel@4"])
+    (notice,) = [notice for notice in session.messages(events.Notice) if notice.topic == "channel"]
+    assert "Flat: Pz." in notice.text and since_start(session, notice) - 4 < 3
+    assert verify(session.folder).identical
 
 
 def test_late_eeg_makes_the_same_rest(tmp_path):
@@ -242,4 +254,5 @@ def test_a_recording_as_amplifier_never_loops(tmp_path, public):
     session = launch.run(protocol_file(tmp_path, "rest: 200 s"), "P1", study=tmp_path, rig=rig, options=options())
     assert cli_json("inspect", session.parts[0].recording)["streams"][0]["samples"] == 48000
     assert since_start(session, session.messages(events.Alarm)[0]) == pytest.approx(192.6, abs=0.4)
-    assert "incomplete" in session.messages(events.RestEnded)[0].features.problems[0]
+    missing = session.messages(events.RestEnded)[0].features.left_out[-1]
+    assert (missing.cause, missing.start_s, missing.stop_s) == ("incomplete", 192, pytest.approx(200, abs=0.1))

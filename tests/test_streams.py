@@ -11,7 +11,7 @@ from helpers import cli_json
 from labctl.config.rig import Amplifier, Tracker
 from labctl.errors import InputError
 from labctl.streams import loopback, xdf
-from labctl.streams.gaps import find_gaps
+from labctl.streams.gaps import find_gaps, true_rate
 from labctl.streams.header import Header
 from labctl.streams.layouts import eeg_layout, tracker_layout
 from labctl.streams.recordings import inspect, open_eeg
@@ -102,7 +102,7 @@ def test_amplifiers(channels, settings, sample, microvolts):
             {},
             [1000, 2000, -3000, 0, 0, 0, 1, 1],
             [1000, 2000, -3000, 0, 0, 0, 1, 0],
-            id="OptiTrack 1.4",
+            id="a rigid body with a confidence",
         ),
         pytest.param(
             [(f"Subject:Hand:{part}", "", "mm") for part in ("X", "Y", "Z", "Valid")],
@@ -118,6 +118,21 @@ def test_trackers(channels, settings, seen, hidden):
     places = tracker_layout(header(*channels, rate=0.0), Tracker(**settings)).metres(np.array([seen, hidden], float))
     assert places[0, 0] == pytest.approx([1, 2, 3])
     assert np.isnan(places[1]).all()
+
+
+def test_optitracks_confidence_is_an_error_so_zero_does_not_hide_the_hand():
+    described = header(*point("hand", "meters", *QUATERNION, CONFIDENCE))
+    optitrack = described.with_notes({"acquisition/manufacturer": "NaturalPoint"})
+    places = tracker_layout(optitrack, Tracker()).metres(np.array([[1, 2, -3, 0, 0, 0, 1, 0]], float))
+    assert places[0, 0] == pytest.approx([1, 2, 3])
+
+
+def test_a_marker_whose_name_repeats_cannot_be_chosen():
+    repeating = header(*point("Marker1", "meters"), *point("hand", "meters"), *point("Marker1", "meters"))
+    assert tracker_layout(repeating, Tracker(markers="hand")).columns == ((3, 4, 5),)
+    for settings in (Tracker(markers="marker1"), Tracker()):
+        with pytest.raises(InputError, match="2 markers named"):
+            tracker_layout(repeating, settings)
 
 
 def test_a_missing_unit_is_never_guessed():
@@ -184,6 +199,43 @@ def test_pyxdf_loads_a_session_without_warnings(demo, caplog):
     assert tracker["info"]["effective_srate"] == pytest.approx(960)
     assert "SessionStarted" in markers["time_series"][0][0]
     assert "SessionEnded" in markers["time_series"][-1][0]
+
+
+def write_jittery(path, lost=()):
+    """Ten seconds at 500 Hz, stamped up to 0.6 ms late."""
+    times = np.delete(np.arange(5000) / 500 + np.random.default_rng(0).uniform(0, 6e-4, 5000), lost)
+    stream = header(("C3",), ("C4",))
+    writer = xdf.Writer(path, [stream])
+    for chunk in np.array_split(times, 200):
+        writer.samples(0, chunk, xdf.encode_samples(stream, chunk, np.ones((len(chunk), 2))))
+    return writer
+
+
+@pytest.mark.parametrize("closed", [True, False], ids=["closed", "crashed"])
+@pytest.mark.parametrize("lost", [[], range(2000, 2040), range(4900, 4905)], ids=["whole", "a gap", "a late gap"])
+def test_pyxdf_keeps_a_gap_and_matlab_does_not_search_for_dropped_frames(tmp_path, lost, closed):
+    writer = write_jittery(tmp_path / "r.xdf", lost)
+    if closed:
+        writer.close()
+    ((stream,), _) = pyxdf.load_xdf(tmp_path / "r.xdf", synchronize_clocks=False)
+    (flag,) = stream["info"]["desc"][0]["synchronization"][0]["can_drop_samples"]
+    assert flag != "true"  # what load_xdf.m compares with, by strcmp
+    assert np.diff(stream["time_stamps"]).max() == pytest.approx((len(lost) + 1) / 500, abs=6e-4)
+    is_dejittered = np.ptp(np.diff(stream["time_stamps"])) < 1e-9
+    assert is_dejittered == (flag == "false") == (closed and not lost)
+    if not closed:
+        writer.close()
+
+
+@pytest.mark.parametrize("chunk", [1, 50])
+@pytest.mark.parametrize("runs_at", [500, 485, 1000])
+def test_the_true_rate_is_told_through_chunks_jitter_and_gaps(chunk, runs_at):
+    arrivals = np.arange(chunk, 10_001, chunk) / runs_at + np.random.default_rng(0).exponential(
+        2e-4 * chunk, 10_000 // chunk
+    )
+    times = (arrivals[:, None] - np.arange(chunk)[::-1] / 500).ravel()  # LSL dates a chunk back by the stated rate
+    assert true_rate(times, 500) == pytest.approx(runs_at, rel=0.01)
+    assert true_rate(np.delete(times, slice(3000, 4500)), 500) == pytest.approx(runs_at, rel=0.01)
 
 
 @pytest.fixture(scope="module")

@@ -85,7 +85,8 @@ def test_an_amplifier_that_stays_at_its_rail_raises_no_alarm_and_spoils_no_rest(
     else:
         cli("unblind", tmp_path / "study", "--reason", "to see the rail")
         railed = "--start", since_start(session, off) + 10, "--stop", since_start(session, off) + 19
-        assert cli_json("features", session.parts[0].recording, *railed)["problems"]
+        with pytest.raises(InputError, match="mostly: flat"):
+            cli("features", session.parts[0].recording, *railed)
     (rest,) = session.messages(events.RestEnded)
     assert rest.start_s > 24 and not rest.features.problems and not session.messages(events.Alarm)
 

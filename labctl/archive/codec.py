@@ -65,7 +65,7 @@ KINDS: dict[str, type[Message]] = {
 }
 NAMES = {kind: name for name, kind in KINDS.items()}
 
-DEFINITIONS = {"trial": 1, "rest": 1, "prediction": 1}
+DEFINITIONS = {"trial": 1, "rest": 2, "prediction": 1}
 """Raise one when the same samples would give another result. Older results are then no longer derived again."""
 
 

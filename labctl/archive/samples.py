@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from labctl.archive.codec import Entry, read_entries
+from labctl.config.steps import Rest
 from labctl.errors import InputError
 from labctl.predictor.rest import RestData
 from labctl.predictor.unmixing import Unmixing
@@ -127,7 +128,9 @@ def read_rests(
         for entry in (entry for entry in part.entries if any(output in rests for output in entry.outputs)):
             ended = next(output for output in entry.outputs if isinstance(output, RestEnded))
             first, last = ended.first_sample, ended.first_sample + ended.features.samples
-            rest = RestData(setup.eeg, setup.mains, start=-np.inf, unmixing=unmixing)
+            step = setup.protocol.steps[ended.step]
+            assert isinstance(step, Rest)
+            rest = RestData(setup.eeg, setup.mains, start=-np.inf, planned=step.duration, unmixing=unmixing)
             for stream, times, data in recorded.samples_before(entry):
                 if stream == "eeg":
                     inside = slice(max(first - count, 0), max(last - count, 0))

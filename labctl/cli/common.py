@@ -61,14 +61,6 @@ def refuse_overwrite(path: Path) -> None:
         raise InputError(f"{path} exists, and nothing is ever overwritten. Choose another name.")
 
 
-def refuse_blinded_source(eeg_from: Path | None) -> None:
-    """The console would show all of a recording that stands in for the amplifier."""
-    if eeg_from:
-        from labctl.study.blinding import refuse_blinded_eeg
-
-        refuse_blinded_eeg(eeg_from, 0, None)
-
-
 def print_json(result: dict[str, Any]) -> None:
     from pydantic_core import to_json
 

@@ -22,6 +22,11 @@ def ica(
     components: Annotated[int, typer.Option(min=2, max=256, help="At most this many.")] = 64,
     refit: Annotated[bool, typer.Option("--refit", help="Replace stored components, and their review.")] = False,
     out: Annotated[Path | None, typer.Option(help="For a FILE: where to store them. By default nowhere.")] = None,
+    start: files.Start = 0.0,
+    stop: files.Stop = None,
+    stream: files.Stream = None,
+    unit: files.Unit = None,
+    labels: files.Labels = "",
     jobs: common.Jobs = None,
     dask: common.Dask = None,
     json: common.Json = False,
@@ -45,6 +50,8 @@ def ica(
         title = f"participant {participant}" if participant else path.name
         results = {participant or path.name: work.review(stored, title, keep=kept, drop=dropped)}
     elif path.is_dir():
+        if start or stop or stream or unit or labels:
+            raise InputError("--start, --stop, --stream, --unit and --labels work only on a file.")
         ids = study.select([participant] if participant else [])
         workers = common.workers(jobs, dask)
         results = work.fit_study(study, ids, workers, exclude=without, n_components=components, refit=refit)
@@ -53,8 +60,9 @@ def ica(
             common.refuse_overwrite(out)
         if out and not out.exists():
             common.refuse_overwrite(out.with_suffix(".html"))
-        refuse_blinded_eeg(path, 0, None)
-        results = {path.name: work.fit_file(open_eeg(path), exclude=without, n_components=components)}
+        refuse_blinded_eeg(path, start, stop)
+        file = open_eeg(path, files.source(stream, unit, labels))
+        results = {path.name: work.fit_file(file, exclude=without, n_components=components, start=start, stop=stop)}
         if out:
             work.store(results[path.name], out, path.name)
 
@@ -97,6 +105,8 @@ def train(
     mains: files.Mains = None,
     stream: files.Stream = None,
     unit: files.Unit = None,
+    labels: files.Labels = "",
+    exclude: files.Exclude = "",
     jobs: common.Jobs = None,
     dask: common.Dask = None,
     json: common.Json = False,
@@ -114,13 +124,15 @@ def train(
         keep_mains=keep_mains,
     )
     workers = common.workers(jobs, dask)
+    if source.is_dir() and (stream or unit or labels or exclude):
+        raise InputError("--stream, --unit, --labels and --exclude work only on a table of recordings.")
     if source.is_dir():
         model = training.train_on_study(source, choices, only=split_names(participants), ica=ica, workers=workers)
     elif ica or participants:
         raise InputError("--ica and --participants work only on a study.")
     else:
         model = training.train_on_table(
-            source, choices, source=files.source(stream, unit), mains=mains, workers=workers
+            source, choices, source=files.source(stream, unit, labels, exclude), mains=mains, workers=workers
         )
     out.parent.mkdir(parents=True, exist_ok=True)
     write_durably(out, model.model_dump_json(indent=2).encode() + b"\n")
@@ -166,6 +178,8 @@ def _print_training(model: "Model", thesis: dict[str, Any], out: Path) -> None:
             ("Always the larger class", f"{facts['majority']:.0%}", ""),
         ],
     )
+    for band, reason in facts["bands_left_out"].items():
+        say(f"Not searched, {band}: {reason}")
     common.print_left_out(facts["left_out"])
     say(f"Wrote {out}." + " It was trained on simulated data, so a real rig refuses it." * model.simulated)
 
@@ -180,6 +194,8 @@ def predict(
     mains: files.Mains = None,
     stream: files.Stream = None,
     unit: files.Unit = None,
+    labels: files.Labels = "",
+    exclude: files.Exclude = "",
     json: common.Json = False,
 ) -> None:
     """Predict from a recorded rest whether its participant will respond."""
@@ -195,7 +211,7 @@ def predict(
         ica=ica,
         left_handed=left_handed,
         mains=mains,
-        source=files.source(stream, unit),
+        source=files.source(stream, unit, labels, exclude),
     )
     if json:
         common.print_json(result.model_dump())

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from labctl.cli import common
+from labctl.cli import common, files
 from labctl.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,6 +48,10 @@ def run(
     manual: Manual = False,
     seed: common.Seed = None,
     eeg_from: common.EegFrom = None,
+    stream: files.Stream = None,
+    unit: files.Unit = None,
+    labels: files.Labels = "",
+    exclude: files.Exclude = "",
     faults: common.Faults = None,
     left_handed: common.LeftHanded = False,
     stratum: Annotated[str | None, typer.Option(help="In a stratified study, a new participant's stratum.")] = None,
@@ -62,7 +66,7 @@ def run(
     if eeg_from and not sim:
         raise InputError("--eeg-from works only with --sim.")
     options = _begin(headless, no_console, fast, manual, faults)
-    common.refuse_blinded_source(eeg_from)
+    recording = files.stand_in(eeg_from, stream, unit, labels, exclude)
     from labctl.config.simulation import Simulation
     from labctl.runner import launch
 
@@ -70,7 +74,7 @@ def run(
         protocol,
         participant,
         study=study,
-        rig=rig or Simulation(eeg_from=str(eeg_from.resolve()) if eeg_from else None),
+        rig=rig or Simulation(**recording),
         options=options,
         seed=seed,
         left_handed=left_handed or None,

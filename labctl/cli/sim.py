@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from labctl.cli import common
+from labctl.cli import common, files
 from labctl.errors import InputError
 
 
@@ -16,6 +16,10 @@ def sim(
     driver: Annotated[str, typer.Option(help="The device to emulate: waveplayer or keysight33250a.")] = "waveplayer",
     seed: common.Seed = None,
     eeg_from: common.EegFrom = None,
+    stream: files.Stream = None,
+    unit: files.Unit = None,
+    labels: files.Labels = "",
+    exclude: files.Exclude = "",
     faults: common.Faults = None,
 ) -> None:
     """Run the simulated devices alone, until interrupted."""
@@ -26,12 +30,12 @@ def sim(
 
     if rig_out.exists() and b"simulator_token" not in rig_out.read_bytes():
         raise InputError(f"{rig_out} is not a simulator's rig, so it is not overwritten. Choose another name.")
-    common.refuse_blinded_source(eeg_from)
+    recording = files.stand_in(eeg_from, stream, unit, labels, exclude)
     simulation = Simulation(
         seed=seed or 0,
         driver=driver,
-        eeg_from=str(eeg_from) if eeg_from else None,
         faults=tuple(map(Fault.parse, faults or ())),
+        **recording,
     )
     simulator.check_faults(simulation)
 

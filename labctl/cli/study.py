@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from labctl.cli import common
+from labctl.cli import common, files
+from labctl.errors import InputError
 
 
 def init(
@@ -74,6 +75,9 @@ def analyze(
     study: common.StudyFolder,
     model: Annotated[Path | None, typer.Option(help="A frozen model to validate.")] = None,
     saline: Annotated[Path | None, typer.Option(help="A recording of the electrodes in saline.")] = None,
+    stream: files.Stream = None,
+    unit: files.Unit = None,
+    labels: files.Labels = "",
     out: Annotated[Path | None, typer.Option(help="The folder to write. By default STUDY/analysis.")] = None,
     jobs: common.Jobs = None,
     dask: common.Dask = None,
@@ -84,8 +88,15 @@ def analyze(
     from labctl.predictor.model import Model
     from labctl.study.analyze import analyze as work
 
+    if not saline and (stream or unit or labels):
+        raise InputError("--stream, --unit and --labels describe the recording of --saline.")
     found = work(
-        study, model=Model.load(model) if model else None, saline=saline, out=out, workers=common.workers(jobs, dask)
+        study,
+        model=Model.load(model) if model else None,
+        saline=saline,
+        saline_source=files.source(stream, unit, labels),
+        out=out,
+        workers=common.workers(jobs, dask),
     )
     if json:
         common.print_json(found)

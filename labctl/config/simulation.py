@@ -3,6 +3,7 @@
 import math
 from typing import Self
 
+from labctl.config.rig import Amplifier
 from labctl.errors import InputError
 from labctl.messages import Record
 
@@ -34,6 +35,8 @@ class Simulation(Record):
     session: str = ""
     driver: str = "waveplayer"
     eeg_from: str | None = None
+    eeg_source: Amplifier | None = None
+    """Picks the stream of `eeg_from`, or supplies what that does not state."""
     faults: tuple[Fault, ...] = ()
     channels: int = 128
     rank: float | None = None

@@ -96,8 +96,9 @@ class Board:
             case events.TrialEnded():
                 return "plain", f"Trial {event.trial}: {event.outcome}" + f" ({event.reason})" * bool(event.reason)
             case events.RestEnded(features=features) if not features.problems:
-                bad = ", ".join(f"{label} ({fault})" for label, fault in features.bad_channels.items())
-                return "good", f"The rest is usable: {features.seconds:.0f} s." + f" Check {bad}." * bool(bad)
+                used = features.seconds if features.used_seconds is None else features.used_seconds
+                bad = [f"Check {features.list_bad_channels()}."] if features.bad_channels else []
+                return "good", " ".join([f"The rest is usable: {used:.0f} s.", *features.remarks(), *bad])
             case events.Look(result=look):
                 return "plain", f"Look: {look.reason or format(look.probability, '.3f')}"
             case events.Predicted():

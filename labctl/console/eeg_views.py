@@ -15,7 +15,7 @@ from labctl.console.plots import new_plot
 from labctl.eeg.filters import LiveBandpass
 from labctl.eeg.montage import flat_positions
 from labctl.eeg.names import find_channels
-from labctl.eeg.quality import Epoch, Meter, judge_channels
+from labctl.eeg.quality import Epoch, Meter, judge_channels, stack
 from labctl.session.setup import Setup
 
 TRACE_S = 5.0
@@ -139,8 +139,8 @@ class EegViews(QStackedWidget):
         self._pending = self._pending[:0]
         self._epochs.append(epoch)
         self._power.append(np.median(power, axis=1))
-        self.status = judge_channels(self._epochs)
-        self._dots.setBrush([self._brushes[fault] for fault in self.status])
+        self.status = judge_channels(stack(self._epochs))
+        self._dots.setBrush([self._brushes["noisy" if fault == "unsteady" else fault] for fault in self.status])
         self._spectrum.setData(self._meter.freqs[1:], np.log10(np.mean(self._power, axis=0)[1:] + 1e-12))
 
     def _draw_gamma(self, board: Board) -> None:

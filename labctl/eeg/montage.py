@@ -5,22 +5,22 @@ from functools import cache
 
 import numpy as np
 
-from labctl.eeg.names import find_channels
+from labctl.eeg.names import identify
 
 
 @cache
-def _standard() -> tuple[list[str], np.ndarray]:
+def _standard() -> dict[str, np.ndarray]:
     import mne
 
     montage = mne.channels.make_standard_montage("spherical_1005")
     places = montage.get_positions()["ch_pos"]
-    return list(places), np.array([place / np.linalg.norm(place) for place in places.values()])
+    return {name: place / np.linalg.norm(place) for name, place in places.items()}
 
 
 def positions(labels: Sequence[str]) -> dict[str, np.ndarray]:
     """Return unit vectors (right, front, up) for those of `labels` that have a standard place."""
-    names, places = _standard()
-    return {label: places[index] for label, index in find_channels(labels, names).items()}
+    places, sites = _standard(), zip(labels, identify(labels), strict=True)
+    return {label: places[site.electrode] for label, site in sites if site.electrode and site.electrode in places}
 
 
 def flat_positions(labels: Sequence[str]) -> dict[str, np.ndarray]:

@@ -30,26 +30,32 @@ def band_bins(freqs: np.ndarray, band: tuple[float, float], mains: tuple[float, 
 
 
 def log_band_power(
-    data: np.ndarray, sfreq: float, bands: list[tuple[float, float]], *, mains: tuple[float, ...] = ()
+    data: np.ndarray,
+    sfreq: float,
+    band: tuple[float, float],
+    *,
+    mains: tuple[float, ...] = (),
+    fade: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Return ``(n_bands, n_channels)`` for `data` of shape ``(n_channels, n_times)``.
+    """Return ``(n_channels,)`` for `data` of shape ``(n_channels, n_times)``.
 
     With x the z-scored channel and w one Hamming window over all of it (Mastakouri 2020, 6.3.3)::
 
         ln mean_f |DFT(w x)(f)| sqrt(2 / (sfreq sum w²))
 
     The root is not in the thesis. It makes the value independent of the recording's length.
+
+    `fade`, from 0 to 1 for each value, multiplies w and weights the z-score. So what is left out leaves the other
+    samples where they were, and the value changes no more than it must.
     """
     n_times = data.shape[-1]
-    window = np.hamming(n_times)
-    centred = data - data.mean(axis=-1, keepdims=True)
-    scale = np.sqrt(2 / (sfreq * (window @ window))) / centred.std(axis=-1)
-    spectrum = fft.rfft(centred * window)
-    freqs = np.arange(spectrum.shape[-1]) * sfreq / n_times
-    powers = []
-    for band in bands:
-        bins = band_bins(freqs, band, mains)
-        if not bins.any():
-            raise InputError(f"{band[0]:g}-{band[1]:g} Hz holds no usable frequency. Widen the band.")
-        powers.append(np.log(np.abs(spectrum[:, bins]).mean(axis=-1) * scale))
-    return np.array(powers)
+    bins = band_bins(np.arange(n_times // 2 + 1) * sfreq / n_times, band, mains)
+    if not bins.any():
+        raise InputError(f"{band[0]:g}-{band[1]:g} Hz holds no usable frequency. Widen the band.")
+    fade = np.ones_like(data) if fade is None else fade
+    hamming = np.hamming(n_times)
+    mean = np.einsum("ct,ct->c", data, fade) / fade.sum(axis=-1)
+    faded = (data - mean[:, None]) * fade
+    variance = np.einsum("ct,ct->c", faded, faded) / np.einsum("ct,ct->c", fade, fade)
+    scale = np.sqrt(2 / (sfreq * (fade**2 @ hamming**2) * variance))
+    return np.log(np.abs(fft.rfft(faded * hamming)[:, bins]).mean(axis=-1) * scale)

@@ -14,7 +14,7 @@ from labctl.predictor.spec import FeatureSpec
 if TYPE_CHECKING:
     import numpy as np
 
-    from labctl.predictor.rest import Features
+    from labctl.predictor.features import Features
 
 
 class Prediction(Record):
@@ -97,5 +97,5 @@ def predict(features: "Features", model: Model | None, *, left_handed: bool = Fa
         prediction="responder" if probability > 0.5 else "non-responder",
         probability=probability,
         log_power=features.log_power,
-        caveats=tuple(text for text, applies in caveats.items() if applies),
+        caveats=(*(text for text, applies in caveats.items() if applies), *features.remarks()),
     )

@@ -5,10 +5,12 @@ from pathlib import Path
 
 from labctl.config.rig import Amplifier
 from labctl.errors import InputError
-from labctl.predictor.rest import MAX_VALUES, Features, RestData
+from labctl.predictor.features import Features
+from labctl.predictor.rest import MAX_VALUES, RestData
 from labctl.predictor.spec import FeatureSpec
 from labctl.predictor.unmixing import Unmixing, unmixing_objections
-from labctl.streams.recordings import EegFile, open_eeg
+from labctl.streams.eeg_file import EegFile
+from labctl.streams.recordings import open_eeg
 
 
 def read_rest(
@@ -23,7 +25,7 @@ def read_rest(
     end = math.inf if stop is None else stop
     if not 0 <= start < end:
         raise InputError(f"The start ({start:g} s) must be at least 0 and before the stop ({end:g} s).")
-    rest = RestData(file.layout, mains or file.mains, start=start, stop=end, unmixing=unmixing)
+    rest = RestData(file.layout, mains or file.mains, start=start, stop=end, marks=file.marks, unmixing=unmixing)
     for times, data in file.chunks(start, end):
         rest.extend(times, data)
         if rest.complete:
@@ -46,9 +48,11 @@ def file_features(
     mains: float | None = None,
     source: Amplifier | None = None,
     unmixing: Unmixing | None = None,
+    left_handed: bool = False,
 ) -> Features:
     """Return the features of a recording, exactly as a live session computes them."""
     file = open_eeg(path, source)
+    spec = spec.mirrored(file.layout.labels) if left_handed else spec
     objections = spec.objections(file.layout.labels, file.layout.sfreq)
     if objections := objections + unmixing_objections(unmixing, spec, file.layout.labels):
         raise InputError("\n".join(f"{path}: {reason}" for reason in objections))

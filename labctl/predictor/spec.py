@@ -28,9 +28,9 @@ class FeatureSpec(Record):
     def __str__(self) -> str:
         return f"{self.band[0]:g}-{self.band[1]:g} Hz at {', '.join(self.channels)}" + ", after SOBI" * self.ica
 
-    def mirrored(self) -> "FeatureSpec":
-        """Return the same for a left-handed participant."""
-        return self.model_copy(update={"channels": tuple(map(mirror, self.channels))})
+    def mirrored(self, cap: Sequence[str] = ()) -> "FeatureSpec":
+        """Return the same for a left-handed participant, whose EEG has the labels in `cap`."""
+        return self.model_copy(update={"channels": tuple(mirror(name, cap) for name in self.channels)})
 
     def objections(self, labels: Sequence[str], sfreq: float) -> list[str]:
         """Return every reason why EEG with these channels and rate cannot give the features."""
@@ -47,4 +47,6 @@ class FeatureSpec(Record):
         if missing := [name for name in self.channels if name not in present]:
             lack = f"The EEG has no channel {', '.join(missing)} (it has {', '.join(labels)})."
             reasons.append(f"{lack} Name other channels, or use another cap.")
+        elif len(set(present.values())) < len(self.channels):
+            reasons.append(f"Two of {', '.join(self.channels)} are the same channel. Name each once.")
         return reasons

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
-from labctl.predictor.rest import Features
+from labctl.predictor.features import Features
 from labctl.report.page import COLOURS, GREY, literal, new_figure
 from labctl.report.topography import draw_topography
 from labctl.session.events import TrialEnded

@@ -24,7 +24,6 @@ def setup_for(job: Job, room: Room) -> Setup:
     assert room.eeg
     person, answers = job.person(), job.progress().answers
     corrections = session.corrections if (session := person.sessions.get(job.session)) else {}
-    last_current = max((dose.intended.wall + dose.at_most for dose in person.doses.values()), default=0.0)
     return Setup(
         protocol=job.experiment.protocol,
         models=job.experiment.models,
@@ -35,7 +34,7 @@ def setup_for(job: Job, room: Room) -> Setup:
         left_handed=job.participant.left_handed,
         unmixing=job.unmixing(),
         corrections=tuple((*key, one.answer) for key, one in corrections.items() if answers.get(key) != one.answer),
-        recovering=RECOVERY_S if room.clock.wall() < last_current + RECOVERY_S else 0.0,
+        recovering=RECOVERY_S if job.recovering(room.clock) else 0.0,
     )
 
 

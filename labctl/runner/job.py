@@ -7,13 +7,14 @@ from pathlib import Path
 from labctl.archive.sessions import Part
 from labctl.config.rig import Rig
 from labctl.config.simulation import Fault, Simulation
-from labctl.predictor.spec import FeatureSpec
 from labctl.predictor.unmixing import Unmixing
 from labctl.runner.experiment import Experiment
 from labctl.runner.prescribing import Case, StudyPrescriber
+from labctl.session.current import RECOVERY_S
 from labctl.session.events import Event
 from labctl.session.progress import Progress
 from labctl.session.setup import rest_specs
+from labctl.stimulation.interface import Clock
 from labctl.store.entries import new_key
 from labctl.store.journal import PartFiles
 from labctl.store.register import Participant, Person
@@ -76,13 +77,15 @@ class Job:
     def progress(self) -> Progress:
         return Progress.after(self.history)
 
-    def specs(self) -> list[FeatureSpec]:
-        experiment = self.experiment
-        return [*rest_specs(experiment.protocol, experiment.models, left_handed=self.participant.left_handed).values()]
-
     def unmixing(self) -> Unmixing | None:
         """Return the participant's stored components, if the protocol's features need them."""
-        return self.study.unmixing(self.participant.id) if any(spec.ica for spec in self.specs()) else None
+        specs = rest_specs(self.experiment.protocol, self.experiment.models, (), left_handed=False).values()
+        return self.study.unmixing(self.participant.id) if any(spec.ica for spec in specs) else None
+
+    def recovering(self, clock: Clock) -> bool:
+        """Return whether the amplifier may still be at its rail from the participant's last current."""
+        ends = (dose.intended.wall + dose.at_most for dose in self.person().doses.values())
+        return clock.wall() < max(ends, default=0.0) + RECOVERY_S
 
     def prescriber(self, rig: Rig) -> StudyPrescriber:
         """Return what the guard needs. Only the guard's calls on it look up the participant's order."""

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
 
@@ -13,8 +14,8 @@ from labctl.display.brief import DisplayBrief, StreamAddress
 from labctl.errors import InputError
 from labctl.links import StopLine
 from labctl.messages import Message
-from labctl.predictor.rest import Features
-from labctl.runner import preflight, windows
+from labctl.predictor.features import Features
+from labctl.runner import preflight, survey, windows
 from labctl.runner.children import has_screen
 from labctl.runner.guardian import Guardian
 from labctl.runner.job import Job
@@ -33,7 +34,6 @@ POLL_S = 0.005
 CHORES_S = 0.04
 FIND_S = 5.0
 TWIN_S = 0.5  # for two streams that match to have both answered
-SURVEY_S = 1.5
 _STALLED_S = 0.5
 
 
@@ -45,7 +45,7 @@ class LiveRoom(Room):
         self.clock, self.rig_source, self._job = LiveClock(), rig_source, job
         self._stack = ExitStack()
         self._worker = self._stack.enter_context(ThreadPoolExecutor(1))
-        self._inlets: dict[str, lsl.Inlet] = {}
+        self._inlets: dict[str, lsl.Connection] = {}
         self._guardian: Guardian | None = None
         self._marker_port: MarkerPort | None = None
         self._display: windows.Window | None = None
@@ -65,7 +65,7 @@ class LiveRoom(Room):
         if self._windowed:
             self._display = windows.open_display(self._display_brief(left_handed), self._stop_line, self.inbox.append)
             self._stack.callback(self._display.close)
-        yield from self._survey_streams(directory)
+        yield from self._survey_streams(directory, left_handed=left_handed)
         if self._guardian:
             yield preflight.device_check(self._guardian.wait_until_open(), self.rig)
         yield from self._open_marker_box()
@@ -180,30 +180,53 @@ class LiveRoom(Room):
             while not directory.matching(source) and self.clock.now() < deadline:
                 self.clock.sleep(0.02)
             try:
-                self._inlets[key] = inlet = lsl.Inlet(directory.one(source, key))
+                info = directory.one(source, key)
+                self._inlets[key] = inlet = lsl.Connection(info, changed=partial(self._stream_changed, key))
             except InputError as error:
                 yield preflight.fail(key, error)
                 continue
             self._stack.callback(inlet.close)
             self.headers[key] = inlet.header
 
-    def _survey_streams(self, directory: lsl.Directory) -> Iterator[Check]:
+    def _survey_streams(self, directory: lsl.Directory, *, left_handed: bool) -> Iterator[Check]:
         """Watch the streams for a moment, in which a slow twin of either would also have shown itself."""
-        self.clock.sleep(SURVEY_S if self._inlets else 0)
-        for key, inlet in self._inlets.items():
+        # After real current the amplifier may be at its rail, and to say so would tell the condition.
+        may_judge_eeg = not self._job.recovering(self.clock)
+        for key, (times, data) in self._watch_streams().items():
+            inlet = self._inlets[key]
             try:
                 directory.one(getattr(self.rig, key), key)
             except InputError as error:
                 yield preflight.fail(key, error)
                 continue
-            times, data = inlet.pull()
             slowest = 0.0 if key == "eeg" else 1.25 / self.experiment.protocol.task.max_gap
-            yield preflight.rate_check(key, inlet.header, times + inlet.clock_offset(), self.clock.now(), slowest)
+            yield survey.rate_check(key, inlet.header, times + inlet.clock_offset(), self.clock.now(), slowest)
             if key == "tracker" and self.tracker and len(times):
-                yield preflight.hand_check(self.tracker, np.asarray(data))
-            if not inlet.header.source_id:
-                remedy = "If its connector restarts, end the session and resume it."
-                yield preflight.warn(key, "The stream has no source ID, so it cannot reconnect.", remedy)
+                yield survey.hand_check(self.tracker, data)
+            if key == "eeg" and self.eeg and may_judge_eeg:
+                specs = self.needed_specs(left_handed=left_handed)
+                rehearsal = bool(self.rig.simulator_token)
+                yield from survey.signal_checks(self.eeg, self.rig.mains, data, specs, rehearsal=rehearsal)
+
+    def _watch_streams(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Return all that each stream has sent, once the EEG's rate can be told."""
+        heard = {key: inlet.pull() for key, inlet in self._inlets.items()}
+        begun = self.clock.now()
+        while heard and (watched := self.clock.now() - begun) < survey.LONGEST_S:
+            times = heard["eeg"][0] if "eeg" in heard else np.empty(0)
+            is_enough = max(watched, np.ptp(times) if len(times) else 0) >= survey.SHORTEST_S
+            if is_enough and ("eeg" not in heard or survey.rate_is_plain(self.headers["eeg"], times)):
+                break
+            self.clock.sleep(0.25)
+            for key, inlet in self._inlets.items():
+                (times, data), (later, more) = heard[key], inlet.pull()
+                heard[key] = np.concatenate([times, later]), np.concatenate([data, more])
+        return heard
+
+    def _stream_changed(self, key: str, how: str) -> None:
+        problem = f"The {'EEG' if key == 'eeg' else key} stream came back changed, so it is NOT being recorded: {how}."
+        remedy = "Restart it with its earlier settings. Or end the session, and resume it with the new ones."
+        self.inbox.append(inputs.Remark(text=f"{problem} {remedy}"))
 
     def _open_marker_box(self) -> Iterator[Check]:
         if not self.rig.marker_box or (self.rig.shares_box and self._guardian):

@@ -24,8 +24,10 @@ OFFSET_S = 5.0
 def run_checks(job: Job, room: Room) -> list[Check]:
     """Run preflight, which also connects the room."""
     checks = [*preflight.rig_checks(job, room.rig), *room.connect(left_handed=job.participant.left_handed)]
+    if job.participant.id and room.eeg:
+        specs = room.needed_specs(left_handed=job.participant.left_handed)
+        checks += preflight.unmixing_checks(job, specs, room.eeg.labels)
     if job.participant.id:
-        checks += preflight.unmixing_checks(job, room.eeg)
         checks += preflight.participant_checks(job, room.rig, room.clock)
     return [*checks, preflight.disk_check(job.experiment, list(room.headers.values()), job.study.folder)]
 

@@ -11,8 +11,10 @@ from labctl.config.quantities import clock_text
 from labctl.config.rig import Display, Limits, Rig
 from labctl.config.steps import Predict, Rest
 from labctl.display.brief import DisplayReady
+from labctl.eeg.names import mirror
 from labctl.errors import InputError
 from labctl.predictor.rest import MAX_VALUES
+from labctl.predictor.spec import FeatureSpec
 from labctl.predictor.unmixing import unmixing_objections
 from labctl.runner.experiment import Experiment
 from labctl.runner.job import Job, claims_simulator
@@ -26,9 +28,9 @@ from labctl.store import reconciliation
 from labctl.store.journal import Check, session_key
 from labctl.store.study import Study
 from labctl.streams.header import FORMATS, Header
-from labctl.streams.layouts import EegLayout, TrackerLayout
+from labctl.streams.layouts import EegLayout
 
-RATE_TOLERANCE = 0.1
+REFRESH_TOLERANCE = 0.1
 DISK_MARGIN = 1.5
 
 
@@ -135,7 +137,17 @@ def participant_checks(job: Job, rig: Rig, clock: Clock) -> Iterator[Check]:
     if protocol.blocks and rig.limits:
         yield _dose_check(job, rig.limits, clock)
     if job.participant.left_handed:
-        yield warn("handedness", "Left-handed: montage and channels are mirrored.", "No model is validated for that.")
+        yield _handedness_check(job)
+
+
+def _handedness_check(job: Job) -> Check:
+    stimulation = job.experiment.protocol.stimulation
+    try:
+        for name in (stimulation.electrodes.centre, *stimulation.electrodes.returns) if stimulation else ():
+            mirror(name)
+    except InputError as error:
+        return fail("handedness", error)
+    return warn("handedness", "Left-handed: montage and channels are mirrored.", "No model is validated for that.")
 
 
 def _lack(folder: Path) -> str:
@@ -162,17 +174,16 @@ def _dose_check(job: Job, rig_limits: Limits, clock: Clock) -> Check:
     return ok("dose", f"{clock_text(planned)} to come; {clock_text(given)} so far today.")
 
 
-def unmixing_checks(job: Job, eeg: EegLayout | None) -> Iterator[Check]:
+def unmixing_checks(job: Job, specs: list[FeatureSpec], labels: tuple[str, ...]) -> Iterator[Check]:
     unmixing = job.unmixing()
-    for spec in job.specs() if eeg else ():
-        assert eeg
-        yield from (fail("components", reason) for reason in unmixing_objections(unmixing, spec, eeg.labels))
+    for spec in specs:
+        yield from (fail("components", reason) for reason in unmixing_objections(unmixing, spec, labels))
     if unmixing:
         yield ok("components", f"{len(unmixing.kept)} of {len(unmixing.components)} are kept.")
 
 
 def channel_checks(experiment: Experiment, eeg: EegLayout, *, left_handed: bool) -> Iterator[Check]:
-    specs = rest_specs(experiment.protocol, experiment.models, left_handed=left_handed).values()
+    specs = rest_specs(experiment.protocol, experiment.models, eeg.labels, left_handed=left_handed).values()
     reasons = dict.fromkeys(reason for spec in specs for reason in spec.objections(eeg.labels, eeg.sfreq))
     yield from (fail("predictor", reason) for reason in reasons)
     if specs and not reasons:
@@ -186,40 +197,6 @@ def memory_checks(experiment: Experiment, eeg: EegLayout) -> Iterator[Check]:
         if (step.duration if isinstance(step, Rest) else waits) > longest:
             problem = f"Step {number} is too long: at this rate and channel count, {clock_text(longest)} fit in memory."
             yield fail("rest", problem, "Split the rest, or lower the amplifier's rate.")
-
-
-def rate_check(key: str, header: Header, times: np.ndarray, now: float, slowest: float) -> Check:
-    """Judge the samples of a second or so, with `times` on this computer's clock."""
-    name = f"{key} rate"
-    if len(times) < 5 or times[-1] <= times[0]:
-        return fail(name, f"Stream '{header.name}' sends no samples.", "Start the device.")
-    if abs(now - times[-1]) > 2:
-        return fail(
-            name, f"Its timestamps are {now - times[-1]:.1f} s off the clock.", "Make it stamp with LSL's clock."
-        )
-    # A fit, and not the first and last stamps, since many amplifiers stamp whole chunks at once.
-    rate = 1 / np.polyfit(np.arange(len(times)), times - times[0], 1)[0]
-    if rate < slowest:
-        return fail(name, f"It runs at {rate:.0f} Hz, and {slowest:.0f} Hz are needed.", "Raise the device's rate.")
-    if header.rate and abs(rate / header.rate - 1) > RATE_TOLERANCE:
-        verdict = fail if key == "eeg" else warn  # the hand is measured by its timestamps, spectra by the rate
-        return verdict(name, f"It says {header.rate:g} Hz but runs at {rate:.0f} Hz.", "Correct the connector's rate.")
-    return ok(name, f"{rate:.0f} Hz.")
-
-
-def hand_check(layout: TrackerLayout, data: np.ndarray) -> Check:
-    markers = layout.metres(data)
-    hidden = [
-        name for name, share in zip(layout.markers, np.isnan(markers[:, :, 0]).mean(axis=0), strict=True) if share > 0.5
-    ]
-    if hidden:
-        verdict = fail if len(hidden) == len(layout.markers) else warn
-        return verdict("hand", f"Not in view: {', '.join(hidden)}.", "Uncover the markers, or check 'tracker.markers'.")
-    places = np.nanmedian(markers, axis=0)
-    if (spread := np.ptp(places, axis=0).max()) > 0.4 or np.abs(places).max() > 20:
-        where = f"{spread:.3g} m apart and up to {np.abs(places).max():.3g} m from the origin"
-        return fail("hand", f"The markers are {where}.", "Check 'tracker.unit' and 'tracker.markers'.")
-    return ok("hand", f"{', '.join(layout.markers)} in view.")
 
 
 def device_check(opened: Stopped, rig: Rig) -> Check:
@@ -268,7 +245,7 @@ def refresh_check(measured: float, synchronised: bool, expected: float) -> Check
     if not synchronised:
         message = f"Frames are not tied to the monitor; labctl paces them at {expected:g} Hz."
         return warn("display", message, "For true onsets, turn on vertical sync in the graphics driver.")
-    if abs(measured / expected - 1) > RATE_TOLERANCE:
+    if abs(measured / expected - 1) > REFRESH_TOLERANCE:
         message = f"It draws at {measured:.0f} Hz, not {expected:g} Hz."
         return warn("display", message, "Close other programs, or correct 'display.refresh_rate'.")
     return ok("display", f"{measured:.1f} Hz.")

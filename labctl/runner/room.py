@@ -9,10 +9,11 @@ import numpy as np
 from labctl.config.rig import Rig
 from labctl.errors import InputError
 from labctl.messages import Message
+from labctl.predictor.spec import FeatureSpec
 from labctl.runner import preflight
 from labctl.runner.experiment import Experiment
 from labctl.session.events import Measure
-from labctl.session.setup import Setup
+from labctl.session.setup import Setup, rest_specs
 from labctl.stimulation.interface import Clock
 from labctl.store.journal import Check
 from labctl.streams.header import Header
@@ -53,6 +54,17 @@ class Room(ABC):
                     yield preflight.ok(key, f"'{header.name}', {len(self.tracker.markers)} markers with known units.")
             except InputError as error:
                 yield preflight.fail(key, error)
+
+    def needed_specs(self, *, left_handed: bool) -> list[FeatureSpec]:
+        """Return the features that the protocol's steps read, as far as this EEG can give them."""
+        assert self.eeg
+        try:
+            specs = rest_specs(
+                self.experiment.protocol, self.experiment.models, self.eeg.labels, left_handed=left_handed
+            )
+        except InputError:  # `read_layouts` has said so
+            return []
+        return [spec for spec in dict.fromkeys(specs.values()) if not spec.objections(self.eeg.labels, self.eeg.sfreq)]
 
     @abstractmethod
     def connect(self, *, left_handed: bool) -> Iterator[Check]:

@@ -13,7 +13,8 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from labctl.messages import Message
-from labctl.predictor.rest import Features, RestData
+from labctl.predictor.features import Features
+from labctl.predictor.rest import RestData
 from labctl.predictor.spec import FeatureSpec
 from labctl.session import events
 from labctl.session.feeds import EegFeed, TrackerFeed
@@ -144,7 +145,7 @@ class Session:
     def measure(self, rest: RestData, spec: FeatureSpec | None) -> Plan[Features]:
         """Have a rest's features computed away from the engine. The rest must not grow meanwhile."""
         self._measures += 1
-        self.emit(events.Measure(self._measures, rest, spec))
+        self.emit(events.Measure(self._measures, rest, spec, self.setup.needs_features(self.step)))
         yield from self.wait(done=lambda: self.measured and self.measured.number == self._measures)
         assert self.measured
         return self.measured.features

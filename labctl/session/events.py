@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from labctl.messages import Message, Record
+from labctl.predictor.features import Features
 from labctl.predictor.model import Prediction
-from labctl.predictor.rest import Features, RestData
+from labctl.predictor.rest import RestData
 from labctl.predictor.spec import FeatureSpec
 from labctl.reaching.judge import Outcome
 from labctl.reaching.kinematics import Kinematics
@@ -42,9 +43,10 @@ class Measure:
     number: int
     rest: RestData
     spec: FeatureSpec | None
+    needed: bool
 
     def run(self) -> Measured:
-        return Measured(number=self.number, features=self.rest.features(self.spec))
+        return Measured(number=self.number, features=self.rest.features(self.spec, needed=self.needed))
 
 
 class Event(Message):
@@ -217,5 +219,5 @@ class AlarmCleared(Event):
 class Notice(Event):
     """A `hint` only answers the operator. The other topics are listed in the report."""
 
-    topic: Literal["gap", "clock", "deviation", "note", "hint"]
+    topic: Literal["gap", "clock", "channel", "deviation", "note", "hint"]
     text: str

@@ -8,14 +8,16 @@ from collections.abc import Callable
 
 import numpy as np
 
+from labctl.eeg.quality import FLAT_UV
 from labctl.reaching import hand
 from labctl.session.events import HomeFound, Notice
-from labctl.streams.gaps import LOOK_S, find_gaps
+from labctl.streams.gaps import GapWatch
 from labctl.streams.layouts import EegLayout, TrackerLayout
 
 STALE_S = 0.48
 JUMP_S = 0.25
 HIDDEN_S = 0.7
+FLAT_S = 2.0
 
 Listener = Callable[[np.ndarray, np.ndarray], None]
 
@@ -31,6 +33,8 @@ class Feed:
         """The time of the first sample."""
         self.stale = False
         self.jumps = self.count = 0
+        self.stamps = np.empty(0)
+        """The source's own timestamps of the latest batch."""
         self._times: list[np.ndarray] = []
         self._data: list[np.ndarray] = []
         self._fresh_at: float | None = None
@@ -46,7 +50,8 @@ class Feed:
         if self._fresh_at is None:
             self._fresh_at = now
         if self._times:
-            times = _joined(self._times) + (self.offset + self._shift)
+            self.stamps = _joined(self._times)
+            times = self.stamps + (self.offset + self._shift)
             if self.origin is None:
                 self.origin = self._newest = float(times[0])
             steps = times - np.concatenate([[self._newest], times[:-1]])
@@ -56,6 +61,7 @@ class Feed:
             self._newest, self._lag = float(times[-1]), min(now - float(times[-1]), 1.0)
             if self._is_fresh(self._data[-1][-1]):
                 self._fresh_at = now
+            notices += self._watch_channels(self._data[-1][-1], now)
             if self.listener:
                 self.listener(times, _joined(self._data))
             self._times, self._data, self.count = [], [], self.count + len(times)
@@ -91,6 +97,9 @@ class Feed:
     def _is_fresh(self, sample: np.ndarray) -> bool:
         return True
 
+    def _watch_channels(self, sample: np.ndarray, now: float) -> list[Notice]:
+        return []
+
 
 def is_dead(sample: np.ndarray) -> bool:
     """Return whether no channel has anything but zero or NaN. Saturation never looks like that."""
@@ -109,19 +118,36 @@ class EegFeed(Feed):
         self._layout = layout
         self._columns = np.array(layout.columns)
         self._last_sample = b""
-        self._recent = np.empty(0)
-        self._checked = 0
+        self._gap_watch = GapWatch(layout.sfreq)
+        self._held = np.full(len(layout.labels), np.nan, np.float32)
+        """Each channel's value when it last moved."""
+        self._moved_at = np.full(len(layout.labels), np.inf)
+        self._flat = np.zeros(len(layout.labels), bool)
 
     def _gaps(self, times: np.ndarray, steps: np.ndarray, longest: float) -> list[Notice]:
-        """A gap is certain only a second later, when late stamps would have caught up."""
-        margin = round(LOOK_S * self._layout.sfreq)
-        recent = self._recent = np.concatenate([self._recent, times])
-        if len(recent) < 3 * margin:
+        return [self._gap(time, seconds) for time, seconds in self._gap_watch.extend(times)]
+
+    def _watch_channels(self, sample: np.ndarray, now: float) -> list[Notice]:
+        """Say when a channel stops moving, or moves again. Preflight has spoken of those that never moved."""
+        (values,) = self._layout.microvolts(sample[None])
+        with np.errstate(invalid="ignore"):
+            moved = np.abs(values - self._held) >= FLAT_UV
+        self._held = np.where(moved | np.isnan(self._held), values, self._held)
+        self._moved_at[moved] = now
+        # At the rail they are all still, which would betray real current. If all are, the stream's alarm says it.
+        if self.may_saturate or self.stale:
+            self._moved_at[~self._flat & np.isfinite(self._moved_at)] = now
             return []
-        settled = range(self._checked, len(recent) - margin)
-        self._recent, self._checked = recent[-2 * margin :], margin
-        gaps = find_gaps(recent, self._layout.sfreq)
-        return [self._gap(float(recent[gap.index - 1]), gap.seconds) for gap in gaps if gap.index in settled]
+        flat, before = now - self._moved_at >= FLAT_S, self._flat
+        if (flat == before).all():
+            return []
+        self._flat = flat
+        changes = {"Flat: {}. Check the lead.": flat & ~before, "No longer flat: {}.": before & ~flat}
+        return [
+            Notice(topic="channel", text=text.format(", ".join(np.array(self._layout.labels)[which])))
+            for text, which in changes.items()
+            if which.any()
+        ]
 
     def _is_fresh(self, sample: np.ndarray) -> bool:
         eeg = sample[self._columns]

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from labctl.messages import Message
-from labctl.predictor.rest import Features
+from labctl.predictor.features import Features
 
 Action = Literal["arm", "confirm", "continue", "answer", "pause", "stop", "repeat", "skip", "end", "note"]
 

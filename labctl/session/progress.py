@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from labctl.messages import Message
+from labctl.predictor.features import Features
 from labctl.predictor.model import Prediction
-from labctl.predictor.rest import Features
 from labctl.session import events
 
 

@@ -1,7 +1,10 @@
 """Everything that the engine knows before its first input."""
 
+from collections.abc import Sequence
+
 from labctl.config.protocol import Protocol
 from labctl.config.steps import Feedback, Predict
+from labctl.errors import InputError
 from labctl.messages import Record
 from labctl.predictor.model import Model, step_spec
 from labctl.predictor.spec import FeatureSpec
@@ -27,13 +30,25 @@ class Setup(Record):
 
     def spec_of_rest(self, index: int) -> FeatureSpec | None:
         """Return the features to take from a rest: its predict step's, else any that this EEG can give."""
-        specs = rest_specs(self.protocol, self.models, left_handed=self.left_handed)
+        specs = self._needed_specs()
         default = FeatureSpec().mirrored() if self.left_handed else FeatureSpec()
         candidates = [specs[index]] if index in specs else [*specs.values(), default]
         return next((spec for spec in candidates if not spec.objections(self.eeg.labels, self.eeg.sfreq)), None)
 
+    def needs_features(self, index: int) -> bool:
+        """Return whether a step reads the features of the EEG that is recorded in this one."""
+        return index in self._needed_specs()
 
-def rest_specs(protocol: Protocol, models: dict[int, Model], *, left_handed: bool) -> dict[int, FeatureSpec]:
+    def _needed_specs(self) -> dict[int, FeatureSpec]:
+        try:
+            return rest_specs(self.protocol, self.models, self.eeg.labels, left_handed=self.left_handed)
+        except InputError:  # preflight refuses channels that cannot be mirrored, but stored sessions may have them
+            return {}
+
+
+def rest_specs(
+    protocol: Protocol, models: dict[int, Model], cap: Sequence[str], *, left_handed: bool
+) -> dict[int, FeatureSpec]:
     """Return the features that steps need, by the index of the step during which that EEG is recorded."""
     specs = {}
     for index, step in enumerate(protocol.steps):
@@ -41,5 +56,5 @@ def rest_specs(protocol: Protocol, models: dict[int, Model], *, left_handed: boo
             recorded_in = protocol.rest_read_by(index, step) if isinstance(step, Predict) else index
             assert recorded_in is not None
             spec = step_spec(step, models.get(index))
-            specs[recorded_in] = spec.mirrored() if left_handed else spec
+            specs[recorded_in] = spec.mirrored(cap) if left_handed else spec
     return specs

@@ -1,6 +1,6 @@
 """What a stream says about itself, read from LSL's XML."""
 
-import math
+import re
 from dataclasses import dataclass
 from typing import Self
 from xml.etree import ElementTree
@@ -19,17 +19,22 @@ FORMATS = {
 }
 MAX_CHANNELS = 4096
 MAX_RATE = 200_000.0
+_SCALING = re.compile(r"unit|scal|resolution|gain|range|reference|filter|pass|coupling", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Header:
-    """A stream's description. Each of `channels` maps tags, such as label, type and unit, to their text."""
+    """A stream's description. Each of `channels` maps tags, such as label, type and unit, to their text.
+
+    Any stream can be described and listed. Only one that is read must pass `require_supported`.
+    """
 
     name: str
     type: str
     rate: float
     format: str
     source_id: str
+    n_channels: int
     channels: tuple[dict[str, str], ...]
     xml: str
 
@@ -42,19 +47,46 @@ class Header:
             rate = float(root.findtext("nominal_srate", ""))
         except (ElementTree.ParseError, ValueError) as error:
             raise InputError(f"A stream's description is damaged: {error}.") from None
-        name, kind = root.findtext("name", ""), root.findtext("channel_format", "")
-        if kind not in FORMATS:
-            raise InputError(f"Stream '{name}' has the unknown sample format '{kind}'.")
-        if not (1 <= count <= MAX_CHANNELS and math.isfinite(rate) and 0 <= rate <= MAX_RATE):
-            limits = f"{MAX_CHANNELS} channels and {MAX_RATE / 1000:g} kHz"
-            raise InputError(f"Stream '{name}' has {count} channels at {rate:g} Hz. The limits are {limits}.")
         channels = [
             {field.tag.lower(): (field.text or "").strip() for field in channel}
             for channel in root.iterfind("desc/channels/channel")
         ]
         if len(channels) != count:
-            channels = [{} for _ in range(count)]
-        return cls(name, root.findtext("type", ""), rate, kind, root.findtext("source_id", ""), (*channels,), xml)
+            channels = [{} for _ in range(count if count <= MAX_CHANNELS else 0)]
+        name, type, format, source_id = (
+            root.findtext(tag, "") for tag in ("name", "type", "channel_format", "source_id")
+        )
+        return cls(name, type, rate, format, source_id, count, tuple(channels), xml)
+
+    def require_supported(self) -> None:
+        if self.format not in FORMATS:
+            raise InputError(f"Stream '{self.name}' has the unknown sample format '{self.format}'.")
+        if not (1 <= self.n_channels <= MAX_CHANNELS and 0 <= self.rate <= MAX_RATE):
+            size = f"{self.n_channels} channels at {self.rate:g} Hz"
+            limits = f"{MAX_CHANNELS} channels and {MAX_RATE / 1000:g} kHz"
+            raise InputError(f"Stream '{self.name}' has {size}. The limits are {limits}.")
+
+    def change_to(self, later: Self) -> str:
+        """Return the first way in which a later description gives the samples another meaning, if any."""
+        before, after = self._meaning(), later._meaning()
+        for what in before | after:
+            if before.get(what) != after.get(what):
+                return f"{what} is now '{after.get(what, ''):.40}', and was '{before.get(what, ''):.40}'"
+        return ""
+
+    def _meaning(self) -> dict[str, str]:
+        """Impedances, times and the like differ at each start of a connector, and change nothing."""
+        facts = {"its channel count": str(self.n_channels), "its rate": f"{self.rate:g}", "its format": self.format}
+        for number, channel in enumerate(self.channels, 1):
+            for tag, text in channel.items():
+                if tag in ("label", "type", "marker", "object") or _SCALING.search(tag):
+                    facts[f"the {tag} of channel {number}"] = text
+        for section in ElementTree.fromstring(self.xml).iterfind("desc/*"):
+            for element in section.iter() if section.tag != "channels" else ():
+                if _SCALING.search(element.tag):
+                    key = f"its {element.tag}"
+                    facts[key] = " ".join([facts.get(key, ""), *element.itertext()]).strip()
+        return {what: " ".join(text.split()) for what, text in facts.items()}
 
     @classmethod
     def create(
@@ -83,6 +115,10 @@ class Header:
             and source.name in (None, self.name)
             and source.source_id in (None, self.source_id)
         )
+
+    def __str__(self) -> str:
+        source = f", source_id '{self.source_id}'" if self.source_id else ""
+        return f"'{self.name}' ({self.type}{source})"
 
     def with_notes(self, notes: dict[str, str]) -> Self:
         """Return a copy with the text at each path under ``desc`` set."""

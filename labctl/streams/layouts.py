@@ -1,19 +1,21 @@
 """Turn a device's channels into EEG in microvolts and hand markers in metres."""
 
 import re
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from labctl.config.quantities import LENGTH, POTENTIAL, Dimension
 from labctl.config.rig import Amplifier, Tracker, unit_size
-from labctl.errors import InputError, suggest
+from labctl.eeg.names import find_channels, identify
+from labctl.errors import InputError, matching, suggest
 from labctl.messages import Record
 from labctl.streams.header import Header
 
 MIN_EEG_RATE = 100.0
 _FARTHEST_M = 1e9
-_NOT_EEG = re.compile(r"[hv]?eog|ecg|ekg|emg|aux|tri?g|status|marker|sample|counter|acc", re.IGNORECASE)
+_OPTITRACK = re.compile(r"optitrack|naturalpoint|natnet|motive", re.IGNORECASE)
 _COMPONENT = re.compile(r"(.*?)[_:. ]?(x|y|z|conf|confidence|valid)", re.IGNORECASE)
 
 
@@ -67,55 +69,82 @@ class TrackerLayout(Record):
         return places
 
 
-def eeg_layout(header: Header, settings: Amplifier) -> EegLayout:
-    """Find the EEG channels of a stream, or say what the rig must add."""
+def could_be_eeg(header: Header) -> bool:
+    return header.format != "string" and header.rate >= MIN_EEG_RATE and header.n_channels > 1
+
+
+def eeg_layout(header: Header, settings: Amplifier, *, option: str = "'eeg.{}'") -> EegLayout:
+    """Find the EEG channels of a stream, or say what `settings` must add. `option` is how a user names one."""
+    header.require_supported()
     if header.format == "string" or header.rate < MIN_EEG_RATE:
         found = f"holds {header.format} at {header.rate:g} Hz"
         raise InputError(f"Stream '{header.name}' {found}. EEG must be numbers at {MIN_EEG_RATE:g} Hz or more.")
-    labels = settings.labels or tuple(channel.get("label", "") for channel in header.channels)
-    if len(labels) != len(header.channels) or not all(labels):
-        count = len(header.channels)
-        raise InputError(f"Stream '{header.name}' needs names for its {count} channels. Set 'eeg.labels'.")
-    folded = [label.casefold() for label in labels]
-    excluded = {name.casefold() for name in settings.exclude}
-    if stray := [name for name in settings.exclude if name.casefold() not in folded]:
-        raise InputError(f"'eeg.exclude' names '{stray[0]}', which is no channel. {suggest(stray[0], labels)}")
-    columns = [
-        column
-        for column, channel in enumerate(header.channels)
-        if (channel.get("type") or "eeg").lower() == "eeg"
-        and not _NOT_EEG.match(labels[column])
-        and folded[column] not in excluded
-    ]
-    if len(columns) < 2:
-        raise InputError(f"Stream '{header.name}' has fewer than two EEG channels.")
-    if twice := [labels[column] for column in columns if folded.count(folded[column]) > 1]:
-        raise InputError(f"Stream '{header.name}' has two channels named '{twice[0]}'. Set 'eeg.labels'.")
+    labels, columns = eeg_channels(header, settings, option=option)
     return EegLayout(
-        labels=tuple(labels[column] for column in columns),
-        columns=tuple(columns),
-        scales=tuple(_scale(header, column, POTENTIAL, settings.unit, "eeg.unit") for column in columns),
+        labels=labels,
+        columns=columns,
+        scales=tuple(_scale(header, column, POTENTIAL, settings.unit, option.format("unit")) for column in columns),
         sfreq=header.rate,
     )
 
 
+def eeg_channels(header: Header, settings: Amplifier, *, option: str) -> tuple[tuple[str, ...], tuple[int, ...]]:
+    """Return the labels and the columns of a stream's EEG."""
+    labels = settings.labels or tuple(channel.get("label", "") for channel in header.channels)
+    naming = f"Set {option.format('labels')} to all of them, in order."
+    if len(labels) != len(header.channels) or not all(labels):
+        given = f", not {len(settings.labels)}" if settings.labels else ""
+        raise InputError(f"Stream '{header.name}' needs names for its {len(header.channels)} channels{given}. {naming}")
+    excluded = _excluded(settings.exclude, labels, option=option)
+    columns = tuple(
+        column
+        for column, (channel, site) in enumerate(zip(header.channels, identify(labels), strict=True))
+        if (channel.get("type") or "eeg").lower() == "eeg" and site.kind != "not EEG" and column not in excluded
+    )
+    if len(columns) < 2:
+        found = f"Stream '{header.name}' has fewer than two EEG channels among: {', '.join(labels):.300}."
+        raise InputError(f"{found} If their names mislead, set {option.format('labels')}.")
+    folded = [labels[column].casefold() for column in columns]
+    if twice := [labels[column] for column in columns if folded.count(labels[column].casefold()) > 1]:
+        raise InputError(f"Stream '{header.name}' has two channels named '{twice[0]}'. {naming}")
+    return tuple(labels[column] for column in columns), columns
+
+
+def _excluded(names: Sequence[str], labels: Sequence[str], *, option: str) -> set[int]:
+    found = find_channels(names, labels)
+    if stray := [name for name in names if name not in found]:
+        problem = f"{option.format('exclude')} names '{stray[0]}', which is no channel."
+        raise InputError(f"{problem} {suggest(stray[0], labels)}")
+    excluded = {labels[index].casefold() for index in found.values()}
+    return {index for index, label in enumerate(labels) if label.casefold() in excluded}
+
+
 def tracker_layout(header: Header, settings: Tracker) -> TrackerLayout:
     """Find the hand's markers in a stream, or say what the rig must add."""
+    header.require_supported()
     points = _tracked_points(header)
+    names = [name for name, _ in points]
     if not points or header.format == "string":
         raise InputError(f"Stream '{header.name}' has no X, Y and Z channels. Check 'tracker.name'.")
     if not settings.markers and len(points) > 3:
-        advice = f"List those on the hand in 'tracker.markers': {', '.join(points)}."
+        advice = f"List those on the hand in 'tracker.markers': {', '.join(names)}."
         raise InputError(f"Stream '{header.name}' tracks {len(points)} points. {advice}")
-    by_folded = {name.casefold(): point for name, point in points.items()}
-    markers = settings.markers or tuple(points)
-    if absent := [name for name in markers if name.casefold() not in by_folded]:
-        raise InputError(f"Stream '{header.name}' has no marker '{absent[0]}'. {suggest(absent[0], points)}")
-    chosen = [by_folded[name.casefold()] for name in markers]
+    markers, chosen = settings.markers or tuple(names), []
+    for name in markers:
+        found = matching(name, names)
+        if not found:
+            raise InputError(f"Stream '{header.name}' has no marker '{name}'. {suggest(name, names)}")
+        if len(found) > 1:
+            advice = "Give it a name of its own in the tracker's software, or choose a rigid body."
+            raise InputError(f"Stream '{header.name}' has {len(found)} markers named '{name}'. {advice}")
+        chosen.append(points[found[0]][1])
+    # OptiTrack's confidence is really the mean error, so 0 is a perfect fit. A lost body repeats its position.
+    makers = (header.name, header.note("acquisition/manufacturer"), header.note("acquisition/model"))
+    has_validity = not _OPTITRACK.search(" ".join(makers))
     axes = (settings.axes.right, settings.axes.up, settings.axes.forward)
 
     def signed_scale(point: dict[str, int], axis: str) -> float:
-        size = _scale(header, point[axis[-1]], LENGTH, settings.unit, "tracker.unit")
+        size = _scale(header, point[axis[-1]], LENGTH, settings.unit, "'tracker.unit'")
         return -size if axis.startswith("-") else size
 
     return TrackerLayout.model_validate(
@@ -123,17 +152,18 @@ def tracker_layout(header: Header, settings: Tracker) -> TrackerLayout:
             "markers": markers,
             "columns": [[point[axis[-1]] for axis in axes] for point in chosen],
             "scales": [[signed_scale(point, axis) for axis in axes] for point in chosen],
-            "validity": [point.get("valid") for point in chosen],
+            "validity": [point.get("valid") if has_validity else None for point in chosen],
         }
     )
 
 
-def _tracked_points(header: Header) -> dict[str, dict[str, int]]:
-    """Group columns by marker, as ``{name: {'x': column, 'y': ..., 'z': ..., 'valid': ...}}``."""
+def _tracked_points(header: Header) -> list[tuple[str, dict[str, int]]]:
+    """Group columns by marker, as ``(name, {'x': column, 'y': ..., 'z': ..., 'valid': ...})``. Names may repeat."""
     if not any(header.channels) and len(header.channels) % 3 == 0:
         starts = range(0, len(header.channels), 3)
-        return {str(start // 3 + 1): {"x": start, "y": start + 1, "z": start + 2} for start in starts}
-    points: dict[str, dict[str, int]] = {}
+        return [(str(start // 3 + 1), {"x": start, "y": start + 1, "z": start + 2}) for start in starts]
+    points: list[tuple[str, dict[str, int]]] = []
+    latest: dict[str, dict[str, int]] = {}
     for column, channel in enumerate(header.channels):
         kind = channel.get("type", "").lower()
         by_type = re.fullmatch(r"position([xyz])|(confidence)", kind)
@@ -142,8 +172,12 @@ def _tracked_points(header: Header) -> dict[str, dict[str, int]]:
             continue
         part = match[match.lastindex or 0].lower()
         name = (by_label and by_label[1]) or channel.get("marker") or channel.get("object") or "hand"
-        points.setdefault(name, {}).setdefault(part if part in "xyz" else "valid", column)
-    return {name: point for name, point in points.items() if point.keys() >= {"x", "y", "z"}}
+        part = part if part in "xyz" else "valid"
+        if name not in latest or (part in latest[name] and part != "valid"):
+            latest[name] = {}
+            points.append((name, latest[name]))
+        latest[name].setdefault(part, column)
+    return [(name, point) for name, point in points if point.keys() >= {"x", "y", "z"}]
 
 
 def _scale(header: Header, column: int, dimension: Dimension, rig_unit: str | None, key: str) -> float:
@@ -158,5 +192,5 @@ def _scale(header: Header, column: int, dimension: Dimension, rig_unit: str | No
     if not stated:
         lack = f"the unknown unit '{unit}'" if unit else "no unit"
         which = channel.get("label") or column + 1
-        raise InputError(f"Channel {which} of stream '{header.name}' has {lack}. Set '{key}'.")
+        raise InputError(f"Channel {which} of stream '{header.name}' has {lack}. Set {key}.")
     return stated

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from xml.etree import ElementTree
 
@@ -9,11 +10,14 @@ import numpy as np
 import pylsl
 import pylsl.util
 
-from labctl.config.rig import Source
+from labctl.config.rig import Amplifier, Source
 from labctl.errors import InputError
 from labctl.streams.header import Header
+from labctl.streams.layouts import could_be_eeg
 
 CONNECT_S = 10.0
+SILENT_S = 3.0
+_LOOK_EVERY_S = 0.02
 
 
 class Directory:
@@ -24,10 +28,17 @@ class Directory:
 
     def all(self) -> list[tuple[Header, pylsl.StreamInfo]]:
         """Return each stream with its short description, which lacks the channels."""
-        return [(Header.parse(info.as_xml()), info) for info in self._resolver.results()]
+        found = []
+        for info in self._resolver.results():
+            with suppress(InputError, UnicodeDecodeError):  # somebody else's stream must not block a session
+                found.append((Header.parse(info.as_xml()), info))
+        return found
 
     def matching(self, source: Source) -> list[pylsl.StreamInfo]:
-        return [info for header, info in self.all() if header.matches(source)]
+        found = [(header, info) for header, info in self.all() if header.matches(source)]
+        if isinstance(source, Amplifier):  # some amplifiers give that type to their markers or impedances too
+            found = [(header, info) for header, info in found if could_be_eeg(header)] or found
+        return [info for _, info in found]
 
     def one(self, source: Source, key: str) -> pylsl.StreamInfo:
         """Return the one stream that a rig's section `key` picks, or say why there is not one."""
@@ -52,12 +63,15 @@ def _listing(infos: list[pylsl.StreamInfo]) -> str:
 
 
 class Inlet:
-    """A connection to one stream. It reconnects by itself if the source restarts."""
+    """A connection to one run of a stream's source."""
 
-    def __init__(self, info: pylsl.StreamInfo, *, buffer_s: int = 120, recover: bool = True) -> None:
+    def __init__(self, info: pylsl.StreamInfo, *, buffer_s: int = 120) -> None:
+        Header.parse(info.as_xml()).require_supported()  # before room is made for its samples
         # For a stream with no nominal rate, liblsl counts the buffer in hundreds of samples.
         size = buffer_s if info.nominal_srate() else buffer_s * 10
-        self._inlet = pylsl.StreamInlet(info, max_buflen=size, recover=recover, as_numpy=True)
+        # liblsl's own recovery would go on with a restarted source under the old description.
+        self._inlet = pylsl.StreamInlet(info, max_buflen=size, recover=False, as_numpy=True)
+        self.uid, self.lost = info.uid(), False
         self._offset = 0.0
         try:
             # Without the first call, the first pull from a frozen source would hang whatever its timeout.
@@ -67,6 +81,8 @@ class Inlet:
         except (pylsl.util.TimeoutError, pylsl.util.LostError):
             advice = "Restart its connector, and check the firewall."
             raise InputError(f"Stream '{info.name()}' is listed but does not answer. {advice}") from None
+        except UnicodeDecodeError:
+            raise InputError(f"The description of stream '{info.name()}' is not UTF-8. Use plain labels.") from None
         self._empty = np.empty(0), np.empty((0, len(self.header.channels)))
 
     def pull(self, timeout: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
@@ -80,7 +96,8 @@ class Inlet:
             if waiting := self._inlet.samples_available():
                 more, later = self._inlet.pull_chunk(0.0, waiting)
                 return (np.concatenate([times, later]), np.concatenate([data, more])) if len(times) else (later, more)
-        except pylsl.util.LostError:  # a source that cannot be recovered; the watchdog reports the silence
+        except pylsl.util.LostError:  # the engine reports the silence
+            self.lost = True
             time.sleep(timeout)
             return self._empty
         return times, data
@@ -95,11 +112,82 @@ class Inlet:
         self._inlet.close_stream()
 
 
+class Connection:
+    """Follows a stream across restarts of its source, for as long as it describes its samples in the same way.
+
+    If it comes back otherwise, none of its samples are taken, and `changed` is told how it differs.
+    """
+
+    def __init__(
+        self, info: pylsl.StreamInfo, *, buffer_s: int = 120, changed: Callable[[str], None] = lambda how: None
+    ) -> None:
+        self._inlet, self._buffer_s, self._changed = Inlet(info, buffer_s=buffer_s), buffer_s, changed
+        self.header, self._identity = self._inlet.header, _identity(info)
+        self._successor: Inlet | None = None
+        self._refused: set[str] = set()
+        self._heard = time.monotonic()
+        self._searching, self._closed = threading.Event(), False
+
+    def pull(self, timeout: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+        """As `Inlet.pull`."""
+        times, data = self._inlet.pull(timeout)
+        if len(times):
+            self._heard = time.monotonic()
+        if self._successor:
+            successor, self._successor = self._successor, None
+            if self._is_down():  # or else it came back meanwhile, and samples would come twice
+                self._inlet, self._heard = successor, time.monotonic()
+            self._searching.clear()
+        elif not len(times) and self._is_down() and not self._searching.is_set():
+            self._searching.set()
+            threading.Thread(target=self._search, daemon=True).start()
+        return times, data
+
+    def clock_offset(self) -> float:
+        return self._inlet.clock_offset()
+
+    def close(self) -> None:
+        self._closed = True
+        self._inlet.close()
+
+    def _is_down(self) -> bool:
+        """A pulled cable closes no socket, so silence counts too."""
+        return self._inlet.lost or time.monotonic() - self._heard > SILENT_S
+
+    def _search(self) -> None:
+        directory = Directory()
+        while not self._closed and self._is_down():
+            time.sleep(_LOOK_EVERY_S)
+            for _, info in directory.all():
+                if _identity(info) == self._identity and (successor := self._open(info)):
+                    self._successor = successor
+                    return
+        self._searching.clear()
+
+    def _open(self, info: pylsl.StreamInfo) -> Inlet | None:
+        if info.uid() in self._refused:
+            return None
+        try:
+            inlet = Inlet(info, buffer_s=self._buffer_s)
+        except InputError:
+            return None
+        if how := self.header.change_to(inlet.header):
+            self._refused.add(inlet.uid)
+            self._changed(how)
+            return None
+        return inlet
+
+
+def _identity(info: pylsl.StreamInfo) -> tuple[str, ...]:
+    """With no source ID, only its computer tells a stream from the same device's in the next room."""
+    return info.name(), info.type(), info.source_id() or info.hostname()
+
+
 class Tap:
     """A second look at a stream, only for drawing. It connects in the background, and never blocks."""
 
     def __init__(self, name: str, source_id: str) -> None:
-        self._inlet: Inlet | None = None
+        self._inlet: Connection | None = None
         threading.Thread(target=self._connect, args=(name, source_id), daemon=True).start()
 
     def pull(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -112,11 +200,11 @@ class Tap:
     def _connect(self, name: str, source_id: str) -> None:
         directory = Directory()
         while not self._inlet:
-            time.sleep(0.02)
+            time.sleep(_LOOK_EVERY_S)
             for header, info in directory.all():
                 if (header.name, header.source_id) == (name, source_id):
                     with suppress(InputError):
-                        self._inlet = Inlet(info, buffer_s=5)
+                        self._inlet = Connection(info, buffer_s=5)
 
 
 def open_outlet(header: Header) -> pylsl.StreamOutlet:

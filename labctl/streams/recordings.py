@@ -1,8 +1,6 @@
-"""Open recordings: XDF, and all that MNE reads (BrainVision, EDF, BDF, EEGLAB, FIF)."""
+"""Open recordings: XDF, and all that MNE reads."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,54 +8,49 @@ import numpy as np
 
 from labctl.config.rig import Amplifier
 from labctl.errors import InputError
-from labctl.streams import xdf
+from labctl.streams import mne_files, xdf
+from labctl.streams.eeg_file import OPTION, Chunks, EegFile
 from labctl.streams.header import Header
-from labctl.streams.layouts import EegLayout, eeg_layout
+from labctl.streams.layouts import EegLayout, could_be_eeg, eeg_layout
+from labctl.streams.marks import Marks, Span
 
-Chunks = Iterator[tuple[np.ndarray, np.ndarray]]
-_READ_S = 30
-
-
-@dataclass(frozen=True)
-class EegFile:
-    """The EEG in a file.
-
-    ``chunks(start, stop)`` yields seconds since the first sample, and ``(n_times, n_channels)`` in µV.
-    It covers at least that span.
-    """
-
-    layout: EegLayout
-    mains: float | None
-    chunks: Callable[[float, float], Chunks]
-    simulated: bool = False
+_RESET_S = 2.0
+"""A step back of more than this is no jitter, and no chunk out of order."""
 
 
 def inspect(path: Path) -> dict[str, Any]:
-    """List a recording's streams, each with `name`, `type`, `channels`, `rate`, `samples` and `labels`."""
-    if path.suffix.lower() != ".xdf":
-        raw = _read_raw(path)
-        return {"streams": [_summary(_raw_header(path, raw), int(raw.n_times))], "unreadable_bytes": 0}
+    """List a recording's streams, and count the bytes that are torn or damaged.
+
+    Each stream has `number`, `name`, `type`, `source_id`, `channels`, `rate`, `samples` and `labels`.
+    """
+    if not xdf.is_xdf(path):
+        return {"streams": [_summary(1, *mne_files.describe(path))], "unreadable_bytes": 0}
     counts: Counter[int] = Counter()
     with xdf.Reader(path) as reader:
         for block in reader.blocks():
             counts[block.stream] += block.n_samples
     return {
-        "streams": [_summary(header, counts[stream]) for stream, header in reader.headers.items()],
-        "unreadable_bytes": reader.size - reader.whole_bytes,
+        "streams": [_summary(stream, header, counts[stream]) for stream, header in reader.headers.items()],
+        "unreadable_bytes": reader.size - reader.whole_bytes + sum(map(len, reader.holes)),
     }
 
 
 def open_eeg(path: Path, settings: Amplifier | None = None) -> EegFile:
-    """Open a recording's EEG. `settings` pick a stream, or supply what it does not state."""
+    """Open a recording's EEG. `settings` pick a stream, or supply what it does not state.
+
+    Their `name` may also be a stream's source ID, or its number as `inspect` lists it.
+    """
     settings = settings or Amplifier()
-    return _open_xdf(path, settings) if path.suffix.lower() == ".xdf" else _open_raw(path, settings)
+    return _open_xdf(path, settings) if xdf.is_xdf(path) else mne_files.open_eeg(path, settings)
 
 
-def _summary(header: Header, n_samples: int) -> dict[str, Any]:
+def _summary(number: int, header: Header, n_samples: int) -> dict[str, Any]:
     return {
+        "number": number,
         "name": header.name,
         "type": header.type,
-        "channels": len(header.channels),
+        "source_id": header.source_id,
+        "channels": header.n_channels,
         "rate": header.rate,
         "samples": n_samples,
         "labels": [channel.get("label", "") for channel in header.channels],
@@ -67,60 +60,81 @@ def _summary(header: Header, n_samples: int) -> dict[str, Any]:
 def _open_xdf(path: Path, settings: Amplifier) -> EegFile:
     with xdf.Reader(path) as reader:
         blocks = list(reader.blocks())
-    filled = {block.stream for block in blocks}
-    found = [stream for stream, header in reader.headers.items() if stream in filled and header.matches(settings)]
-    if len(found) != 1:
-        listing = ", ".join(f"'{header.name}' ({header.type})" for header in reader.headers.values())
-        advice = " Pick one by name with --stream." if found else ""
-        raise InputError(f"{path} has {len(found)} matching EEG streams with data among: {listing}.{advice}")
-    header = reader.headers[found[0]]
-    # labctl's own recordings carry the layout that the session used, with the rig's units and exclusions.
-    noted = header.note("labctl_layout") if settings == Amplifier() else ""
-    layout = EegLayout.model_validate_json(noted) if noted else eeg_layout(header, settings)
+    stream = _pick_stream(path, reader.headers, {block.stream for block in blocks}, settings)
+    header, marks = reader.headers[stream], Marks()
+    layout = _xdf_layout(header, settings)
+    own = [block for block in blocks if block.stream == stream]
 
     def chunks(start: float, stop: float) -> Chunks:
-        origin = None
         with reader:
-            for block in blocks:
-                if block.stream == found[0]:
-                    times, data = reader.decode(block)
-                    origin = times[0] if origin is None else origin
-                    if times[-1] - origin >= start - 1:
-                        yield times - origin, layout.microvolts(data)
+            for times, data in _timeline(reader, own, marks):
+                if times[-1] >= start - 1:
+                    yield times, layout.microvolts(data)
 
-    return EegFile(
-        layout, float(header.note("labctl_mains") or 0) or None, chunks, bool(header.note("simulator/token"))
+    mains = float(header.note("labctl_mains") or 0) or None
+    return EegFile(layout, mains, chunks, marks, simulated=bool(header.note("simulator/token")))
+
+
+def _pick_stream(path: Path, headers: dict[int, Header], filled: set[int], settings: Amplifier) -> int:
+    candidates = {number: header for number, header in headers.items() if number in filled}
+    if wanted := settings.name:
+        candidates = {n: one for n, one in candidates.items() if settings.source_id in (None, one.source_id)}
+        named = [n for n, one in candidates.items() if wanted.casefold() == one.name.casefold()]
+        found = named or [n for n, one in candidates.items() if wanted in (str(n), one.source_id)]
+    else:
+        found = [number for number, header in candidates.items() if header.matches(settings)]
+    # Devices often give one name to all their streams, and the type EEG to a stream of impedances.
+    for narrowing in (could_be_eeg, lambda header: header.type.casefold() == settings.type.casefold()):
+        found = [number for number in found if narrowing(headers[number])] or found
+    if len(found) == 1:
+        return found[0]
+    listing = "; ".join(f"{number}: {header}" + " empty" * (number not in filled) for number, header in headers.items())
+    what = f"streams called '{wanted}'" if wanted else f"streams of type {settings.type}"
+    advice = " Pick one with --stream, by its number, name or source ID." if filled else ""
+    raise InputError(f"{path} has {len(found)} {what} with data, among: {listing or 'none'}.{advice}")
+
+
+def _xdf_layout(header: Header, settings: Amplifier) -> EegLayout:
+    """labctl's own recordings carry the layout that the session used, with the rig's units, names and exclusions."""
+    if not (noted := header.note("labctl_layout")):
+        return eeg_layout(header, settings, option=OPTION)
+    used = EegLayout.model_validate_json(noted)
+    if settings.labels:
+        return eeg_layout(header, settings, option=OPTION)
+    channels = [{"label": label, "unit": "uV"} for label in used.labels]
+    chosen = eeg_layout(Header.create(header.name, "EEG", rate=used.sfreq, channels=channels), settings, option=OPTION)
+    return EegLayout(
+        labels=chosen.labels,
+        columns=tuple(used.columns[index] for index in chosen.columns),
+        scales=chosen.scales if settings.unit else tuple(used.scales[index] for index in chosen.columns),
+        sfreq=used.sfreq,
     )
 
 
-def _read_raw(path: Path) -> Any:
-    import mne
-
-    path.stat()  # a missing file gets the usual message
-    try:
-        return mne.io.read_raw(path, verbose="error")
-    except Exception as error:  # MNE's readers raise many kinds
-        formats = "XDF, BrainVision (.vhdr), EDF, BDF, EEGLAB (.set) and FIF"
-        cause = str(error).splitlines()[0] if str(error) else type(error).__name__
-        raise InputError(f"{path} cannot be read as a recording: {cause}\nlabctl reads {formats}.") from None
-
-
-def _raw_header(path: Path, raw: Any) -> Header:
-    kinds = raw.get_channel_types()
-    channels = [{"label": name, "type": kind, "unit": "V"} for name, kind in zip(raw.ch_names, kinds, strict=True)]
-    return Header.create(path.stem, "EEG", rate=float(raw.info["sfreq"]), channels=channels, format="double64")
-
-
-def _open_raw(path: Path, settings: Amplifier) -> EegFile:
-    raw = _read_raw(path)
-    layout = eeg_layout(_raw_header(path, raw), settings)
-    step = round(_READ_S * layout.sfreq)
-
-    def chunks(start: float, stop: float) -> Chunks:
-        end = int(min(raw.n_times, stop * layout.sfreq + 2))
-        for first in range(max(0, int(start * layout.sfreq) - 1), end, step):
-            last = min(first + step, end)
-            data = raw.get_data(start=first, stop=last, verbose="error")
-            yield np.arange(first, last) / layout.sfreq, layout.microvolts(data.T)
-
-    return EegFile(layout, raw.info["line_freq"], chunks)
+def _timeline(reader: xdf.Reader, blocks: list[xdf.Block], marks: Marks) -> Chunks:
+    """Yield a stream's samples in seconds from its first, and mark where the file or its clock is broken."""
+    interval = 1 / reader.headers[blocks[0].stream].rate
+    holes = [hole.start for hole in reader.holes]
+    origin, due, broken = None, 0.0, ""
+    for block in blocks:
+        while holes and holes[0] < block.start:
+            broken = "damaged file"
+            del holes[0]
+        try:
+            stamps, data = reader.decode(block)
+        except xdf.DamagedChunk:
+            broken = "damaged file"
+            continue
+        origin = float(stamps[0]) if origin is None else origin
+        times = stamps - origin
+        for index in np.flatnonzero(np.diff(times, prepend=due) < -_RESET_S):
+            resumed = times[index - 1] + interval if index else due
+            origin += times[index] - resumed
+            times[index:] += resumed - times[index]
+            marks.spans.append(Span(resumed, resumed, "clock reset"))
+        if broken:
+            marks.spans.append(Span(float(times[0]), float(times[0]), broken))
+        due, broken = float(times[-1]) + interval, ""
+        yield times, data
+    if broken or holes or reader.whole_bytes < reader.size:
+        marks.notes.append(f"The file is torn or damaged after {due:.2f} s, and was read that far.")

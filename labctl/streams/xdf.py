@@ -1,10 +1,15 @@
 """Write XDF 1.0, and read it a chunk at a time in constant memory."""
 
+import gzip
 import io
+import mmap
 import os
 import shutil
 import struct
+import tempfile
+import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cache
@@ -15,12 +20,21 @@ import numpy as np
 
 from labctl import progress
 from labctl.errors import InputError
+from labctl.streams.gaps import GapWatch
 from labctl.streams.header import FORMATS, Header
 
 MAGIC = b"XDF:"
 BOUNDARY = bytes.fromhex("43A546DCCBF5410FB30ED5467383CBE4")
 MAX_HEADER_BYTES = 10_000_000
 _STAMPED = 8
+_PACKED = (".xdfz", ".xdf.gz")
+# Without this flag pyxdf smooths gaps of up to a second away. It takes any letter case. MATLAB's importer takes only
+# "true", and then searches for dropped video frames, in a time that grows with the square of the samples.
+_MAY_HAVE_GAPS = b"<can_drop_samples>True</can_drop_samples> "
+_HAS_NO_GAPS = b"<can_drop_samples>false</can_drop_samples>"
+
+
+_UNREADABLE = Header("unreadable", "", 0.0, "", "", 0, (), "<info/>")
 
 
 class Tag(IntEnum):
@@ -30,6 +44,10 @@ class Tag(IntEnum):
     CLOCK_OFFSET = 4
     BOUNDARY = 5
     FOOTER = 6
+
+
+def is_xdf(path: Path) -> bool:
+    return path.name.lower().endswith((".xdf", *_PACKED))
 
 
 @cache
@@ -63,6 +81,9 @@ def encode_samples(header: Header, times: Sequence[float] | np.ndarray, data: np
 
 @dataclass
 class _Tally:
+    flag_at: int
+    watch: GapWatch | None
+    """Until a regular stream's first gap."""
     count: int = 0
     first: float = 0.0
     last: float = 0.0
@@ -73,13 +94,15 @@ class Writer:
 
     def __init__(self, path: Path, headers: Sequence[Header]) -> None:
         self._file = path.open("xb")
-        self._tallies = [_Tally() for _ in headers]
+        self._tallies: list[_Tally] = []
         self._file.write(MAGIC)
         self._chunk(Tag.FILE_HEADER, b'<?xml version="1.0"?><info><version>1.0</version></info>')
         for stream, header in enumerate(headers):
-            # Without this note, pyxdf smooths gaps of up to a second away.
-            xml = header.with_notes({"synchronization/can_drop_samples": "true"}).xml
-            self._chunk(Tag.STREAM_HEADER, struct.pack("<I", stream + 1), xml.encode())
+            xml = header.with_notes({"synchronization/can_drop_samples": "True"}).xml.encode()
+            xml = xml.replace(_MAY_HAVE_GAPS.strip(), _MAY_HAVE_GAPS)
+            self._chunk(Tag.STREAM_HEADER, struct.pack("<I", stream + 1), xml)
+            flag_at = self._file.tell() - len(xml) + xml.index(_MAY_HAVE_GAPS)
+            self._tallies.append(_Tally(flag_at, GapWatch(header.rate) if header.rate else None))
 
     def samples(self, stream: int, times: Sequence[float] | np.ndarray, encoded: bytes) -> None:
         """Append the result of `encode_samples` to the stream at this index of the headers."""
@@ -87,6 +110,8 @@ class Writer:
         tally = self._tallies[stream]
         tally.first = tally.first if tally.count else float(times[0])
         tally.count, tally.last = tally.count + len(times), float(times[-1])
+        if tally.watch and tally.watch.extend(np.asarray(times)):
+            tally.watch = None
 
     def clock_offset(self, stream: int, now: float, offset: float) -> None:
         """Note what must be added to the stream's timestamps to give this computer's time."""
@@ -108,6 +133,12 @@ class Writer:
                     f"<sample_count>{tally.count}</sample_count></info>"
                 )
                 self._chunk(Tag.FOOTER, struct.pack("<I", stream + 1), footer.encode())
+            # Only now is it known. Readers may then take the jitter out of the timestamps, as for any recording.
+            for tally in self._tallies:
+                if tally.watch and not tally.watch.may_end_with_gap():
+                    self._file.seek(tally.flag_at)
+                    self._file.write(_HAS_NO_GAPS)
+            self._file.flush()
             os.fsync(self.fileno())
 
     def _chunk(self, tag: Tag, head: bytes, body: bytes = b"") -> None:
@@ -124,20 +155,27 @@ class Block(NamedTuple):
     size: int
 
 
+class DamagedChunk(InputError):
+    pass
+
+
 @dataclass
 class Reader:
-    """Reads any XDF file up to its last whole chunk.
+    """Reads any XDF file up to its last whole chunk. After damage, it goes on at the next boundary chunk.
 
-    `headers` fills, by stream ID, as `blocks` passes them. Afterwards `whole_bytes` is where reading ended.
+    `headers` fills, by stream ID, as `blocks` passes them. Afterwards `whole_bytes` is where reading ended, and
+    `holes` has the bytes before that which were passed over.
     """
 
     path: Path
     headers: dict[int, Header] = field(default_factory=dict)
     whole_bytes: int = len(MAGIC)
+    holes: list[range] = field(default_factory=list)
+    _unsupported: dict[int, str] = field(default_factory=dict)
     _last_time: dict[int, float] = field(default_factory=dict)
 
     def __enter__(self) -> Self:
-        self._file = self.path.open("rb")
+        self._file = _unpacked(self.path) if self.path.name.lower().endswith(_PACKED) else self.path.open("rb")
         self.size = os.fstat(self._file.fileno()).st_size
         if not MAGIC.startswith(self._file.read(len(MAGIC))) or not self.size:
             self._file.close()
@@ -150,12 +188,28 @@ class Reader:
     def blocks(self) -> Iterator[Block]:
         """Walk the file without reading the samples."""
         with progress.stage("Reading the recording", self.size) as stage:
-            for block in self._walk():
-                stage.done = block.start
-                yield block
+            self.whole_bytes, self.holes = min(len(MAGIC), self.size), []
+            while True:
+                for block in self._walk():
+                    stage.done = block.start
+                    yield block
+                if not (after := self._after_next_boundary()):
+                    break
+                self.holes.append(range(self.whole_bytes, after))
+                self.whole_bytes = after
+        if self.headers and self.headers.keys() == self._unsupported.keys():
+            raise InputError(f"{self.path}: {next(iter(self._unsupported.values()))}")
+
+    def _after_next_boundary(self) -> int | None:
+        if self.whole_bytes == self.size:
+            return None
+        with mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            found = content.find(BOUNDARY, self.whole_bytes, self.size)
+        return found + len(BOUNDARY) if found >= 0 else None
 
     def _walk(self) -> Iterator[Block]:
-        file, self.whole_bytes = self._file, min(len(MAGIC), self.size)
+        """Go on from `whole_bytes`, for as long as the chunks make sense."""
+        file = self._file
         while True:
             file.seek(self.whole_bytes)
             try:
@@ -166,17 +220,27 @@ class Reader:
                 n_samples = _read_varlen(file) if tag == Tag.SAMPLES else 0
             except EOFError:
                 return
-            if tag in (Tag.STREAM_HEADER, Tag.SAMPLES) and n_samples > end - file.tell():
+            start, size = file.tell(), end - file.tell()
+            if not tag or (tag in (Tag.STREAM_HEADER, Tag.SAMPLES) and n_samples > size):
                 return
-            if tag == Tag.STREAM_HEADER and end - file.tell() > MAX_HEADER_BYTES:
-                raise InputError(f"{self.path} has a stream's description of over {MAX_HEADER_BYTES // 10**6} MB.")
             if tag == Tag.STREAM_HEADER:
-                self.headers[stream] = Header.parse(file.read(end - file.tell()).decode(errors="replace"))
+                self._read_header(stream, size)
             elif tag == Tag.SAMPLES and stream not in self.headers:
                 return
             self.whole_bytes = end
             if n_samples:
-                yield Block(stream, n_samples, file.tell(), end - file.tell())
+                yield Block(stream, n_samples, start, size)
+
+    def _read_header(self, stream: int, size: int) -> None:
+        """A stream that cannot be read must not keep the others from being read."""
+        self.headers[stream] = _UNREADABLE
+        try:
+            if size > MAX_HEADER_BYTES:
+                raise InputError(f"A stream has a description of over {MAX_HEADER_BYTES // 10**6} MB.")
+            self.headers[stream] = Header.parse(self._file.read(size).decode(errors="replace"))
+            self.headers[stream].require_supported()
+        except InputError as error:
+            self._unsupported[stream] = str(error)
 
     def raw(self, block: Block) -> bytes:
         """Return a block's samples as they are stored."""
@@ -186,16 +250,18 @@ class Reader:
     def decode(self, block: Block, raw: bytes | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Return a block's uncorrected timestamps and its ``(n_times, n_channels)`` values."""
         header, raw = self.headers[block.stream], raw or self.raw(block)
+        header.require_supported()
         if header.format != "string":
             stamped = _stamped_sample(header.format, len(header.channels))
             if len(raw) == block.n_samples * stamped.itemsize:
                 samples = np.frombuffer(raw, stamped)
-                self._last_time[block.stream] = samples["time"][-1]
-                return samples["time"], samples["values"]
+                if (samples["flag"] == _STAMPED).all():
+                    self._last_time[block.stream] = samples["time"][-1]
+                    return samples["time"], samples["values"]
         try:
             return self._decode_each(block, header, io.BytesIO(raw))
         except (EOFError, IndexError, ValueError, OverflowError, struct.error):
-            raise InputError(f"{self.path} is damaged near byte {block.start:,}.") from None
+            raise DamagedChunk(f"{self.path} is damaged near byte {block.start:,}.") from None
 
     def _decode_each(self, block: Block, header: Header, source: io.BytesIO) -> tuple[np.ndarray, np.ndarray]:
         """Decode text, or samples of which some leave their timestamp to be deduced."""
@@ -203,15 +269,30 @@ class Reader:
         time, step = self._last_time.get(block.stream, 0.0), 1 / header.rate if header.rate else 0.0
         times, texts, numbers = [], [], []
         for _ in range(block.n_samples):
-            time = struct.unpack("<d", source.read(8))[0] if source.read(1)[0] else time + step
+            flag = source.read(1)[0]
+            if flag not in (0, _STAMPED):
+                raise ValueError
+            time = struct.unpack("<d", source.read(8))[0] if flag else time + step
             times.append(time)
             if header.format == "string":
                 texts += [source.read(_read_varlen(source)).decode(errors="replace") for _ in header.channels]
             else:
                 numbers.append(source.read(dtype.itemsize * n_channels))
+        if source.read(1):
+            raise ValueError
         self._last_time[block.stream] = time
         values = np.array(texts, dtype) if texts else np.frombuffer(b"".join(numbers), dtype)
         return np.array(times), values.reshape(len(times), n_channels)
+
+
+def _unpacked(path: Path) -> IO[bytes]:
+    """Return a temporary copy, since reading seeks. A file that was cut short gives what it has."""
+    with gzip.open(path) as packed:
+        copy = tempfile.TemporaryFile()  # noqa: SIM115
+        with suppress(EOFError, zlib.error, gzip.BadGzipFile):
+            shutil.copyfileobj(packed, copy)
+    copy.seek(0)
+    return copy
 
 
 def repair(path: Path) -> Path | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from labctl.config.rig import Amplifier
 from labctl.errors import InputError
 from labctl.outputs import OutputFolder
 from labctl.predictor.model import Model
@@ -28,6 +29,7 @@ def analyze(
     *,
     model: Model | None = None,
     saline: Path | None = None,
+    saline_source: Amplifier | None = None,
     out: Path | None = None,
     workers: Workers = Workers(),
 ) -> dict[str, Any]:
@@ -38,7 +40,7 @@ def analyze(
     study, out = Study(folder), out or folder / "analysis"
     OutputFolder(out).require_free(["report.html", "participants.tsv", "quality.tsv"])  # before the work, not after
     spec = model.features if model else FeatureSpec()
-    floor = _noise_floor(saline, spec) if saline else None
+    floor = _noise_floor(saline, saline_source, spec) if saline else None
     profiles = profile_study(study, spec, workers)
     included = [profile for profile in profiles if not profile.left_out and profile.order]
     if len(included) < MIN_UNBLINDED:
@@ -74,8 +76,8 @@ def analyze(
     return found
 
 
-def _noise_floor(path: Path, spec: FeatureSpec) -> np.ndarray:
-    file = open_eeg(path)
+def _noise_floor(path: Path, source: Amplifier | None, spec: FeatureSpec) -> np.ndarray:
+    file = open_eeg(path, source)
     if reasons := spec.objections(file.layout.labels, file.layout.sfreq):
         raise InputError(f"{path}: {' '.join(reasons)}")
     if not (floor := raw_spectra(read_rest(file), spec.channels)).all():

@@ -7,13 +7,15 @@ import numpy as np
 from labctl.archive.sessions import Part, RecordedSession
 from labctl.archive.summary import revealed_order
 from labctl.archive.tables import trial_rows
+from labctl.predictor.screening import seconds_needed
 from labctl.session import events
-from labctl.streams.gaps import find_gaps
+from labctl.streams.gaps import find_breaks
 
 COLUMNS: dict[str, dict[str, Any]] = {
     "sample": {"Description": "Index of the nearest EEG sample, from 0."},
     "trial_type": {
-        "Description": "A scene's onset, or a whole trial, rest or stimulation, or BAD_gap after lost samples."
+        "Description": "A scene's onset, or a whole trial, rest or stimulation. BAD_gap follows lost samples, and "
+        "BAD_incomplete covers a rest of which too little was recorded."
     },
     "step": {"Description": "The protocol's step, from 1."},
     "trial": {"Description": "The trial's number in its block."},
@@ -58,7 +60,9 @@ def event_table(session: RecordedSession, part: Part, times: np.ndarray) -> tupl
                 times[min(rest.first_sample + rest.features.samples, len(times) - 1)],
             )
             spans.append((first, last, "rest", {"step": rest.step + 1}))
-    spans += [(times[gap.index], times[gap.index], "BAD_gap", {}) for gap in find_gaps(times, setup.eeg.sfreq)]
+            # With its gaps closed, it would pass for a shorter rest that is whole.
+            if rest.features.seconds < seconds_needed(setup.protocol.steps[rest.step].seconds(setup.protocol.task)):
+                spans.append((first, last, "BAD_incomplete", {"step": rest.step + 1}))
 
     order, stimulation = revealed_order(session), setup.protocol.stimulation
     doses = {
@@ -71,4 +75,7 @@ def event_table(session: RecordedSession, part: Part, times: np.ndarray) -> tupl
         first, last = (int(index) for index in midpoints.searchsorted([start, stop]))
         timing = {"onset": first / setup.eeg.sfreq, "duration": max(last - first, 0) / setup.eeg.sfreq, "sample": first}
         rows.append(details | doses.get(details.get("stimulation") or "", {}) | timing | {"trial_type": kind})
+    for gap in find_breaks(times, setup.eeg.sfreq):
+        rows.append({"onset": gap.index / setup.eeg.sfreq, "duration": 0, "sample": gap.index, "trial_type": "BAD_gap"})
+    rows.sort(key=lambda row: row["sample"])
     return COLUMNS | (DOSE_COLUMNS if doses else {}), rows

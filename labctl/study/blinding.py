@@ -55,7 +55,7 @@ def _masked_in_session(path: Path, part: Part) -> list[Span]:
 
 def _masked_by_markers(path: Path) -> list[Span]:
     """A copy of a recording, wherever it lies, still has labctl's markers."""
-    if not path.is_file() or path.suffix.lower() != ".xdf":
+    if not path.is_file() or not xdf.is_xdf(path):
         return []
     markers = []
     with xdf.Reader(path) as reader:

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from labctl.errors import InputError, matching, suggest
+from labctl.eeg.names import find_channels
+from labctl.errors import InputError, suggest
 from labctl.files import read_record, replace
 from labctl.predictor.decompose import decompose
 from labctl.predictor.offline import read_rest
 from labctl.predictor.unmixing import Unmixing
 from labctl.report.components import components_page
 from labctl.store.study import Study
-from labctl.streams.recordings import EegFile
+from labctl.streams.eeg_file import EegFile
 from labctl.study.members import Member, unstimulated_rests
 from labctl.study.parallel import Workers
 
@@ -21,22 +22,23 @@ def fit_participant(study: Study, id: str, *, exclude: Sequence[str] = (), n_com
     member = Member.open(study, id)
     if member.first_day is None:
         raise InputError("there is no session without stimulation to fit components to")
-    _check_names(exclude, [label for session in member.sessions for label in session.header.setup.eeg.labels])
-    caps = [{label.casefold() for label in session.header.setup.eeg.labels} for session in member.sessions]
-    rests = (rest for _, ended, rest in unstimulated_rests(member.first_day) if not ended.features.problems)
-    return decompose(
-        rests, without=[*exclude, *(set.union(*caps) - set.intersection(*caps))], n_components=n_components
-    )
+    _check_names(exclude, member.first_day.header.setup.eeg.labels)
+    first, *others = (session.header.setup.eeg.labels for session in (member.first_day, *member.sessions))
+    absent = [label for cap in others for label in set(first) - set(find_channels(first, cap))]
+    rests = (rest for _, _, rest in unstimulated_rests(member.first_day))
+    return decompose(rests, without=[*exclude, *absent], n_components=n_components)
 
 
-def fit_file(file: EegFile, *, exclude: Sequence[str] = (), n_components: int = 64) -> Unmixing:
-    """Fit to a whole recording."""
+def fit_file(
+    file: EegFile, *, exclude: Sequence[str] = (), n_components: int = 64, start: float = 0.0, stop: float | None = None
+) -> Unmixing:
+    """Fit to a recording, by default all of it."""
     _check_names(exclude, file.layout.labels)
-    return decompose([read_rest(file)], without=exclude, n_components=n_components)
+    return decompose([read_rest(file, start=start, stop=stop)], without=exclude, n_components=n_components)
 
 
 def _check_names(exclude: Sequence[str], labels: Sequence[str]) -> None:
-    if stray := [name for name in exclude if not matching(name, labels)]:
+    if stray := [name for name in exclude if name not in find_channels(exclude, labels)]:
         raise InputError(f"There is no channel '{stray[0]}' to exclude. {suggest(stray[0], labels)}")
 
 

@@ -36,6 +36,14 @@ def predict_file(
         if rests and (start, stop) == (0, None):
             start, stop = rests[min(rests)].start_s or 0.0, rests[min(rests)].stop_s
     refuse_blinded_eeg(path, start, stop)
-    spec = model.features.mirrored() if left_handed else model.features
-    features = file_features(path, spec, start=start, stop=stop, mains=mains, source=source, unmixing=unmixing)
+    features = file_features(
+        path,
+        model.features,
+        start=start,
+        stop=stop,
+        mains=mains,
+        source=source,
+        unmixing=unmixing,
+        left_handed=left_handed,
+    )
     return predict(features, model, left_handed=left_handed)

@@ -29,10 +29,14 @@ Band = tuple[float, float]
 
 @dataclass
 class RestProfile:
-    """`powers` has the channels' log power in each band that the rate allows. It is empty if there are `problems`."""
+    """Each band that the rate allows has its channels' log power in `powers`, or else the reason in `lacks`.
+
+    Both are empty if there are `problems`.
+    """
 
     problems: tuple[str, ...]
     powers: dict[Band, np.ndarray] = field(default_factory=dict)
+    lacks: dict[Band, str] = field(default_factory=dict)
     topography: dict[str, float] = field(default_factory=dict)
     raw_spectra: np.ndarray | None = None
 
@@ -98,7 +102,6 @@ def _profile(study: Study, spec: FeatureSpec, first_day_eeg: bool, id: str) -> P
         profile.fingerprint = fingerprint(member.crossover)
         _add_behaviour(profile, member.crossover)
         if profile.order:
-            spec = spec.mirrored() if profile.left_handed else spec
             profile.rests = _rest_profiles(study, member.crossover, spec)
             if member.first_day and first_day_eeg:
                 profile.first_day_rests = _rest_profiles(study, member.first_day, spec)
@@ -120,12 +123,16 @@ def _add_behaviour(profile: Profile, session: RecordedSession) -> None:
 
 
 def _rest_profiles(study: Study, session: RecordedSession, spec: FeatureSpec) -> dict[str, RestProfile]:
-    layout, unmixing = session.header.setup.eeg, study.unmixing(session.participant) if spec.ica else None
+    """Each rest is judged anew from its samples, so that all are judged alike, whenever they were recorded."""
+    unmixing = study.unmixing(session.participant) if spec.ica else None
     profiles = {}
-    for name, ended, rest in unstimulated_rests(session, unmixing):
-        profiles[name] = rest_profile(rest, spec, unmixing_objections(unmixing, spec, layout.labels))
-        if ended.features.problems:  # the session also knew whether the rest was cut short
-            profiles[name] = RestProfile(ended.features.problems)
+    for name, _, rest in unstimulated_rests(session, unmixing):
+        try:
+            own = spec.mirrored(rest.layout.labels) if session.header.setup.left_handed else spec
+        except InputError as error:
+            profiles[name] = RestProfile((str(error),))
+            continue
+        profiles[name] = rest_profile(rest, own, unmixing_objections(unmixing, own, rest.layout.labels))
     return profiles
 
 
@@ -136,11 +143,16 @@ def rest_profile(rest: RestData, spec: FeatureSpec, objections: Sequence[str] = 
     possible = spec.model_copy(update={"band": spec.band if spec.band in bands else bands[-1]})
     if reasons := [*objections, *possible.objections(layout.labels, layout.sfreq)]:
         return RestProfile(tuple(reasons))
-    features = rest.features(possible)
-    if features.problems:
-        return RestProfile(features.problems)
-    powers = dict(zip(bands, rest.band_powers(spec, bands), strict=True))
-    return RestProfile((), powers, features.topography, raw_spectra(rest, spec.channels))
+    if not rest.epochs:
+        return RestProfile(rest.features(None).problems)
+    measurement = rest.measure(spec)
+    features = {band: measurement.features(band) for band in bands}
+    powers = {band: np.array([*one.log_power.values()]) for band, one in features.items() if not one.problems}
+    if not powers:
+        return RestProfile(features[possible.band].problems)
+    lacks = {band: " ".join(one.problems) for band, one in features.items() if one.problems}
+    topography = measurement.screening.topography(possible.band)
+    return RestProfile((), powers, lacks, topography, raw_spectra(rest, spec.channels))
 
 
 def raw_spectra(rest: RestData, channels: Sequence[str]) -> np.ndarray:

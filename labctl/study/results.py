@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from labctl.eeg.names import mirror
+from labctl.eeg.names import as_right_handed
 from labctl.eeg.power import band_bins
 from labctl.errors import InputError
 from labctl.predictor import grid
@@ -193,8 +193,9 @@ def topographies(profiles: Sequence[Profile]) -> dict[str, dict[str, float]]:
     for title, side in (("responders", True), ("non-responders", False)):
         levels: dict[str, list[float]] = {}
         for profile in (profile for profile in profiles if profile.responder is side and profile.rests):
-            for label, level in list(profile.rests.values())[-1].topography.items():
-                levels.setdefault(mirror(label) if profile.left_handed else label, []).append(level)
+            own = list(profile.rests.values())[-1].topography
+            for index, label in as_right_handed(list(own), left_handed=profile.left_handed).items():
+                levels.setdefault(label, []).append(list(own.values())[index])
         if levels:
             maps[title] = {label: float(np.mean(values)) for label, values in levels.items()}
     return maps

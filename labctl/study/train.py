@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,11 +20,19 @@ from labctl.streams.recordings import open_eeg
 from labctl.study.blinding import refuse_blinded_eeg
 from labctl.study.parallel import Workers
 from labctl.study.profiles import Band, RestProfile, profile_study, rest_profile
-from labctl.tables import read_table
+from labctl.tables import MISSING, read_table
 
 THESIS = {"participants": 19, "band": "90-160 Hz", "accuracy": 0.8947, "p_value": "< 0.001"}
-Row = tuple[str, Path, bool, float, float | None]
-"""A recording's name, path, label, start and stop."""
+_MOST_LACKING = 0.1  # of the rests; one band among eight is not worth more of them
+
+
+class Row(NamedTuple):
+    name: str
+    path: Path
+    responder: bool
+    start: float
+    stop: float | None
+    stream: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,26 +94,34 @@ def train_on_table(
     mains: float | None = None,
     workers: Workers = Workers(),
 ) -> Model:
-    """Train on a table with the columns `recording` (relative to it) and `responder`, perhaps `start` and `stop`."""
+    """Train on a table with the columns `recording` (relative to it) and `responder`.
+
+    It may also have `start`, `stop` and `stream`.
+    """
     table = read_table(path)
     rows: list[Row] = []
     names = [name.casefold() for name in table.names]
     spans = [table.numbers(name) if name in names else [np.nan] * len(table.rows) for name in ("start", "stop")]
-    for line, name, label, start, stop in zip(
-        table.lines, table.text("recording"), table.numbers("responder"), *spans, strict=True
+    streams = table.text("stream") if "stream" in names else [""] * len(table.rows)
+    for line, name, label, start, stop, stream in zip(
+        table.lines, table.text("recording"), table.numbers("responder"), *spans, streams, strict=True
     ):
         if label not in (0, 1):
             raise InputError(f"{path}:{line}: 'responder' must be 1 or 0, not {label:g}.")
         file = (path.parent / name.replace("\\", "/")).resolve()
-        if file in [row[1] for row in rows]:
+        stream = "" if stream.lower() in MISSING else stream
+        if (file, stream) in [(row.path, row.stream) for row in rows]:
             raise InputError(f"{path}:{line}: {name} is listed twice, which would flatter the accuracy.")
-        rows.append((name, file, bool(label), 0.0 if np.isnan(start) else start, None if np.isnan(stop) else stop))
+        span = 0.0 if np.isnan(start) else start, None if np.isnan(stop) else stop
+        rows.append(Row(f"{name}, stream {stream}" if stream else name, file, bool(label), *span, stream))
     examples = workers.map("Reading recordings", partial(_example, choices.spec(), source, mains), rows)
     return _train(examples, {}, choices, ica=False, source=f"table {path.name}")
 
 
 def _example(spec: FeatureSpec, source: Amplifier | None, mains: float | None, row: Row) -> Example:
-    name, path, responder, start, stop = row
+    name, path, responder, start, stop, stream = row
+    if stream:
+        source = (source or Amplifier()).model_copy(update={"name": stream})
     try:
         refuse_blinded_eeg(path, start, stop)
         file = open_eeg(path, source)
@@ -119,6 +135,21 @@ def _example(spec: FeatureSpec, source: Amplifier | None, mains: float | None, r
         return Example(name, responder, {"rest": RestProfile((str(error),))}, simulated=False)
 
 
+def _bands_to_search(examples: list[Example], rests: list[str], choices: Choices) -> tuple[list[Band], dict[str, str]]:
+    """Return the bands to search, and why each of the others is not. Whoever lacks one that is, will be left out."""
+    profiles = [example.rests[name] for example in examples for name in rests]
+    bands, left_out = [], {}
+    for band in [choices.band] if choices.band else BANDS.values():
+        name, lacks = f"{band[0]:g}-{band[1]:g} Hz", [one.lacks[band] for one in profiles if band in one.lacks]
+        if any(band not in one.powers | one.lacks for one in profiles):
+            left_out[name] = f"The band {name} lies above a recording's Nyquist frequency."
+        elif lacks and len(lacks) > (len(profiles) - 1 if choices.band else _MOST_LACKING * len(profiles)):
+            left_out[name] = lacks[0]
+        else:
+            bands.append(band)
+    return bands, left_out
+
+
 def _train(examples: list[Example], left_out: dict[str, str], choices: Choices, *, ica: bool, source: str) -> Model:
     rests = list(dict.fromkeys(name for example in examples for name in example.rests))
     if choices.rest and choices.rest not in rests:
@@ -129,17 +160,18 @@ def _train(examples: list[Example], left_out: dict[str, str], choices: Choices, 
         if bad := [f"{name}: {' '.join(profile.problems)}" for name, profile in profiles.items() if profile.problems]:
             left_out[example.name] = bad[0]
     examples = [example for example in examples if example.name not in left_out]
-    wanted = [choices.band] if choices.band else list(BANDS.values())
-    bands = [
-        band for band in wanted if all(band in example.rests[name].powers for example in examples for name in rests)
-    ]
+    bands, bands_left_out = _bands_to_search(examples, rests, choices)
+    for example in examples:
+        lacks = (example.rests[name].lacks.get(band) for name in rests for band in bands)
+        if lack := next(filter(None, lacks), None):
+            left_out[example.name] = lack
+    examples = [example for example in examples if example.name not in left_out]
     responder = np.array([example.responder for example in examples])
     settings = [(rest, band) for rest in rests for band in bands]
     try:
         if examples and not settings:
-            raise InputError(
-                "There is no rest before stimulation, or the band lies above a recording's Nyquist frequency."
-            )
+            reasons = dict.fromkeys(bands_left_out.values()) if rests else ["There is no rest before stimulation."]
+            raise InputError(" ".join(["There is nothing to train on.", *reasons]))
         features = np.array([[example.rests[rest].powers[band] for example in examples] for rest, band in settings])
         preferred = np.array([band == FeatureSpec().band for _, band in settings])
         found = grid.search(features, responder, preferred=preferred, permutations=choices.permutations)
@@ -164,6 +196,7 @@ def _train(examples: list[Example], left_out: dict[str, str], choices: Choices, 
         ],
         "data": [{"name": one.name, "responder": one.responder, "fingerprint": one.fingerprint} for one in examples],
         "left_out": left_out,
+        "bands_left_out": bands_left_out,
     }
     spec = choices.spec(ica=ica).model_copy(update={"band": band})
     return Model.fit(

@@ -106,7 +106,7 @@ def _watch_markers(world: World, lock: threading.Lock, closing: threading.Event)
     while not closing.is_set():
         if new := [info for info in resolver.results() if info.created_at() > born]:
             with suppress(InputError):
-                inlet, born = lsl.Inlet(new[0], recover=False), new[0].created_at()
+                inlet, born = lsl.Inlet(new[0]), new[0].created_at()
         if inlet is None:
             closing.wait(0.02)
             continue

@@ -3,12 +3,11 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
+from labctl.streams.eeg_file import EegFile
 from labctl.streams.header import Header
-from labctl.streams.recordings import open_eeg
 from labctl_sim import scalp
 from labctl_sim.arm import Arm
 from labctl_sim.devices.base import Current
@@ -118,8 +117,8 @@ class Amplifier(Source):
 class RecordedAmplifier(Source):
     """Plays a file once, at its own rate. At its end the stream stops."""
 
-    def __init__(self, path: Path, source_id: str, start: float) -> None:
-        self.file = open_eeg(path)
+    def __init__(self, file: EegFile, source_id: str, start: float) -> None:
+        self.file = file
         super().__init__(_eeg_header(self.file.layout.labels, self.file.layout.sfreq, source_id), start)
         self._chunks = self.file.chunks(0, math.inf)
         self._ready = next(self._chunks)[1]

@@ -13,6 +13,7 @@ import numpy as np
 from labctl.config.simulation import Simulation
 from labctl.errors import InputError, suggest
 from labctl.stimulation.interface import Clock
+from labctl.streams.recordings import open_eeg
 from labctl_sim import scalp, sources
 from labctl_sim.arm import Arm
 from labctl_sim.devices.base import REMOTE_GAIN, Cable, Current, Emulator, VirtualPort
@@ -57,7 +58,8 @@ class World:
         self._scalp: scalp.Scalp | None = None
         eeg: sources.Source
         if simulation.eeg_from:
-            eeg = sources.RecordedAmplifier(Path(simulation.eeg_from), f"sim-eeg-{self._token}", clock.now())
+            file = open_eeg(Path(simulation.eeg_from), simulation.eeg_source)
+            eeg = sources.RecordedAmplifier(file, f"sim-eeg-{self._token}", clock.now())
         else:
             self._scalp = scalp.Scalp(self.person, simulation.channels, rng("scalp"))
             eeg = sources.Amplifier(self._scalp, self._state, f"sim-eeg-{self._token}", clock.now(), rng("faults"))

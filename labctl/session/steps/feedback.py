@@ -4,7 +4,8 @@ import numpy as np
 
 from labctl.config.steps import Feedback
 from labctl.eeg.names import find_channels
-from labctl.predictor.rest import RUNNING_EPOCHS, Features, RestData
+from labctl.predictor.features import Features
+from labctl.predictor.rest import RUNNING_EPOCHS, RestData
 from labctl.session.context import Plan, Session
 from labctl.session.events import Scene
 from labctl.session.steps.rest import listen

@@ -3,7 +3,7 @@
 from labctl.config.quantities import clock_text
 from labctl.config.steps import Predict
 from labctl.predictor import model
-from labctl.predictor.rest import Features
+from labctl.predictor.features import Features
 from labctl.session import events
 from labctl.session.context import Plan, Session
 from labctl.session.steps.rest import listen

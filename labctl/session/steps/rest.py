@@ -3,7 +3,8 @@
 import numpy as np
 
 from labctl.config.steps import Rest
-from labctl.predictor.rest import RUNNING_EPOCHS, Features, RestData
+from labctl.predictor.features import Features
+from labctl.predictor.rest import RUNNING_EPOCHS, RestData
 from labctl.predictor.spec import FeatureSpec
 from labctl.session import events
 from labctl.session.context import LATE_S, Interrupted, Plan, Session
@@ -22,7 +23,7 @@ def rest(s: Session, step: Rest) -> Plan[None]:
 
 
 def _record(s: Session, step: Rest) -> Plan[Features]:
-    spec, jumps, before = s.setup.spec_of_rest(s.step), s.eeg.jumps, s.eeg.count
+    spec, before = s.setup.spec_of_rest(s.step), s.eeg.count
     data, stop = yield from listen(s, events.Scene(kind="fixation"), step.duration, spec)
     s.countdown(stop)
     yield from s.wait(stop)
@@ -30,8 +31,6 @@ def _record(s: Session, step: Rest) -> Plan[Features]:
     s.eeg.listener = None
 
     features = yield from s.measure(data, spec)
-    if s.eeg.jumps != jumps:
-        features = features.model_copy(update={"problems": (*features.problems, "The EEG's clock jumped.")})
     start_s, stop_s = (time - (s.eeg.origin or 0) for time in data.span) if data.span else (None, None)
     s.emit(
         events.RestEnded(
@@ -43,21 +42,21 @@ def _record(s: Session, step: Rest) -> Plan[Features]:
 
 def listen(s: Session, scene: events.Scene, duration: float, spec: FeatureSpec | None) -> Plan[tuple[RestData, float]]:
     """Show a scene and collect the EEG from its onset on. Returns the growing data, and when they will end."""
-    early: list[tuple[np.ndarray, np.ndarray]] = []
-    s.eeg.listener = lambda times, samples: early.append((times, samples))
+    early: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+    s.eeg.listener = lambda times, samples: early.append((times, samples, s.eeg.stamps))
     start = (yield from s.show(scene)) + 0.5 / s.setup.eeg.sfreq  # so that its first sample follows the flip
     data = RestData(s.setup.eeg, s.setup.mains, start=start, stop=start + duration, unmixing=s.setup.unmixing)
-
     due = RUNNING_EPOCHS
 
-    def extend(times: np.ndarray, samples: np.ndarray) -> None:
+    def extend(times: np.ndarray, samples: np.ndarray, stamps: np.ndarray) -> None:
         nonlocal due
-        data.extend(times, s.setup.eeg.microvolts(samples))
+        data.origin = s.eeg.origin or 0.0
+        data.extend(times, s.setup.eeg.microvolts(samples), stamps)
         if spec and data.seconds >= due:
             due = data.seconds + _GAMMA_EVERY
             s.emit(events.Gamma(log_power=data.running(spec)))
 
     for batch in early:
         extend(*batch)
-    s.eeg.listener = extend
+    s.eeg.listener = lambda times, samples: extend(times, samples, s.eeg.stamps)
     return data, start + duration

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from labctl.eeg.names import find_channels, mirror
+from labctl.eeg.names import as_right_handed, find_channels, identify
 from labctl.eeg.power import band_bins
 from labctl.eeg.quality import Meter
 from labctl.errors import InputError
@@ -34,8 +34,12 @@ class BandMeter:
         if unmixing:
             labels, every = tuple(find_channels(labels, unmixing.labels)), np.ones(len(labels), bool)
             self._cleaning = unmixing.weights(setup.eeg.labels, every, labels).astype(np.float32)
-        named, freqs = [mirror(label) if setup.left_handed else label for label in labels], self._meter.freqs
-        self._picks = [index for index, name in enumerate(named) if re.fullmatch(channels, name, re.IGNORECASE)]
+        named, freqs = as_right_handed(labels, left_handed=setup.left_handed), self._meter.freqs
+        self._picks = [
+            index
+            for (index, name), site in zip(named.items(), identify(list(named.values())), strict=True)
+            if any(re.fullmatch(channels, one, re.IGNORECASE) for one in (name, site.electrode or name))
+        ]
         if not self._picks:
             raise InputError("the first day has none of the chosen channels")
         masks = {name: band_bins(freqs, band, (setup.mains,)) for name, band in bands.items() if band[1] <= freqs[-1]}
@@ -46,5 +50,5 @@ class BandMeter:
     def powers(self, eeg: np.ndarray) -> np.ndarray:
         """Return ``(n_epochs, n_names)`` in µV²/Hz, from whole epochs of ``(n_times, n_channels)`` in µV."""
         eeg = np.nan_to_num(eeg) if self._cleaning is None else np.nan_to_num(eeg) @ self._cleaning
-        spectra = [self._meter.measure(epoch)[1][:, self._picks] for epoch in eeg.reshape(-1, self.n_times, len(eeg.T))]
+        spectra = [self._meter.power(epoch)[:, self._picks] for epoch in eeg.reshape(-1, self.n_times, len(eeg.T))]
         return (self._averaging @ spectra).reshape(len(spectra), -1) + 1e-12

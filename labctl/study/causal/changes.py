@@ -4,7 +4,7 @@ import numpy as np
 
 from labctl.archive.summary import revealed_order
 from labctl.config.steps import Rest
-from labctl.eeg.names import find_channels, mirror
+from labctl.eeg.names import as_right_handed, find_channels
 from labctl.errors import InputError
 from labctl.predictor.spec import FeatureSpec
 from labctl.store.study import Study
@@ -37,11 +37,14 @@ def change_columns(study: Study, member: Member) -> Columns:
     }
     unmixing = study.unmixing(member.participant.id)
     labels = tuple(find_channels(setup.eeg.labels, unmixing.labels)) if unmixing else setup.eeg.labels
-    spec, powers = FeatureSpec(channels=labels, ica=bool(unmixing)), {}
+    named = as_right_handed(labels, left_handed=setup.left_handed)
+    spec, powers = FeatureSpec(channels=tuple(labels[index] for index in named), ica=bool(unmixing)), {}
     for name, ended, rest in rests_at(session, {step for pair in sides.values() for step in pair}, unmixing):
-        if ended.features.problems:
-            raise InputError(f"{name}: {' '.join(ended.features.problems)}")
-        powers[ended.step] = rest.band_powers(spec, list(BETA_BANDS.values()))
+        if problems := (*spec.objections(rest.layout.labels, np.inf), *rest.features(None).problems):
+            raise InputError(f"{name}: {' '.join(problems)}")
+        measurement = rest.measure(spec)
+        by_band = [measurement.features(band).log_power for band in BETA_BANDS.values()]
+        powers[ended.step] = np.array([[one.get(label, np.nan) for label in spec.channels] for one in by_band])
     if any(step not in powers for pair in sides.values() for step in pair):
         raise InputError("a rest beside a stimulated block was skipped")
     row = {
@@ -49,10 +52,7 @@ def change_columns(study: Study, member: Member) -> Columns:
         "responder": statistics.is_responder(response.p_value, response.difference),
     }
     for condition, (before, after) in sides.items():
-        names = [
-            f"{mirror(label) if setup.left_handed else label} {band} {condition}"
-            for band in BETA_BANDS
-            for label in labels
-        ]
+        names = [f"{label} {band} {condition}" for band in BETA_BANDS for label in named.values()]
         row |= zip(names, (powers[after] - powers[before]).ravel(), strict=True)
-    return {name: np.array([value], float) for name, value in row.items()}
+    # A flat channel has no value, and so this participant has no such column.
+    return {name: np.array([value], float) for name, value in row.items() if not np.isnan(value)}

@@ -1,0 +1,94 @@
+"""Band power at some channels of a screened rest, without its artefacts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from labctl.eeg import artefacts
+from labctl.eeg.artefacts import Artefact
+from labctl.eeg.names import find_channels, identify
+from labctl.eeg.power import log_band_power
+from labctl.predictor.features import Features
+from labctl.predictor.screening import Screening
+from labctl.predictor.spec import FeatureSpec
+from labctl.predictor.unmixing import Unmixing
+
+_FAULTS = {
+    "marked": "is marked bad in the recording. Choose another channel.",
+    "flat": "is flat. Check its lead.",
+    "clipped": "is clipped. Check its contact and the amplifier's range.",
+    "noisy": "is noisy. Check its contact.",
+    "muscle": "shows muscle activity. Ask the participant to relax jaw, neck and forehead.",
+}
+
+
+def channel_weights(
+    labels: Sequence[str], usable: np.ndarray, spec: FeatureSpec, unmixing: Unmixing | None
+) -> np.ndarray:
+    """Return ``(len(labels), len(spec.channels))``, which turns recorded EEG into the spec's channels.
+
+    Mixing down to the few channels first gives the same as filtering all, since both are linear.
+    """
+    if spec.ica:
+        assert unmixing, "the features need the participant's components"
+        return unmixing.weights(labels, usable, spec.channels)
+    picks = list(find_channels(spec.channels, labels).values())
+    return np.eye(len(labels))[:, picks] - (usable / max(usable.sum(), 1))[:, None]
+
+
+def channel_problems(screening: Screening, picks: dict[str, int]) -> list[str]:
+    status = {name: screening.status[index] for name, index in picks.items()}
+    return [f"{name} {_FAULTS[fault]}" for name, fault in status.items() if fault in _FAULTS]
+
+
+class Measurement:
+    """Each channel loses only its own artefacts, so its value does not depend on which others are asked for."""
+
+    def __init__(self, screening: Screening, spec: FeatureSpec, unmixing: Unmixing | None) -> None:
+        self.screening = screening
+        rest = screening.rest
+        self._mains = () if spec.keep_mains else rest.mains
+        self._picks = find_channels(spec.channels, screening.labels)
+        weights = channel_weights(screening.labels, screening.usable, spec, unmixing)
+        mixed = np.concatenate([block.astype(float) @ weights for block in rest.blocks]).T
+        self._holes = {name: screening.own_holes(index) for name, index in self._picks.items()}
+        self._channels = {
+            name: artefacts.Channel(
+                samples, screening.sfreq, self._mains, [*screening.holes, *self._holes[name]], screening.swinging
+            )
+            for name, samples in zip(spec.channels, mixed, strict=True)
+        }
+
+    def features(self, band: tuple[float, float]) -> Features:
+        screening = self.screening
+        left_out: list[tuple[Artefact, str | None]] = [(hole, None) for hole in screening.holes]
+        log_power, kept = {}, []
+        for name, channel in self._channels.items():
+            found = channel.artefacts(band)
+            left_out += [(artefact, name) for artefact in (*self._holes[name], *found)]
+            kept.append(channel.kept(found))
+            if np.isfinite(power := self._log_power(channel.samples, kept[-1], band)):
+                log_power[name] = power
+        quality = screening.describe(kept, left_out)
+        problems = screening.faults or channel_problems(screening, self._picks) or [*quality.problems]
+        if not screening.faults and (empty := screening.band_problem(band, list(self._picks.values()))):
+            problems = [empty, *problems]
+        if len(log_power) < len(self._channels) and not problems:
+            problems = ["Nothing is left of the predictor's channels after cleaning."]
+        notes = (*quality.notes, *self._notes())
+        return quality.model_copy(update={"log_power": log_power, "problems": tuple(problems), "notes": notes})
+
+    def _log_power(self, samples: np.ndarray, kept: list[tuple[int, int]], band: tuple[float, float]) -> float:
+        sfreq = self.screening.sfreq
+        fade = artefacts.fade(len(samples), kept, sfreq)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return float(log_band_power(samples[None], sfreq, band, mains=self._mains, fade=fade[None])[0])
+
+    def _notes(self) -> list[str]:
+        sites, notes = identify(self.screening.labels), []
+        for name, channel in self._channels.items():
+            if channel.hum:
+                notes.append(f"Mains was {channel.hum:.0%} of the power at {name}, and was taken out.")
+            if identify([name])[0].electrode and not sites[self._picks[name]].electrode:
+                notes.append(f"This cap is numbered, so its {name} is not the {name} of the 10-5 system.")
+        return notes

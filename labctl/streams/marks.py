@@ -1,0 +1,35 @@
+"""What a recording says about itself: bad spans and channels, cuts and filters."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+# BrainVision's markers come with their type in front.
+_CUT = re.compile(r"(comment/)?((bad|edge)[ _])?boundary|(comment/)?edge\b|new segment|dc correction", re.IGNORECASE)
+_BAD = re.compile(r"(comment/)?bad", re.IGNORECASE)
+
+
+class Span(NamedTuple):
+    """In seconds from the first sample. One with no length is a cut."""
+
+    start: float
+    stop: float
+    cause: str
+
+
+@dataclass
+class Marks:
+    """`spans` and `notes` may grow as the recording is read, since damage shows only then."""
+
+    spans: list[Span] = field(default_factory=list)
+    bad_channels: list[str] = field(default_factory=list)
+    lowpass: float = math.inf
+    notes: list[str] = field(default_factory=list)
+
+    def add_annotation(self, onset: float, duration: float, text: str) -> None:
+        """Keep it if it marks a cut or a bad span."""
+        if _CUT.match(text):  # the duration of EEGLAB's boundary is that of what was removed
+            self.spans.append(Span(onset, onset, "cut"))
+        elif _BAD.match(text):
+            self.spans.append(Span(onset, onset + duration, f"marked {text.removeprefix('Comment/'):.40}"))
