@@ -40,8 +40,8 @@ def main():
         raw = mne.io.RawArray(data.T * 1e-6, mne.create_info(list(head.labels), 500, "eeg"))
         start = time.perf_counter()
         raw.filter(3, None, method="iir").set_eeg_reference()
-        powers = log_band_power(raw.get_data(list(model.features.channels)), 500, [(90, 160)], mains=(50,))
-        return time.perf_counter() - start, model.probability(powers[0].tolist())
+        powers = log_band_power(raw.get_data(list(model.features.channels)), 500, (90, 160), mains=(50,))
+        return time.perf_counter() - start, model.probability(powers.tolist())
 
     with threadpool_limits(1), mne.use_log_level("error"):
         for name, method in (

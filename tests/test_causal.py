@@ -160,8 +160,8 @@ def test_mediation_finds_the_simulated_beta_mediator_and_only_that(tmp_path, pla
     cli("unblind", tmp_path / "study", "--reason", "done")
     result = cli_json("causal", "mediation", tmp_path / "study", "--jobs", 1)
     if planted:
-        assert min(result["rows"], key=lambda row: row["real_minus_sham"])["feature"] == "C3 low-beta"
-        assert "C3 low-beta" in result["mediators"]
+        strongest = [row["feature"] for row in sorted(result["rows"], key=lambda row: row["real_minus_sham"])[:2]]
+        assert set(strongest) == set(result["mediators"]) == {"C3 low-beta", "C3 high-beta"}  # it lies at 16-22 Hz
     else:
         assert result["mediators"] == []
 

@@ -46,11 +46,17 @@ class Desk:
     def click(self, x, y):
         xdotool("mousemove", int(x), int(y), "click", 1)
 
-    def press_wanted_button(self):
-        lit = wait_for(
-            lambda: [found] if len(found := self.find(AMBER, 0, 755, 1280, 800)) > 500 else None, "a lit button"
-        )
-        self.click(*lit[0].mean(axis=0))
+    def press_wanted_button(self, unlike=None):
+        """Return where it was. The one that was pressed last, `unlike`, may still be lit."""
+
+        def lit():
+            found = self.find(AMBER, 0, 755, 1280, 800)
+            is_new = len(found) > 500 and (unlike is None or abs(found[:, 0].mean() - unlike) > 20)
+            return tuple(found.mean(axis=0)) if is_new else None
+
+        x, y = wait_for(lit, "a lit button")
+        self.click(x, y)
+        return x
 
     def shows_eeg(self):
         return len(self.find(TRACE_BLUE, 330, 150, 900, 330)) > 1000
@@ -82,9 +88,9 @@ def test_a_session_with_a_pause_a_stop_crashes_and_a_resume(lab, screen):
     running.expect("CurrentOff", cause="halted")
     running.expect("Prompt", topic="paused")
     wait_for(desk.shows_eeg, "the EEG again")
-    desk.press_wanted_button()
+    going_on = desk.press_wanted_button()
     running.expect("Prompt", topic="arm")
-    desk.press_wanted_button()
+    desk.press_wanted_button(unlike=going_on)
     running.expect("CurrentOn")
     lab.wait_for_current(on=True)
 

@@ -15,6 +15,7 @@ BRAIN_FALL = 1.5  # of the density at 4-12 Hz to that at 28-40 Hz; resting EEG h
 FLAT_FALL = 1.15
 STANDS_OUT = 1.5
 _NARROWEST_HZ = 30.0
+_HIGHEST_HZ = 300.0
 _SURE_S = 8
 
 
@@ -69,9 +70,12 @@ def floor_problem(
     if len(around) < 9:
         return ""
     lower, _, upper = np.array_split(around, 3)
-    level, above = np.median(around), _within(freqs, density, (high, min(1.5 * high, 0.9 * freqs[-1])), mains)
+    level, above = np.median(around), _within(freqs, density, (high, min(0.8 * freqs[-1], _HIGHEST_HZ)), mains)
     is_flat = np.median(lower) < FLAT_FALL * np.median(upper)
-    stays_flat = seconds >= _SURE_S and len(above) >= 10 and 1 / FLAT_FALL < level / np.median(above) < FLAT_FALL
+    # A louder floor must go on to where neither brain nor muscle has much left. A plateau of gamma ends before that.
+    stays_flat = seconds >= _SURE_S and len(above) >= 12
+    for part in np.array_split(above, 3) if stays_flat else ():
+        stays_flat &= bool(1 / FLAT_FALL < level / np.median(part) < FLAT_FALL)
     if is_flat and (level < AMPLIFIER_UV**2 or stays_flat):
         return f"{_empty(band)}: it lies at the noise floor, {np.sqrt(level):.2f} µV/√Hz. Choose a lower band."
     return ""
