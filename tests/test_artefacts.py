@@ -133,6 +133,50 @@ def test_the_reference_is_measured_but_a_dead_lead_is_not(real):
         assert "Pz is flat" in features_of(np.where(np.arange(19) == pz, value, data), labels).problems[0]
 
 
+def test_a_lead_that_dies_or_gives_nan_is_never_the_reference():
+    against_pz = eeg() - eeg()[:, [CAP.index("Pz")]]
+    assert features_of(against_pz).problems == ()
+    for first_seconds in (eeg(seed=1)[: 10 * RATE, 0], np.full(30 * RATE, np.nan)):
+        against_pz[: len(first_seconds), CAP.index("Pz")] = first_seconds
+        assert "Pz is flat" in features_of(against_pz).problems[0]
+
+
+def test_a_session_remembers_that_a_silent_lead_was_alive_before_the_rest(tmp_path):
+    data = eeg() - eeg()[:, [CAP.index("Pz")]]
+    data[: 3 * RATE, CAP.index("Pz")] = eeg(3, seed=1)[:, 0]
+    source = {"eeg_from": str(write(tmp_path / "r.vhdr", data))}
+    session = simulate(tmp_path, "break: 6 s", "rest: 10 s", "predict: {channels: [Pz]}", simulation=source)
+    assert "Pz is flat" in session.messages(events.Predicted)[0].result.reason
+
+
+def test_a_steadily_tense_channel_leaves_the_average_and_is_not_measured():
+    data = 0.6 * eeg()
+    data[:, CAP.index("T7")] += np.random.default_rng(1).normal(0, 20, len(data))
+    tense, without = features_of(data, spec=GAMMA), features_of(np.delete(data, 7, axis=1), CAP[:7] + CAP[8:], GAMMA)
+    assert (tense.bad_channels, tense.log_power) == ({"T7": "muscle"}, pytest.approx(without.log_power))
+    assert "T7 shows muscle" in features_of(data, spec=FeatureSpec(channels=("T7",))).problems[0]
+
+
+def test_a_channel_of_white_noise_among_real_ones_is_noisy(real):
+    data, labels = real
+    open_input = np.random.default_rng(0).normal(0, 3, (len(data), 1))
+    assert "C3 is noisy" in features_of(np.where(np.array(labels) == "EEG C3", open_input, data), labels).problems[0]
+
+
+def test_hum_of_the_other_mains_frequency_is_named():
+    hum = np.outer(np.sin(2 * np.pi * 60 * np.arange(30 * RATE) / RATE), np.linspace(-60, 60, 19))
+    assert "hums at 60 Hz, but mains is given as 50" in features_of(eeg() + hum).problems[0]
+
+
+def test_predict_does_not_take_what_was_recorded_of_a_broken_rest_for_a_whole_one(tmp_path):
+    model = "--model", ROOT / "protocols/demo-model.json"
+    stopped = simulate(tmp_path / "1", "rest: 30 s", faults=["eeg-stop@8"])
+    assert "Too little is left" in cli_json("predict", stopped.parts[0].recording, *model)["reason"]
+    ended = simulate(tmp_path / "2", "rest: 30 s", faults=["end@8"])
+    with pytest.raises(InputError, match="no rest that ran to its end"):
+        cli("predict", ended.parts[0].recording, *model)
+
+
 @pytest.mark.parametrize(
     ("make", "problem"),
     [

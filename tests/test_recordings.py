@@ -74,6 +74,27 @@ def test_a_channel_that_is_marked_bad_is_neither_measured_nor_averaged(tmp_path)
     assert features(path, "--channels", "Pz")["log_power"] == pytest.approx(without["log_power"], abs=1e-5)
 
 
+@pytest.mark.parametrize("name", ["r_raw.fif", "r.vhdr"])
+def test_a_span_that_is_marked_at_one_channel_is_left_out_of_that_one_alone(tmp_path, name):
+    if name == "r.vhdr":
+        with write(path := tmp_path / name, eeg()).with_suffix(".vmrk").open("a") as markers:
+            markers.write("\nMk2=Bad Interval,Userdefined,1,15000,3\nMk3=Bad Interval,Gradient,5001,1000,9\n")
+    else:
+        raw = as_raw(eeg())
+        raw.annotations.append([0, 10], [30, 2], ["BAD_lead", "BAD_pop"], ch_names=[["F7"], ["C3"]])
+        raw.save(path := tmp_path / name, verbose="error")
+    result = features(path)
+    assert (result["problems"], result["bad_channels"]) == ([], {"F7": "unsteady"})
+    assert [(span["start_s"], span["channels"]) for span in result["left_out"]] == [(10, ["C3"])]
+
+
+@pytest.mark.parametrize(("name", "data_file"), [("r.edf", "r.edf"), ("r.vhdr", "r.eeg")])
+def test_a_file_that_was_cut_short_says_so(tmp_path, name, data_file):
+    assert features(write(tmp_path / name, eeg()))["notes"] == []
+    (tmp_path / data_file).write_bytes((tmp_path / data_file).read_bytes()[:400_001])
+    assert "cut short" in features(tmp_path / name)["notes"][0]
+
+
 def test_marks_are_read_from_beside_a_bids_recording(tmp_path):
     path = write(tmp_path / "sub-1_task-rest_eeg.edf", eeg())
     (tmp_path / "sub-1_task-rest_events.tsv").write_text("onset\tduration\ttrial_type\n4\t2\tBAD_talk\n9\tn/a\tgo\n")

@@ -130,7 +130,9 @@ def read_rests(
             first, last = ended.first_sample, ended.first_sample + ended.features.samples
             step = setup.protocol.steps[ended.step]
             assert isinstance(step, Rest)
-            rest = RestData(setup.eeg, setup.mains, start=-np.inf, planned=step.duration, unmixing=unmixing)
+            rest = RestData(
+                setup.eeg, setup.mains, start=-np.inf, planned=step.duration, marks=ended.marks(), unmixing=unmixing
+            )
             for stream, times, data in recorded.samples_before(entry):
                 if stream == "eeg":
                     inside = slice(max(first - count, 0), max(last - count, 0))

@@ -32,7 +32,8 @@ _REFERENCE = re.compile(r"ref\w*|le|re|ar|av|avg|avr|car|cle|g2|[am]1?2?|[am]1[+
 _NUMBERED = re.compile(r"[a-h](\d\d?)")
 _NOT_EEG = re.compile(
     r"eog|ecg|ekg|emg|exg ?\d|(?<![a-z])(aux|bip|tri?g|status|marker|mkidx|event|annot|sample|counter|packet|time|acc"
-    r"|gyr|interpol|batter|valid|resp|gsr|eda|temp|pleth|ppg|pulse|s[ap]o2|photic|chin|erg\d|dc ?\d|sti ?\d|[lr]oc\b)"
+    r"|gyr|interpol|batter|valid|resp|gsr|eda|temp|pleth|ppg|pulse|s[ap]o2|photic|chin|cq|sync|imped"
+    r"|erg\d|dc ?\d|sti ?\d|[lr]oc\b)"
 )
 
 
@@ -59,7 +60,7 @@ def _identify(labels: tuple[str, ...]) -> tuple[Site, ...]:
     bare = [_WRAPPING.sub("", label.casefold().strip()) for label in labels]
     eeg = [name for name in bare if not _NOT_EEG.search(name)]
     electrodes = {} if _is_numbered(eeg) else _electrodes(eeg)
-    mostly_named = 2 * len(electrodes) > len(eeg)
+    is_named = 3 * len(electrodes) > len(eeg)
     sites = []
     for name in bare:
         if name in electrodes:
@@ -67,7 +68,7 @@ def _identify(labels: tuple[str, ...]) -> tuple[Site, ...]:
         elif name not in eeg:
             sites.append(Site(None, "not EEG"))
         else:
-            sites.append(Site(None, "stray" if mostly_named else "scalp"))
+            sites.append(Site(None, "stray" if is_named else "scalp"))
     return tuple(sites)
 
 
@@ -80,7 +81,7 @@ def _is_numbered(names: list[str]) -> bool:
 
 def _electrodes(names: list[str]) -> dict[str, str]:
     """`C3-A2` is C3, and so is `C3-Cz` if most channels are against Cz. `C3-P3` and `A2-A1` are no one electrode."""
-    pairs = {name: [part.strip(" .") for part in name.partition("-")[::2]] for name in names}
+    pairs = {name: [part.strip(" .") for part in name.replace(":", "-").partition("-")[::2]] for name in names}
     uses = Counter(reference for _, reference in pairs.values())
     found = {}
     for name, (active, reference) in pairs.items():

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from labctl.eeg.quality import Epoch, clear_of_mains
+from labctl.eeg.power import HIGHPASS_HZ
+from labctl.eeg.quality import BRAIN_FALL, Epoch, clear_of_mains
 
 # All in µV/√Hz. At 20 Hz, real amplifiers with no head gave under 0.08, and real EEG over 0.35.
 AMPLIFIER_UV = 0.08
@@ -11,7 +12,6 @@ QUIETEST_UV = 0.02
 """No amplifier is this quiet, so only a filter makes it."""
 WRONG_UNIT_UV = 0.004
 SHARED = 0.001  # of the recorded power, left after the common average
-BRAIN_FALL = 1.5  # of the density at 4-12 Hz to that at 28-40 Hz; resting EEG has 10 and more
 FLAT_FALL = 1.15
 STANDS_OUT = 1.5
 _NARROWEST_HZ = 30.0
@@ -38,10 +38,18 @@ def brain_problem(epochs: Epoch, usable: np.ndarray) -> str:
     if beta < SHARED * recorded or (beta < BRAIN_UV**2 < recorded and beta < 0.05 * recorded):
         return "All channels carry the same signal. Check the reference, and that this is no test signal."
     if beta < BRAIN_UV**2:
-        found = f"it has {np.sqrt(beta):.2f} µV/√Hz at 20 Hz, like amplifier noise, and EEG has over 0.3"
-        return f"This is not EEG: {found}. {advice}"
+        found = f"it has {np.sqrt(beta):.2f} µV/√Hz at 20 Hz, like amplifier noise"
+        return f"This is not EEG: {found}. {advice} If so, check the unit."
     if slow < BRAIN_FALL * fast:
         return f"This is not EEG: its spectrum does not fall with frequency, as a brain's does. {advice}"
+    return ""
+
+
+def mains_problem(freqs: np.ndarray, density: np.ndarray, mains: tuple[float, ...]) -> str:
+    """Return whether the usual channel's `density` is mostly hum of the other mains frequency."""
+    for line in (line for line in (50, 60) if min(abs(line - stated) for stated in mains) > 2):
+        if density[np.abs(freqs - line) < 2].sum() > density[freqs >= HIGHPASS_HZ].sum() / 3:
+            return f"The EEG hums at {line} Hz, but mains is given as {mains[0]:g} Hz. Correct that."
     return ""
 
 

@@ -15,6 +15,8 @@ NOISY_RATIO = 5.0  # of a channel's RMS to the usual channel's
 CLIPPED_SHARE = 0.05  # of an epoch's samples, at its two extremes
 MUSCLE_BAND = (55.0, 95.0)
 MUSCLE_UV = 1.5  # µV/√Hz in that band; relaxed scalp EEG has 0.1 to 0.6
+TENSE_UV, TENSE_RATIO = 0.3, 4.0  # in that band too: its amplitude, and that to the usual channel's
+BRAIN_FALL = 1.5  # of the density at 4-12 Hz to that at 28-40 Hz; resting EEG has 10 and more
 MAINS_UV = 25.0  # RMS
 SILENT_UV = 0.09  # µV/√Hz at 20 Hz, as recorded: no more than an amplifier gives alone
 UNSTEADY_SHARE = 0.1  # of the epochs
@@ -30,7 +32,9 @@ class Epoch(NamedTuple):
     """Also set if a value was not a number."""
     clipped: np.ndarray
     recorded: np.ndarray
-    """µV²/Hz at 15-25 Hz, as recorded. The densities that follow are against the common average."""
+    """µV²/Hz at 15-25 Hz, as recorded."""
+    fall: np.ndarray
+    """Of `slow` to `fast`, as recorded. The densities that follow are against the common average."""
     slow: np.ndarray
     beta: np.ndarray
     fast: np.ndarray
@@ -76,7 +80,7 @@ class Meter:
             "variance": (band_bins(freqs, (HIGHPASS_HZ, np.inf), ()) & clear) * freqs[1],
         }
         self._names, self._sums = list(rows), np.array(list(rows.values()), np.float32)
-        self._beta = np.flatnonzero(rows["beta"])
+        self._bins = {name: np.flatnonzero(row) for name, row in rows.items()}
 
     def power(self, data: np.ndarray) -> np.ndarray:
         """Return the spectrum of ``(n_times, n_channels)`` µV against the common average, in µV²/Hz."""
@@ -88,13 +92,14 @@ class Meter:
         span = high - low
         at_extremes = ((data == low) | (data == high)).sum(axis=0)
         spectrum = self._transform(data)
-        recorded = (np.abs(spectrum[self._beta]) ** 2).mean(axis=0)
+        slow, beta, fast = (np.abs(spectrum[self._bins[name]]) ** 2 for name in ("slow", "beta", "fast"))
         power = _referenced_power(spectrum, span)
         tenths = [data[first:last].mean(axis=0) for first, last in pairwise(self._tenths)]
         epoch = Epoch(
             flat=span < FLAT_UV,
             clipped=(at_extremes >= max(8, CLIPPED_SHARE * len(data))) & (span >= 20 * FLAT_UV),
-            recorded=recorded,
+            recorded=beta.mean(axis=0),
+            fall=(np.median(slow, axis=0) + 1e-20) / (np.median(fast, axis=0) + 1e-20),  # which one line does not move
             tenths=np.array(tenths),
             **dict(zip(self._names, self._sums @ power, strict=True)),
         )
@@ -117,12 +122,17 @@ def judge_channels(epochs: Epoch) -> list[str]:
 
     An unsteady channel fails often on its own. It stays out of the average, where it would spoil the others' seconds.
     """
-    variance = np.median(epochs.variance, axis=0)
+    variance, fall = np.median(epochs.variance, axis=0), np.median(epochs.fall, axis=0)
+    is_loud = variance > min(NOISY_UV**2, NOISY_RATIO**2 * np.median(variance))
+    is_white = (fall < BRAIN_FALL) & (fall < np.median(fall) / 4)
+    # One in n of a channel reaches every other through the average. From here on it adds a tenth to their gamma.
+    spreading = tense_channels(epochs, max(len(variance) / 3, TENSE_RATIO))
+    is_tense = spreading | (np.median(epochs.muscle, axis=0) > MUSCLE_UV**2)
     lasting = {
         "flat": epochs.flat.mean(axis=0) > 0.5,
         "clipped": epochs.clipped.mean(axis=0) > 0.5,
-        "noisy": variance > min(NOISY_UV**2, NOISY_RATIO**2 * np.median(variance)),
-        "muscle": np.median(epochs.muscle, axis=0) > MUSCLE_UV**2,
+        "noisy": is_loud | (is_white & ~is_tense),
+        "muscle": is_tense,
     }
     failing = (epochs.flat | epochs.clipped | (epochs.variance > NOISY_UV**2)) & ~np.any([*lasting.values()], axis=0)
     alone = failing & ~hits_many(failing)[:, None]
@@ -132,6 +142,12 @@ def judge_channels(epochs: Epoch) -> list[str]:
     }
     faults = lasting | passing
     return np.select(list(faults.values()), list(faults), "good").tolist()
+
+
+def tense_channels(epochs: Epoch, ratio: float = TENSE_RATIO) -> np.ndarray:
+    """Mark the channels whose fast activity is most of the time so many times the usual channel's."""
+    level = np.sqrt(np.median(epochs.muscle, axis=0))
+    return level > max(TENSE_UV, ratio * np.median(level))
 
 
 def hits_many(failing: np.ndarray) -> np.ndarray:

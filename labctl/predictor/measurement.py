@@ -38,6 +38,9 @@ def channel_weights(
 
 def channel_problems(screening: Screening, picks: dict[str, int]) -> list[str]:
     status = {name: screening.status[index] for name, index in picks.items()}
+    status |= {
+        name: "muscle" for name, index in picks.items() if screening.tense[index] and status[name] not in _FAULTS
+    }
     return [f"{name} {_FAULTS[fault]}" for name, fault in status.items() if fault in _FAULTS]
 
 

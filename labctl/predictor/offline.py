@@ -20,12 +20,15 @@ def read_rest(
     stop: float | None = None,
     mains: float | None = None,
     unmixing: Unmixing | None = None,
+    planned: float = math.inf,
 ) -> RestData:
-    """Read the EEG from `start` to `stop`, in seconds since its first sample."""
+    """Read the EEG from `start` to `stop`, in seconds since its first sample, of a rest that was `planned` so long."""
     end = math.inf if stop is None else stop
     if not 0 <= start < end:
         raise InputError(f"The start ({start:g} s) must be at least 0 and before the stop ({end:g} s).")
-    rest = RestData(file.layout, mains or file.mains, start=start, stop=end, marks=file.marks, unmixing=unmixing)
+    rest = RestData(
+        file.layout, mains or file.mains, start=start, stop=end, planned=planned, marks=file.marks, unmixing=unmixing
+    )
     for times, data in file.chunks(start, end):
         rest.extend(times, data)
         if rest.complete:
@@ -52,8 +55,16 @@ def file_features(
 ) -> Features:
     """Return the features of a recording, exactly as a live session computes them."""
     file = open_eeg(path, source)
+    spec = spec_for(path, file, spec, unmixing, left_handed=left_handed)
+    return read_rest(file, start=start, stop=stop, mains=mains, unmixing=unmixing).features(spec)
+
+
+def spec_for(
+    path: Path, file: EegFile, spec: FeatureSpec, unmixing: Unmixing | None, *, left_handed: bool
+) -> FeatureSpec:
+    """Return the features to take from this file, or say why it cannot give them."""
     spec = spec.mirrored(file.layout.labels) if left_handed else spec
     objections = spec.objections(file.layout.labels, file.layout.sfreq)
     if objections := objections + unmixing_objections(unmixing, spec, file.layout.labels):
         raise InputError("\n".join(f"{path}: {reason}" for reason in objections))
-    return read_rest(file, start=start, stop=stop, mains=mains, unmixing=unmixing).features(spec)
+    return spec

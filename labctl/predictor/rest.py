@@ -1,6 +1,8 @@
 """Collect a rest's EEG. Live sessions, replay, training and the command line all come here."""
 
 import copy
+from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -45,10 +47,11 @@ class RestData:
         self.origin = 0.0
         """The time of the recording's first sample, from which the seconds that are left out count."""
         self._start, self._stop = start, stop
-        self._planned = min(planned, stop - start)
+        self._planned = planned if np.isfinite(planned) else stop - start
         self._meter = Meter(layout.sfreq, self.mains)
         self._log_sum = np.zeros((len(self._meter.freqs), len(layout.labels)))
         self._log_count = np.zeros(len(layout.labels))
+        self._had_nan = np.zeros(len(layout.labels), bool)
         self._times: list[np.ndarray] = []
         self._stamps: list[np.ndarray] = []
         self._blocks: list[np.ndarray] = []
@@ -92,6 +95,7 @@ class RestData:
         """Judge the channels and the seconds. It needs a second of EEG."""
         # A mean of logarithms is hardly moved by artefacts. It lies under that of the powers by Euler's constant.
         log_density = self._log_sum / np.maximum(self._log_count, 1) + np.euler_gamma
+        with_nan = compress(self.layout.labels, self._had_nan)
         collected = Collected(
             layout=self.layout,
             mains=self.mains,
@@ -103,7 +107,7 @@ class RestData:
             log_density=log_density,
             window=(self._start - self.origin, self._stop - self.origin),
             planned=self._planned,
-            marks=self._marks,
+            marks=replace(self._marks, not_reference=[*self._marks.not_reference, *with_nan]),
         )
         return Screening(collected)
 
@@ -140,7 +144,7 @@ class RestData:
         count = len(self._blocks) * self._meter.n_times + len(self._tail)
         self._times, self._stamps = ([np.concatenate(parts)[-count:]] for parts in (self._times, self._stamps))
         window = copy.copy(self)
-        for name in ("_blocks", "epochs", "_times", "_stamps", "_log_sum", "_log_count"):
+        for name in ("_blocks", "epochs", "_times", "_stamps", "_log_sum", "_log_count", "_had_nan"):
             setattr(window, name, copy.copy(getattr(self, name)))
         window._start, window._stop, window._planned = self._times[0][0], np.inf, np.inf
         return window
@@ -159,7 +163,9 @@ class RestData:
         block = _finite(offered)
         epoch, power = self._meter.measure(block)
         if block is not offered:
-            epoch.flat[(block != offered).any(axis=0)] = True
+            broken = (block != offered).any(axis=0)
+            epoch.flat[broken] = True
+            self._had_nan |= broken
         live = (power[1] > 0) & ~epoch.flat.all()
         self._log_sum += np.log(power + 1e-30) * live
         self._log_count += live

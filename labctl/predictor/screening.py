@@ -21,6 +21,7 @@ MIN_SECONDS = 2.0
 ENOUGH_S = 20.0
 _EDGE_S = 0.1
 _REFERENCE_EPOCHS = 20
+_HOLLOW = 0.1  # of the usual channel's power
 _RATE_KNOWN_S = 5.0
 
 
@@ -68,7 +69,7 @@ class Screening:
         self.references: list[int] = []
         is_long = max(self.n_times / self.sfreq, rest.stamps[-1] - rest.stamps[0]) >= _RATE_KNOWN_S
         self._rate = true_rate(rest.stamps, self.sfreq) if is_long else self.sfreq
-        self.holes = [*self._marked_spans(), *self._gaps()]
+        self.holes = [*self._marked_spans(None), *self._gaps()]
         self._epochs = self._unmarked_epochs()
         self.status = self._judge_channels()
         self.usable = in_average(self.labels, self.status)
@@ -104,12 +105,17 @@ class Screening:
         tenths = self.rest.epochs.tenths.reshape(-1, len(self.labels))[:, self.usable]
         return artefacts.swings(tenths - tenths.mean(axis=1, keepdims=True)) if tenths.size else np.zeros(0, bool)
 
+    @cached_property
+    def tense(self) -> np.ndarray:
+        """Marks the channels that have too much muscle to be measured, though they may not spoil the average."""
+        return quality.tense_channels(self._epochs)
+
     def own_holes(self, index: int) -> list[Artefact]:
-        """Return where one channel alone is flat or clipped."""
+        """Return where one channel alone is marked, flat or clipped."""
+        marked, epochs = self._marked_spans(self.labels[index]), self.rest.epochs
         if index in self.references:
-            return []
-        epochs = self.rest.epochs
-        return self._failures(self._column(index), epochs.flat[:, index], epochs.clipped[:, index])
+            return marked
+        return marked + self._failures(self._column(index), epochs.flat[:, index], epochs.clipped[:, index])
 
     def in_samples(self, epochs: np.ndarray, cause: str) -> list[Artefact]:
         size = self._epoch_size
@@ -123,7 +129,15 @@ class Screening:
         # Unless these channels stand out in the band, all together show the spectrum's shape more surely.
         density = own if own[bins].sum() > presence.STANDS_OUT * overall[bins].sum() else overall
         at_floor = presence.floor_problem(rest.freqs, density, band, rest.mains, len(rest.epochs.flat))
-        return self.filter_problem(band, picks) or at_floor
+        return self.filter_problem(band, picks) or at_floor or self._hollow_reference(bins, picks)
+
+    def _hollow_reference(self, bins: np.ndarray, picks: list[int]) -> str:
+        """A channel of zeros has only what the average gives it, which may be enough in one band and not in another."""
+        levels = np.exp(self.rest.log_density[bins]).sum(axis=0)
+        for index in set(picks) & set(self.references):
+            if levels[index] < _HOLLOW * np.median(levels[self.usable]):
+                return f"{self.labels[index]} is flat in this band, even against the average. Check its lead."
+        return ""
 
     def filter_problem(self, band: tuple[float, float], picks: list[int]) -> str:
         rest = self.rest
@@ -148,9 +162,10 @@ class Screening:
     def _column(self, index: int) -> np.ndarray:
         return np.concatenate([block[:, index] for block in self.rest.blocks])
 
-    def _marked_spans(self) -> list[Artefact]:
+    def _marked_spans(self, label: str | None) -> list[Artefact]:
+        """Return those of one channel alone, or with None those of all."""
         found = []
-        for span in dict.fromkeys(self.rest.marks.spans):
+        for span in (span for span in dict.fromkeys(self.rest.marks.spans) if label in (span.channels or [None])):
             # Formats put a cut on the sample that follows it, or halfway there.
             first, last = self._rising_times.searchsorted(np.array([span.start, span.stop]) - 0.25 / self.sfreq)
             if last > 0 and first < self.n_times:
@@ -177,12 +192,14 @@ class Screening:
         status = quality.judge_channels(self._epochs)
         for index in find_channels(self.rest.marks.bad_channels, self.labels).values():
             status[index] = "marked"
+        for label in {label for span in self.rest.marks.spans for label in span.channels}:
+            marked = sum(last - first for first, last, _ in self._marked_spans(label))
+            if marked > quality.UNSTEADY_SHARE * self.n_times and status[self.labels.index(label)] not in UNUSABLE:
+                status[self.labels.index(label)] = "unsteady"
         silent = [index for index in quality.silent_channels(self._epochs) if status[index] != "marked"]
         for index in silent:
             status[index] = "flat"
-        # A channel at its rail is silent too, but not at zero.
-        at_zero = [index for index in silent if np.median(np.abs(self._epochs.tenths[:, :, index])) < quality.FLAT_UV]
-        fitting = [index for index in at_zero if self._fits_as_reference(index, status)]
+        fitting = [index for index in silent if self._fits_as_reference(index, status)]
         if len(fitting) == 1:
             self.references = fitting
             status[fitting[0]] = "good"
@@ -190,6 +207,10 @@ class Screening:
         return status
 
     def _fits_as_reference(self, index: int, status: list[str]) -> bool:
+        # A channel at its rail is silent too, but not at zero. And the reference never had a signal of its own.
+        always_zero = np.percentile(np.abs(self._epochs.tenths[:, :, index]), 99) < quality.FLAT_UV
+        if not always_zero or self.labels[index] in self.rest.marks.not_reference:
+            return False
         picks = [index, *np.flatnonzero(in_average(self.labels, status))]
         by_size = np.argsort(self.rest.epochs.variance[:, picks].max(axis=1))
         calmest = [epoch for epoch in by_size if not self.rest.epochs.flat[epoch].all()][:_REFERENCE_EPOCHS]
@@ -209,6 +230,9 @@ class Screening:
     def _failures(self, samples: np.ndarray, flat: np.ndarray, clipped: np.ndarray) -> list[Artefact]:
         """Stillness is found to the sample, and the rest by the epoch."""
         still = artefacts.still_stretches(samples, self.sfreq)
+        clipped = clipped.copy()
+        for first, last, _ in still:  # padding also keeps to one extreme
+            clipped[first // self._epoch_size : -(-last // self._epoch_size)] = False
         return [*still, *self.in_samples(flat, "flat"), *self.in_samples(clipped, "clipped")]
 
     def _rate_fault(self) -> str:
@@ -220,6 +244,9 @@ class Screening:
     def _signal_fault(self) -> str:
         if wrong_size := presence.size_problem(self._epochs):
             return f"{wrong_size} Check the unit."
+        usual = np.exp(np.median(self.rest.log_density, axis=1))
+        if wrong_mains := presence.mains_problem(self.rest.freqs, usual, self.rest.mains):
+            return wrong_mains
         scalp = [fault for fault, site in zip(self.status, identify(self.labels), strict=True) if site.kind == "scalp"]
         bad = [fault for fault in scalp if fault in UNUSABLE]
         if len(bad) > quality.MANY_CHANNELS * len(scalp) or not self.usable.any():

@@ -46,7 +46,7 @@ class FeatureSpec(Record):
         present = find_channels(self.channels, labels)
         if missing := [name for name in self.channels if name not in present]:
             lack = f"The EEG has no channel {', '.join(missing)} (it has {', '.join(labels)})."
-            reasons.append(f"{lack} Name other channels, or use another cap.")
+            reasons.append(f"{lack} Name other channels, or give these their 10-5 names with 'eeg.labels' or --labels.")
         elif len(set(present.values())) < len(self.channels):
             reasons.append(f"Two of {', '.join(self.channels)} are the same channel. Name each once.")
         return reasons

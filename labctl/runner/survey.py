@@ -18,6 +18,7 @@ from labctl.streams.layouts import EegLayout, TrackerLayout
 SHORTEST_S, LONGEST_S = 2.2, 8.0
 TRACKER_RATE_TOLERANCE = 0.1
 _FEWEST_SAMPLES = 5
+_LASTING = ("flat", "clipped", "noisy")
 
 
 def rate_is_plain(header: Header, times: np.ndarray) -> bool:
@@ -73,7 +74,13 @@ def signal_checks(
     for spec in specs:
         picks = find_channels(spec.channels, layout.labels)
         # Muscle passes as the participant settles down, and a few seconds cannot tell a noise floor.
-        lasting = {name: index for name, index in picks.items() if screening.status[index] != "muscle"}
+        lasting = {name: index for name, index in picks.items() if screening.status[index] in _LASTING}
+        for name in (name for name, index in picks.items() if index in screening.references):
+            yield warn(
+                "predictor",
+                f"{name} records nothing, so it is taken for the reference.",
+                "If it is not, check its lead.",
+            )
         for problem in channel_problems(screening, lasting):
             yield verdict("predictor", problem, "The predictor reads it.")
         if picks and (filtered := screening.filter_problem(spec.band, list(picks.values()))):

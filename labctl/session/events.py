@@ -11,6 +11,7 @@ from labctl.predictor.spec import FeatureSpec
 from labctl.reaching.judge import Outcome
 from labctl.reaching.kinematics import Kinematics
 from labctl.session.inputs import Action, Measured
+from labctl.streams.marks import Marks
 
 Point = tuple[float, float, float]
 """Metres to the participant's right, up and forward, from the tracker's origin."""
@@ -129,6 +130,10 @@ class RestEnded(Event):
     start_s: float | None
     stop_s: float | None
     features: Features
+
+    def marks(self) -> Marks:
+        """Return what the session knew beyond the rest's samples: it had seen its flat channels alive before."""
+        return Marks(not_reference=[label for label, fault in self.features.bad_channels.items() if fault == "flat"])
 
 
 class Look(Event):

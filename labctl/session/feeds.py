@@ -127,17 +127,21 @@ class EegFeed(Feed):
     def _gaps(self, times: np.ndarray, steps: np.ndarray, longest: float) -> list[Notice]:
         return [self._gap(time, seconds) for time, seconds in self._gap_watch.extend(times)]
 
+    def moved_channels(self) -> list[str]:
+        """Return the channels that have carried a signal."""
+        return [label for label, time in zip(self._layout.labels, self._moved_at, strict=True) if np.isfinite(time)]
+
     def _watch_channels(self, sample: np.ndarray, now: float) -> list[Notice]:
         """Say when a channel stops moving, or moves again. Preflight has spoken of those that never moved."""
         (values,) = self._layout.microvolts(sample[None])
         with np.errstate(invalid="ignore"):
             moved = np.abs(values - self._held) >= FLAT_UV
         self._held = np.where(moved | np.isnan(self._held), values, self._held)
-        self._moved_at[moved] = now
         # At the rail they are all still, which would betray real current. If all are, the stream's alarm says it.
         if self.may_saturate or self.stale:
             self._moved_at[~self._flat & np.isfinite(self._moved_at)] = now
             return []
+        self._moved_at[moved] = now
         flat, before = now - self._moved_at >= FLAT_S, self._flat
         if (flat == before).all():
             return []

@@ -25,6 +25,7 @@ class Signal(NamedTuple):
 class EdfHeader(NamedTuple):
     signals: list[Signal]
     has_pauses: bool
+    records: int
     record_s: float
 
 
@@ -40,7 +41,8 @@ def read_header(path: Path) -> EdfHeader:
         return [listing[start : start + width].strip(" \0") for start in starts]
 
     signals = map(Signal, column(0, 16), column(96, 8), map(int, column(216, 8)))
-    return EdfHeader(list(signals), fixed[195:197] == "+D", float(fixed[244:252].strip("\0")))
+    records, record_s = (fixed[start : start + 8].strip("\0") for start in (236, 244))
+    return EdfHeader(list(signals), fixed[195:197] == "+D", int(records), float(record_s))
 
 
 def record_onsets(path: Path, header: EdfHeader, count: int) -> np.ndarray:

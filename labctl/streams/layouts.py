@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -185,7 +186,9 @@ def _scale(header: Header, column: int, dimension: Dimension, rig_unit: str | No
         return unit_size(rig_unit, dimension)
     channel = header.channels[column]
     unit = channel.get("unit", "")
-    stated = dimension.factor(unit)
+    stated = None
+    with suppress(InputError):
+        stated = unit_size(unit, dimension)
     # BrainAmp's connector lists a scaling factor in both of its modes, but it applies to raw data only.
     if unit == "INT_16" and channel.get("scalingfactor"):
         stated = POTENTIAL.parse(f"{channel['scalingfactor']} uV")

@@ -11,11 +11,12 @@ _BAD = re.compile(r"(comment/)?bad", re.IGNORECASE)
 
 
 class Span(NamedTuple):
-    """In seconds from the first sample. One with no length is a cut."""
+    """In seconds from the first sample. One with no length is a cut. With no `channels`, it holds for all."""
 
     start: float
     stop: float
     cause: str
+    channels: tuple[str, ...] = ()
 
 
 @dataclass
@@ -24,12 +25,14 @@ class Marks:
 
     spans: list[Span] = field(default_factory=list)
     bad_channels: list[str] = field(default_factory=list)
+    not_reference: list[str] = field(default_factory=list)
+    """Channels that have carried a signal, so that their silence is a fault."""
     lowpass: float = math.inf
     notes: list[str] = field(default_factory=list)
 
-    def add_annotation(self, onset: float, duration: float, text: str) -> None:
+    def add_annotation(self, onset: float, duration: float, text: str, channels: tuple[str, ...] = ()) -> None:
         """Keep it if it marks a cut or a bad span."""
         if _CUT.match(text):  # the duration of EEGLAB's boundary is that of what was removed
             self.spans.append(Span(onset, onset, "cut"))
         elif _BAD.match(text):
-            self.spans.append(Span(onset, onset + duration, f"marked {text.removeprefix('Comment/'):.40}"))
+            self.spans.append(Span(onset, onset + duration, f"marked {text.removeprefix('Comment/'):.40}", channels))

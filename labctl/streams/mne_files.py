@@ -1,7 +1,9 @@
 """Recordings in the formats that MNE reads: BrainVision, EDF, BDF, EEGLAB and FIF."""
 
 import json
+import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -63,8 +65,7 @@ def open_eeg(path: Path, settings: Amplifier) -> EegFile:
                 raise InputError(f"{path} is damaged or cut short after {first / layout.sfreq:g} s.") from None
             yield times_of(np.arange(first, last)), layout.microvolts(volts * from_volts)
 
-    marks = _marks(path, raw, has_pauses=len(onsets) > 1)
-    marks.bad_channels = [renamed[name] for name in marks.bad_channels if name in renamed]
+    marks = _marks(path, raw, renamed, has_pauses=len(onsets) > 1)
     return EegFile(layout, raw.info["line_freq"] or _bids_mains(path), chunks, marks)
 
 
@@ -91,7 +92,7 @@ def _cause(path: Path, error: Exception) -> str:
             return f"{path}: The header still names {absent}, which is not beside it. {advice}"
         return f"{path} needs {absent} beside it."
     cause = str(error).splitlines()[0] if str(error) else type(error).__name__
-    return f"{path} cannot be read as a recording: {cause}\nlabctl reads {_FORMATS}."
+    return f"{path} cannot be read as a recording: {cause}\nIt is damaged, or none of {_FORMATS}."
 
 
 def _header(path: Path, raw: Any) -> Header:
@@ -124,21 +125,54 @@ def _record_onsets(path: Path, raw: Any) -> np.ndarray:
     return edf.record_onsets(path, header, round(raw.n_times / raw.info["sfreq"] / header.record_s))
 
 
-def _marks(path: Path, raw: Any, *, has_pauses: bool) -> Marks:
-    import mne
-
-    marks = Marks(bad_channels=list(raw.info["bads"]), lowpass=raw.info["lowpass"])
-    # After a pause, MNE drops the annotations that seem to lie past the end.
-    annotations = mne.read_annotations(path, encoding="latin1") if has_pauses else raw.annotations
-    for one in annotations:
-        marks.add_annotation(float(one["onset"] - raw.first_time), float(one["duration"]), one["description"])
+def _marks(path: Path, raw: Any, renamed: dict[str, str], *, has_pauses: bool) -> Marks:
+    """`renamed` has labctl's label for each of MNE's EEG channels."""
+    marks = Marks(lowpass=raw.info["lowpass"])
+    if _is_cut_short(path, raw):
+        marks.notes.append(f"The file is cut short after {raw.n_times / raw.info['sfreq']:g} s, and was read that far.")
+    for onset, duration, text, names in _annotations(path, raw, has_pauses=has_pauses):
+        channels = tuple(renamed[name] for name in names if name in renamed)
+        if channels or not names:
+            marks.add_annotation(onset, duration, text, channels)
     for row in _bids_table(path, "events", "onset", "duration", "trial_type"):
         if re.fullmatch(r"-?[\d.]+(e-?\d+)?", row["onset"]):
             duration = 0.0 if row["duration"] == "n/a" else float(row["duration"])
             marks.add_annotation(float(row["onset"]), duration, row["trial_type"])
     listed = _bids_table(path, "channels", "name", "status")
-    marks.bad_channels += [row["name"] for row in listed if row["status"] == "bad"]
+    bad = [*raw.info["bads"], *(row["name"] for row in listed if row["status"] == "bad")]
+    marks.bad_channels = [renamed[name] for name in bad if name in renamed]
     return marks
+
+
+def _annotations(path: Path, raw: Any, *, has_pauses: bool) -> Iterator[tuple[float, float, str, tuple[str, ...]]]:
+    """Yield each one's onset, duration and text, and the channels to which it is confined."""
+    import mne
+
+    # After a pause, MNE drops the annotations that seem to lie past the end.
+    for one in mne.read_annotations(path, encoding="latin1") if has_pauses else raw.annotations:
+        onset = float(one["onset"] - raw.first_time)
+        if not (path.suffix.lower() == ".vhdr" and one["description"].startswith("Bad Interval")):
+            yield onset, float(one["duration"]), one["description"], tuple(one.get("ch_names", ()))
+    # And it forgets to which channel BrainVision's bad intervals belong. There, both samples and channels count from 1.
+    if path.suffix.lower() == ".vhdr" and (named := re.search(rb"^MarkerFile=(.*\S)", path.read_bytes(), re.MULTILINE)):
+        markers = [path.parent / os.fsdecode(named[1]), path.with_suffix(".vmrk")]
+        content = next((file.read_bytes() for file in markers if file.is_file()), b"")
+        for found in re.findall(rb"^Mk\d+=Bad Interval,[^,]*,(\d+),(\d+),(\d*)", content, re.MULTILINE):
+            first, length, channel = (int(number or 0) for number in found)
+            rate, names = raw.info["sfreq"], tuple(raw.ch_names[channel - 1 : channel]) if channel else ()
+            yield (first - 1) / rate, length / rate, "Bad Interval", names
+
+
+def _is_cut_short(path: Path, raw: Any) -> bool:
+    """MNE goes by the file's size, whatever its header says."""
+    if path.suffix.lower() in edf.SUFFIXES:
+        header = edf.read_header(path)
+        return bool(raw.n_times / raw.info["sfreq"] < (header.records - 0.5) * header.record_s)
+    if path.suffix.lower() != ".vhdr":
+        return False
+    n_channels = len(raw.ch_names)
+    part_of_a_sample = Path(raw.filenames[0]).stat().st_size % (int(raw.n_times) * n_channels)
+    return 0 < part_of_a_sample < 4 * n_channels
 
 
 def _bids_table(path: Path, suffix: str, *columns: str) -> list[dict[str, str]]:

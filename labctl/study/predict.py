@@ -1,13 +1,17 @@
 """Apply a model to a recording."""
 
+import math
 from pathlib import Path
 
+from labctl.archive.sessions import Part, RecordedSession
 from labctl.config.rig import Amplifier
+from labctl.errors import InputError
 from labctl.files import read_record
 from labctl.predictor.model import Model, Prediction, predict
-from labctl.predictor.offline import file_features
+from labctl.predictor.offline import read_rest, spec_for
 from labctl.predictor.unmixing import Unmixing
 from labctl.session.events import RestEnded
+from labctl.streams.recordings import open_eeg
 from labctl.study.blinding import refuse_blinded_eeg, session_part
 
 
@@ -28,22 +32,30 @@ def predict_file(
     participant's handedness, and their components.
     """
     unmixing = read_record(ica, Unmixing) if ica else None
+    ended, planned = None, math.inf
     if found := session_part(path):
         session, part = found
         left_handed |= part.header.setup.left_handed
         unmixing = unmixing or session.study.unmixing(session.participant)
-        rests = {rest.step: rest for rest in part.messages(RestEnded) if rest.start_s is not None}
-        if rests and (start, stop) == (0, None):
-            start, stop = rests[min(rests)].start_s or 0.0, rests[min(rests)].stop_s
+        if (start, stop) == (0, None):
+            ended, protocol = _first_rest(session, part), part.header.setup.protocol
+            start, stop = ended.start_s or 0.0, ended.stop_s
+            planned = protocol.steps[ended.step].seconds(protocol.task)
     refuse_blinded_eeg(path, start, stop)
-    features = file_features(
-        path,
-        model.features,
-        start=start,
-        stop=stop,
-        mains=mains,
-        source=source,
-        unmixing=unmixing,
-        left_handed=left_handed,
+    file = open_eeg(path, source)
+    file.marks.not_reference += ended.marks().not_reference if ended else []
+    spec = spec_for(path, file, model.features, unmixing, left_handed=left_handed)
+    rest = read_rest(file, start=start, stop=stop, mains=mains, unmixing=unmixing, planned=planned)
+    return predict(rest.features(spec), model, left_handed=left_handed)
+
+
+def _first_rest(session: RecordedSession, part: Part) -> RestEnded:
+    """Return the last attempt at the first rest that this part holds."""
+    rests = {rest.step: rest for rest in part.messages(RestEnded) if rest.start_s is not None}
+    if rests:
+        return rests[min(rests)]
+    others = [other.recording.name for other in session.parts if other.messages(RestEnded)]
+    advice = f"Give {others[0]}, or" if others else "To predict all the same,"
+    raise InputError(
+        f"{part.recording} holds no rest that ran to its end. {advice} choose EEG with --start and --stop."
     )
-    return predict(features, model, left_handed=left_handed)

@@ -8,6 +8,7 @@ from labctl.predictor.rest import RUNNING_EPOCHS, RestData
 from labctl.predictor.spec import FeatureSpec
 from labctl.session import events
 from labctl.session.context import LATE_S, Interrupted, Plan, Session
+from labctl.streams.marks import Marks
 
 _LAST_SAMPLES_S = 0.005
 _GAMMA_EVERY = 2  # seconds
@@ -45,7 +46,10 @@ def listen(s: Session, scene: events.Scene, duration: float, spec: FeatureSpec |
     early: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
     s.eeg.listener = lambda times, samples: early.append((times, samples, s.eeg.stamps))
     start = (yield from s.show(scene)) + 0.5 / s.setup.eeg.sfreq  # so that its first sample follows the flip
-    data = RestData(s.setup.eeg, s.setup.mains, start=start, stop=start + duration, unmixing=s.setup.unmixing)
+    marks = Marks(not_reference=s.eeg.moved_channels())
+    data = RestData(
+        s.setup.eeg, s.setup.mains, start=start, stop=start + duration, marks=marks, unmixing=s.setup.unmixing
+    )
     due = RUNNING_EPOCHS
 
     def extend(times: np.ndarray, samples: np.ndarray, stamps: np.ndarray) -> None:
