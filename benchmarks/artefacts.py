@@ -71,10 +71,19 @@ def with_mne(peak_uv):
         steep, _ = mne.preprocessing.annotate_amplitude(raw, peak=peak_uv * 1e-6, min_duration=0, bad_percent=100)
         tense, _ = mne.preprocessing.annotate_muscle_zscore(raw, ch_type="eeg", filter_freq=muscle_band(layout))
         dropped = marked(layout, len(data), [(one["onset"], one["onset"] + one["duration"]) for one in steep + tense])
-        gain = np.tile(fade(len(data), runs(~dropped), layout.sfreq), (3, 1))
-        return log_band_power(referenced(layout, data), layout.sfreq, band, mains=MAINS, fade=gain), dropped
+        return without(dropped, layout, data, band)
 
     return method
+
+
+def with_known_timing(clean):
+    """Leave the same samples out of the clean rest. That error comes only from measuring on fewer seconds."""
+    return lambda layout, data, band: without((data != clean).any(axis=1), layout, clean, band)
+
+
+def without(dropped, layout, data, band):
+    gain = np.tile(fade(len(data), runs(~dropped), layout.sfreq), (3, 1))
+    return log_band_power(referenced(layout, data), layout.sfreq, band, mains=MAINS, fade=gain), dropped
 
 
 def muscle_band(layout):
@@ -82,7 +91,7 @@ def muscle_band(layout):
 
 
 def unscreened(layout, data, band):
-    return log_band_power(referenced(layout, data), layout.sfreq, band, mains=MAINS), np.zeros(len(data), bool)
+    return without(np.zeros(len(data), bool), layout, data, band)
 
 
 def marked(layout, n_times, spans):
@@ -109,6 +118,7 @@ def main(seed):
     methods = {"labctl": with_labctl, "MNE, 10 µV": with_mne(10), "MNE, 30 µV": with_mne(30), "none": unscreened}
     rng, tally = np.random.default_rng(seed), defaultdict(lambda: defaultdict(list))
     for number, (layout, clean) in enumerate(real_rests()):
+        methods["known timing"] = with_known_timing(clean)
         for index, kind in enumerate(KINDS):
             band, rate = BANDS[(number + index) % len(BANDS)], round(layout.sfreq)
             added = artefacts(kind, layout, clean.shape, rng)
