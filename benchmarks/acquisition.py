@@ -62,6 +62,7 @@ def labctl_session(rate):
     from labctl.runner import launch
     from labctl.runner.job import Options
     from labctl.session.engine import Engine
+    from labctl.store.study import Study
 
     meter, bandpass, push = Meter(), LiveBandpass(rate, 1, 40), Engine.push
 
@@ -72,7 +73,7 @@ def labctl_session(rate):
 
     Engine.push = filtered_push
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+        Study(folder := Path(name)).create()
         (folder / "p.yaml").write_text(f"name: bench\nsteps: [rest: {SECONDS + WARM_UP + 1} s]")
         (folder / "rig.yaml").write_text("mains: 50 Hz\neeg: {name: bench}")
         launch.run(

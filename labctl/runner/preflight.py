@@ -42,6 +42,9 @@ class PreflightError(InputError):
         failed = [f"{check.name}: {check.message} {check.remedy}".strip() for check in checks if check.status == "fail"]
         super().__init__("\n".join(["The session cannot start.", *failed]))
 
+    def __reduce__(self) -> tuple[type["PreflightError"], tuple[list[Check]]]:
+        return PreflightError, (self.checks,)  # so that it reaches the parent of a worker
+
 
 def ok(name: str, message: str) -> Check:
     return Check(name=name, status="ok", message=message)
