@@ -13,6 +13,7 @@ from labctl.predictor.screening import Screening
 from labctl.predictor.spec import FeatureSpec
 from labctl.predictor.unmixing import Unmixing
 
+_PIECE = 500
 _FAULTS = {
     "marked": "is marked bad in the recording. Choose another channel.",
     "flat": "is flat. Check its lead.",
@@ -22,18 +23,22 @@ _FAULTS = {
 }
 
 
-def channel_weights(
-    labels: Sequence[str], usable: np.ndarray, spec: FeatureSpec, unmixing: Unmixing | None
+def mix(
+    blocks: list[np.ndarray], labels: Sequence[str], usable: np.ndarray, spec: FeatureSpec, unmixing: Unmixing | None
 ) -> np.ndarray:
-    """Return ``(len(labels), len(spec.channels))``, which turns recorded EEG into the spec's channels.
+    """Return the spec's channels, referenced and cleaned, as ``(n_channels, n_times)``.
 
     Mixing down to the few channels first gives the same as filtering all, since both are linear.
     """
     if spec.ica:
         assert unmixing, "the features need the participant's components"
-        return unmixing.weights(labels, usable, spec.channels)
-    picks = list(find_channels(spec.channels, labels).values())
-    return np.eye(len(labels))[:, picks] - (usable / max(usable.sum(), 1))[:, None]
+        weights = unmixing.weights(labels, usable, spec.channels)
+    else:
+        picks = list(find_channels(spec.channels, labels).values())
+        weights = np.eye(len(labels))[:, picks] - (usable / max(usable.sum(), 1))[:, None]
+    # In pieces that stay in the cache while they are in double precision.
+    pieces = (block[first : first + _PIECE] for block in blocks for first in range(0, len(block), _PIECE))
+    return np.concatenate([piece.astype(float) @ weights for piece in pieces]).T
 
 
 def channel_problems(screening: Screening, picks: dict[str, int]) -> list[str]:
@@ -52,8 +57,7 @@ class Measurement:
         rest = screening.rest
         self._mains = () if spec.keep_mains else rest.mains
         self._picks = find_channels(spec.channels, screening.labels)
-        weights = channel_weights(screening.labels, screening.usable, spec, unmixing)
-        mixed = np.concatenate([block.astype(float) @ weights for block in rest.blocks]).T
+        mixed = mix(rest.blocks, screening.labels, screening.usable, spec, unmixing)
         self._holes = {name: screening.own_holes(index) for name, index in self._picks.items()}
         self._channels = {
             name: artefacts.Channel(

@@ -9,7 +9,7 @@ import numpy as np
 from labctl.eeg.power import highpass, log_band_power
 from labctl.eeg.quality import Epoch, Meter, judge_channels, stack
 from labctl.predictor.features import Features
-from labctl.predictor.measurement import Measurement, channel_weights
+from labctl.predictor.measurement import Measurement, mix
 from labctl.predictor.screening import Collected, Screening, in_average
 from labctl.predictor.spec import FeatureSpec
 from labctl.predictor.unmixing import Unmixing
@@ -153,10 +153,10 @@ class RestData:
         """Return the features of the last four seconds, artefacts and all. They are only for looking at."""
         labels, sfreq = self.layout.labels, self.layout.sfreq
         usable = in_average(labels, judge_channels(stack(self.epochs[-RUNNING_EPOCHS:])))
-        mixed = np.concatenate(self._blocks[-RUNNING_EPOCHS:]) @ channel_weights(labels, usable, spec, self._unmixing)
+        mixed = mix(self._blocks[-RUNNING_EPOCHS:], labels, usable, spec, self._unmixing)
         mains = () if spec.keep_mains else self.mains
         with np.errstate(divide="ignore", invalid="ignore"):
-            powers = log_band_power(highpass(mixed.T, sfreq), sfreq, spec.band, mains=mains)
+            powers = log_band_power(highpass(mixed, sfreq), sfreq, spec.band, mains=mains)
         return {name: float(power) for name, power in zip(spec.channels, powers, strict=True) if np.isfinite(power)}
 
     def _add_second(self, offered: np.ndarray) -> None:
