@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from labctl.eeg.artefacts import runs
 from labctl.reaching.hand import Trace
 from labctl.streams.layouts import unseen
 
@@ -131,8 +132,8 @@ def _rounding_and_noise(positions: np.ndarray) -> tuple[float, float]:
 
 def _runs(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the first and the last index of each run of True."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
-    return edges[::2], edges[1::2] - 1
+    firsts, ends = np.array(runs(mask), int).reshape(-1, 2).T
+    return firsts, ends - 1
 
 
 def _within(firsts: np.ndarray, lasts: np.ndarray, length: int) -> np.ndarray:
