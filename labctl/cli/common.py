@@ -28,6 +28,9 @@ Faults = Annotated[
 ]
 Jobs = Annotated[int | None, typer.Option(min=1, help="Processes at a time. By default one for each core.")]
 Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler, or 'local' to start one.")]
+Thesis = Annotated[
+    bool, typer.Option("--thesis", help="Use the thesis's method as published. It finds things in noise more often.")
+]
 LeftHanded = Annotated[bool, typer.Option("--left-handed", help="Mirror workspace, montage and model channels.")]
 
 
