@@ -1,6 +1,7 @@
 """An arm that watches the scene. Its path is a sum of minimum-jerk strokes."""
 
 import itertools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,28 @@ HOME = np.array([0.25, 0.55, 0.10])
 _COMFORT = np.array([(-0.33, 0.13), (0.02, 0.36), (0.02, 0.36)])  # right, up and forward of home
 _SPEED_SPREAD = 0.26
 """The standard deviation of a block's mean speeds, as a share of their mean."""
+_USUAL_M_S = 0.5
+_FORM = {60.0: 0.045, 1.5: 0.035}
+"""Speed wanders in two ways. For each, how many trials it lasts, and its standard deviation in log units.
+
+As in real reaches, successive blocks then differ by about 4 %, and successive trials correlate by 0.1 to 0.2.
+"""
+
+
+class _Form:
+    """How well someone is reaching just now."""
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._kept = np.exp(-1 / np.array(list(_FORM)))
+        self._spread = np.array(list(_FORM.values()))
+        self._levels = rng.normal(0, self._spread)
+
+    def next(self) -> float:
+        """Return the factor on the next trial's speed."""
+        fresh = self._rng.normal(0, self._spread * np.sqrt(1 - self._kept**2))
+        self._levels = self._kept * self._levels + fresh
+        return float(np.exp(self._levels.sum()))
 
 
 class _Stroke(NamedTuple):
@@ -29,9 +52,12 @@ class Arm:
         self._trials = 0
         self._mistake = ""
         self._phases = rng.uniform(0, 2 * np.pi, 3)
+        self._form = _Form(rng.spawn(1)[0])
 
-    def moving(self, now: float) -> bool:
-        return any(stroke.start <= now < stroke.start + stroke.duration for stroke in self._strokes)
+    def moving(self, now: float) -> float:
+        """Return the speed of the strokes that are under way, against that of a usual reach."""
+        under_way = [stroke for stroke in self._strokes if stroke.start <= now < stroke.start + stroke.duration]
+        return sum(math.hypot(*stroke.step) / stroke.duration for stroke in under_way) / _USUAL_M_S
 
     def positions(self, times: np.ndarray) -> np.ndarray:
         """Return ``(n_times, 3)``. Times must not go back."""
@@ -71,7 +97,8 @@ class Arm:
         rng, person = self._rng, self._person
         self._trials += 1
         practice = 1 - 0.08 * np.exp(-self._trials / 20)
-        pace = brain_pace * person.vigour * practice * (1 + person.effect * _SPEED_SPREAD * min(ma_pp, 1.0))
+        stimulation = 1 + person.effect * _SPEED_SPREAD * min(ma_pp, 1.0)
+        pace = brain_pace * person.vigour * practice * self._form.next() * stimulation
         reaction, miss = 0.27 * rng.lognormal(0, 0.18) / pace, rng.normal(0, 0.016, 3) / practice
         duration = (0.35 + 1.1 * np.linalg.norm(target - self._goal())) * rng.lognormal(0, 0.1) / pace
         if self._mistake != "lapse":

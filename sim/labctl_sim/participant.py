@@ -10,6 +10,7 @@ from labctl.config.simulation import Simulation
 
 RESPONDER_SHARE, NEGATIVE_SHARE = 0.3, 0.2
 D_PRIME = 2.5
+MUSCLE_SPREAD = 0.4  # in log units
 
 
 def generator(seed: int, *names: str) -> np.random.Generator:
@@ -26,10 +27,12 @@ class Participant:
     vigour: float
     alpha: float
     alpha_hz: float
+    muscle: float = 1.0
+    """How tense their scalp is all the time, against the usual. It shares the band with gamma."""
     mistakes: float = 0.05
     """Share of trials in which they start early or miss the cue."""
     beta_cause: float = 0.0
-    """How much beta over the left motor cortex, which then waxes and wanes, slows each reach."""
+    """How much beta over the left motor cortex, which then waxes and wanes, slows the reach that follows it."""
     beta_mediator: float = 0.0
     """With 1, current acts on speed only by lowering that beta, which recovers over half a minute."""
 
@@ -53,5 +56,6 @@ class Participant:
             vigour=rng.lognormal(0, 0.12),
             alpha=rng.lognormal(0, 0.25),
             alpha_hz=rng.normal(10, 0.7),
+            muscle=rng.lognormal(0, MUSCLE_SPREAD),
         )
         return replace(drawn, **simulation.traits)

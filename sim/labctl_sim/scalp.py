@@ -18,11 +18,24 @@ RECOVERY_S = 0.4
 RAIL_S, RAILS_AT_MA = 20.0, 0.1
 """After current of this size, the amplifier stays at its rail for so long."""
 BETA_UV, WAXING_S, PRIMED_S = 3.5, 3.0, 30.0
+STEADY_MUSCLE_UV = 0.7
+"""At the top of the head, in someone of usual tension. There is twice as much at the rim."""
+TIRING_S = 900.0
+"""The time constant with which alpha, beta and muscle grow over a session."""
 
 _BLOCK = 1000
 _PLANTED_BETA = 3.0
 _BACKGROUND = CAP[:32]
 _ALPHA, _BETA, _GAMMA = ("PO3", "PO4"), ("C3", "C4"), ("CCP3h", "CCP4h", "CPz")
+_TEMPLES = "FT9", "FT10"
+
+# The rows of the sources, after those of the background and alpha.
+_TEMPLE_ROWS, _BETA_ROWS, _GAMMA_ROWS = slice(34, 36), slice(36, 38), slice(38, 41)
+_CHANGING_ROWS = slice(32, 41)  # from alpha on
+_LEFT_BETA = _BETA_ROWS.start - _CHANGING_ROWS.start
+_WHEN_TIRED = np.repeat([0.3, 0.2, 0.2, 0.0], [2, 2, 2, 3])
+_WHEN_MOVING = np.repeat([-0.4, 0.6, -0.9, 0.25], [2, 2, 2, 3])
+"""How the log amplitude of alpha, temporal muscle, beta and gamma changes. A faster reach changes it more."""
 
 
 class _Noise:
@@ -67,40 +80,46 @@ class Scalp:
         ]
         brain = dipole_patterns(self.labels, (*_BACKGROUND, *_ALPHA, *_BETA, *_GAMMA))
         steady, beta, gamma = np.split(brain, [-5, -3])
-        muscles = [surface_pattern(self.labels, place, 0.25) for place in ("FT9", "FT10")]
+        muscles = [surface_pattern(self.labels, place, 0.25) for place in _TEMPLES]
         blink, mains = surface_pattern(self.labels, "Fpz", 0.45), rng.normal(1, 0.3, n_channels)
         self._mixing = np.vstack([steady, *muscles, beta, gamma, blink, mains]).astype(np.float32)
-        self._beta_pattern = beta.astype(np.float32)
+        towards_rim = 2 - surface_pattern(self.labels, "Cz", 1.0)
+        self._steady_muscle = (STEADY_MUSCLE_UV * person.muscle * towards_rim).astype(np.float32)
         self._artefact = 0.05 + surface_pattern(self.labels, "C3", 0.5)
-        self._ready, self._beta = np.empty((0, n_channels), np.float32), np.empty((0, 2), np.float32)
+        self._ready = np.empty((0, n_channels), np.float32)
+        self._changing = np.empty((0, len(_WHEN_MOVING)), np.float32)  # the sources within `_ready` that can change
+        self._last_beta = np.zeros(int(SFREQ), np.float32)
         self._made = self._read = 0
-        self._suppression = self._charge = self._railed_for = 0.0
+        self._effort = self._charge = self._railed_for = 0.0
         self._person, self._waxing = person, _Noise(np.ones(1), np.array([1, -np.exp(-1 / (WAXING_S * SFREQ))]), 0.5)
         self.primed = 0.0
         """How far current has shifted the left beta, from 0 to 1."""
 
     def beta_pace(self) -> float:
-        """Return the factor on speed that the left beta's power over the coming second gives."""
+        """Return the factor on speed that the left beta's power over the last second gives."""
         if not self._person.beta_cause:
             return 1.0
-        while len(self._beta) < SFREQ:
-            self._make_block()
-        power = np.average(self._beta[: int(SFREQ), 0] ** 2, weights=np.hanning(SFREQ) ** 2)
+        power = np.average(self._last_beta**2, weights=np.hanning(SFREQ) ** 2)
         return float((power / (BETA_UV * _PLANTED_BETA) ** 2) ** (-0.2 * self._person.beta_cause))
 
-    def read(self, count: int, *, moving: bool, current: Current) -> np.ndarray:
-        """Return the next ``(count, n_channels)`` in µV."""
+    def read(self, count: int, *, moving: float, current: Current) -> np.ndarray:
+        """Return the next ``(count, n_channels)`` in µV. `moving` is 0 at rest, and 1 in a reach of usual speed."""
         while len(self._ready) < count:
             self._make_block()
-        data, beta = self._ready[:count], self._beta[:count]
-        self._ready, self._beta = self._ready[count:], self._beta[count:]
+        data, changing = self._ready[:count], self._changing[:count]
+        self._ready, self._changing = self._ready[count:], self._changing[count:]
         seconds = count / SFREQ
-        self._suppression += (0.6 * moving - self._suppression) * min(1.0, seconds / 0.2)
+        self._effort += (min(moving, 2.0) - self._effort) * min(1.0, seconds / 0.2)
         goal = min(current.ma_pp, 1.0)
         self.primed += (goal - self.primed) * min(1.0, seconds / (1.0 if goal > self.primed else PRIMED_S))
-        shift = np.exp(-0.6 * self._person.beta_mediator * self._person.effect * self.primed)
-        if self._suppression > 1e-3 or shift != 1:
-            data -= (beta * (1 - (1 - self._suppression) * np.array([shift, 1], np.float32))) @ self._beta_pattern
+        changes = _WHEN_MOVING * self._effort
+        changes[_LEFT_BETA] -= 0.6 * self._person.beta_mediator * self._person.effect * self.primed
+        gains = np.exp(changes, dtype=np.float32)
+        if self._effort > 1e-3 or self._person.beta_mediator:
+            data += (changing * (gains - 1)) @ self._mixing[_CHANGING_ROWS]
+        if self._person.beta_cause:
+            beta = changing[:, _LEFT_BETA] * gains[_LEFT_BETA]
+            self._last_beta = np.concatenate([self._last_beta, beta])[count:]
         self._charge = max(current.size, self._charge * np.exp(-seconds / RECOVERY_S) - 0.01 * seconds, 0.0)
         if self._charge:
             wave = np.sin(2 * np.pi * current.hz * (self._read + np.arange(count)) / SFREQ) * current.ma_pp / 2
@@ -123,17 +142,25 @@ class Scalp:
         sources = np.array([source.shape(row) for source, row in zip(self._sources, white, strict=True)], np.float32)
         keep = np.exp(-_BLOCK / SFREQ / DRIFT_S)
         self.drift = keep * self.drift + rng.normal(0, DRIFT_SD * np.sqrt(1 - keep**2))
-        sources[-3:] *= np.exp(GAMMA_STEP * (self._gamma + self.drift))
-        sources[-7:-5] *= np.where(rng.random((2, 1)) < 0.03, 3.0, 1.0)  # a swallow, or a clenched jaw
+        sources[_GAMMA_ROWS] *= np.exp(GAMMA_STEP * (self._gamma + self.drift))
+        clenched = np.where(rng.random((2, 1)) < 0.03, 3.0, 1.0)  # or a swallow
+        sources[_TEMPLE_ROWS] *= clenched * np.sqrt(self._person.muscle)
+        tired = 1 - np.exp(-time[0] / TIRING_S)
+        sources[_CHANGING_ROWS] *= np.exp(_WHEN_TIRED * tired)[:, None]
         if self._person.beta_cause:
-            sources[-5] *= _PLANTED_BETA * np.exp(self._waxing.shape(rng.standard_normal(_BLOCK)))
+            sources[_BETA_ROWS.start] *= _PLANTED_BETA * np.exp(self._waxing.shape(rng.standard_normal(_BLOCK)))
         blink = np.zeros(_BLOCK)
         if rng.random() < 0.5:
             start = rng.integers(_BLOCK - 150)
             blink[start : start + 150] = rng.normal(130, 20) * np.hanning(150)
         mains = sum(size * np.sin(2 * np.pi * MAINS_HZ * k * time) for k, size in ((1, 6.0), (2, 0.8), (3, 1.5)))
         block = np.vstack([sources, blink, mains], dtype=np.float32).T @ self._mixing
-        block += np.float32(SENSOR_UV) * rng.standard_normal(block.shape, np.float32)
+        noise = rng.standard_normal(block.shape, np.float32)
+        block += np.float32(SENSOR_UV) * noise
+        # Each electrode lies over muscle fibres of its own. This difference peaks at 125 Hz. Run backwards, it is
+        # as good as fresh noise, which would be slow to draw.
+        fibres = noise - np.roll(noise, 2, axis=0)
+        block += self._steady_muscle * fibres[::-1]
         self._ready = np.concatenate([self._ready, block])
-        self._beta = np.concatenate([self._beta, sources[-5:-3].T])
+        self._changing = np.concatenate([self._changing, sources[_CHANGING_ROWS].T])
         self._made += _BLOCK

@@ -90,7 +90,7 @@ class Amplifier(Source):
     def __init__(
         self,
         head: scalp.Scalp,
-        state: Callable[[float], tuple[bool, Current]],
+        state: Callable[[float], tuple[float, Current]],
         source_id: str,
         start: float,
         rng: np.random.Generator,

@@ -126,7 +126,7 @@ class World:
 
         serve(simulation, ready=ready, done=done, current_log=current_log)
 
-    def _state(self, now: float) -> tuple[bool, Current]:
+    def _state(self, now: float) -> tuple[float, Current]:
         return self._arm.moving(now), self.cable.device.current(now)
 
 
