@@ -46,7 +46,7 @@ def test_the_permutation_test_agrees_with_the_t_test_and_is_never_zero():
 
 def test_outliers_go_in_one_pass():
     speeds = np.array([*np.linspace(0.9, 1.1, 50), 1.5, 9.0])
-    assert list(statistics.without_outliers(speeds)) == list(speeds[:-1])
+    assert list(speeds[statistics.inliers(speeds)]) == list(speeds[:-1])
 
 
 def test_the_group_effect_is_given_both_ways():

@@ -16,7 +16,8 @@ from labctl.session import events
 from labctl.store.reconciliation import require_readable, trouble
 from labctl.store.register import Participant
 from labctl.store.study import Study
-from labctl.study.statistics import without_outliers
+from labctl.study.drift import Trials
+from labctl.study.statistics import inliers
 
 
 @dataclass(frozen=True)
@@ -69,29 +70,36 @@ def fingerprint(session: RecordedSession) -> str:
         return hashlib.sha256(file.readline()).hexdigest()[:16]
 
 
-def counting_trials(session: RecordedSession) -> list[events.TrialEnded]:
-    """Leave out practice, failed and void trials, attempts that were repeated, and trials on a ramp."""
+def tried_trials(session: RecordedSession) -> list[events.TrialEnded]:
+    """Leave out practice, attempts that were repeated, and trials on a ramp."""
     steps, repeats = session.header.setup.protocol.steps, session.progress().repeats
     return [
         trial
         for trial in session.messages(events.TrialEnded)
-        if trial.kinematics and not trial.ramp and trial.attempt == repeats[trial.step] + 1
+        if not trial.ramp and trial.attempt == repeats[trial.step] + 1
         if not isinstance(steps[trial.step], Practice)
     ]
 
 
-def block_speeds(session: RecordedSession) -> dict[str | int, np.ndarray]:
-    """Return the trials' mean speeds by stimulation label, or by step index for a block with none, less outliers."""
-    speeds: dict[int, list[float]] = {}
-    labels: dict[int, str | int] = {}
+def counting_trials(session: RecordedSession) -> list[events.TrialEnded]:
+    """Leave out failed and void trials as well."""
+    return [trial for trial in tried_trials(session) if trial.kinematics]
+
+
+def block_trials(session: RecordedSession) -> dict[str | int, Trials]:
+    """Return the trials by stimulation label, or by step index for a block with none, less each block's outliers."""
+    by_step: dict[int, list[events.TrialEnded]] = {}
     for trial in counting_trials(session):
-        assert trial.kinematics
-        speeds.setdefault(trial.step, []).append(trial.kinematics.mean_speed_m_s)
-        labels[trial.step] = trial.stimulation or trial.step
-    return {
-        label: np.concatenate([without_outliers(np.array(speeds[step])) for step in speeds if labels[step] == label])
-        for label in dict.fromkeys(labels.values())
-    }
+        by_step.setdefault(trial.step, []).append(trial)
+    by_label: dict[str | int, list[np.ndarray]] = {}
+    for step, trials in by_step.items():
+        rows = np.array([(trial.kinematics.mean_speed_m_s, trial.distance_m) for trial in trials if trial.kinematics])
+        by_label.setdefault(trials[-1].stimulation or step, []).append(rows[inliers(rows[:, 0])])
+    return {label: Trials(*np.concatenate(blocks).T) for label, blocks in by_label.items()}
+
+
+def block_speeds(session: RecordedSession) -> dict[str | int, np.ndarray]:
+    return {label: trials.speeds for label, trials in block_trials(session).items()}
 
 
 def unstimulated_rests(

@@ -19,9 +19,16 @@ class Comparison(NamedTuple):
     p_value: float
 
 
-def without_outliers(speeds: np.ndarray) -> np.ndarray:
-    """Drop values over three standard deviations from the mean, in one pass."""
-    return speeds[np.abs(speeds - speeds.mean()) <= OUTLIER_SD * speeds.std(ddof=1)] if len(speeds) > 1 else speeds
+def inliers(speeds: np.ndarray) -> np.ndarray:
+    """Mark the values within three standard deviations of the mean, in one pass."""
+    if len(speeds) < 2:
+        return np.ones(len(speeds), bool)
+    return np.abs(speeds - speeds.mean()) <= OUTLIER_SD * speeds.std(ddof=1)
+
+
+def effect_size(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the difference of the means over the standard deviation of the second sample."""
+    return _ratio(first.mean() - second.mean(), second)
 
 
 def compare(first: np.ndarray, second: np.ndarray, *, one_sided: bool = False, seed: int = 0) -> Comparison:
