@@ -56,7 +56,7 @@ class Response:
 
 
 def stimulated_blocks(member: Member) -> tuple[RecordedSession, dict[str, Trials]]:
-    """Return the day of stimulation with its blocks A and B, or say why they cannot be used. This needs no unblinding."""
+    """Return the day of stimulation with its blocks A and B, or say why they cannot be used. It works blinded."""
     session = member.crossover
     if session is None:
         raise InputError("the day of stimulation is missing")
