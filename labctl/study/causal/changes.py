@@ -11,7 +11,7 @@ from labctl.store.study import Study
 from labctl.study import statistics
 from labctl.study.causal.data import Columns
 from labctl.study.members import Member, block_speeds, rests_at
-from labctl.study.profiles import MIN_TRIALS
+from labctl.study.responders import MIN_TRIALS
 
 BETA_BANDS = {"low-beta": (12.0, 20.0), "high-beta": (20.0, 30.0)}
 
