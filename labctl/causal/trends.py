@@ -1,6 +1,14 @@
 """Slow trends. Two series that both drift with time on task go together, though neither causes the other."""
 
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
 import numpy as np
+
+_TERMS_PER_ROOT = 0.5
+_LEAST_SPACING = 5
+_TERMS_OF_A_CUBIC = 4
 
 
 def without_trend(data: np.ndarray, degree: int = 3) -> np.ndarray:
@@ -8,3 +16,37 @@ def without_trend(data: np.ndarray, degree: int = 3) -> np.ndarray:
     polynomials = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(data)), degree)
     basis = np.linalg.qr(polynomials).Q
     return data - basis @ (basis.T @ data)
+
+
+class Piece(NamedTuple):
+    """Rows that get a polynomial of their own. Each of its `terms` uses up one row's freedom."""
+
+    rows: np.ndarray
+    terms: int
+
+
+def term_spacing(lengths: Sequence[int] | np.ndarray) -> float:
+    """Return how many rows go to each term of a trend, in recordings of these lengths that are tested together.
+
+    What k terms leave of a random walk or a step falls as 1/k, and the least that a test can see falls as the root of
+    all its rows. So the terms of a recording grow with that root: one cubic is enough for 60 rows, but not for 2,000.
+    """
+    typical = np.average(lengths, weights=lengths)
+    terms = _TERMS_PER_ROOT * math.sqrt(np.sum(lengths))
+    return max(float(typical / terms), _LEAST_SPACING)
+
+
+def in_pieces(stretches: Iterable[np.ndarray], spacing: float) -> list[Piece]:
+    """Cut unbroken stretches of rows into pieces, with a term for each `spacing` rows and a cubic at most."""
+    pieces = []
+    for rows in stretches:
+        spans = np.array_split(rows, max(round(len(rows) / spacing), 1))
+        for group in np.array_split(np.arange(len(spans)), math.ceil(len(spans) / _TERMS_OF_A_CUBIC)):
+            pieces.append(Piece(np.concatenate([spans[index] for index in group]), terms=len(group)))
+    return pieces
+
+
+def without_trends(data: np.ndarray, pieces: Sequence[Piece]) -> np.ndarray:
+    """Return `data`, which has the rows of each piece in turn, less each piece's polynomial."""
+    parts = np.split(data, np.cumsum([len(piece.rows) for piece in pieces[:-1]], dtype=int))
+    return np.concatenate([without_trend(part, piece.terms - 1) for part, piece in zip(parts, pieces, strict=True)])
