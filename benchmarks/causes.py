@@ -1,6 +1,8 @@
 """The causal methods' error rates and speed, beside causal-learn, tigramite and Lasso-Granger.
 
-python benchmarks/causes.py [speed | rates]      The pairs are read from LABCTL_TEST_DATA.
+python benchmarks/causes.py [speed | rates | pairs | kernels | features | sypi | multitask]...
+
+`rates` is all five after it. The pairs are read from LABCTL_TEST_DATA.
 """
 
 import io
@@ -28,6 +30,7 @@ from labctl.causal.sypi import sypi
 
 PEER_FEATURES = 19  # of 152; causal-learn's time is proportional to their number
 PEER_ROWS = 300  # of each pair, for both sides' additive-noise test: causal-learn's is cubic in them
+VERSIONS = {"": False, " --thesis": True}
 
 
 def names(count):
@@ -65,6 +68,9 @@ def speed(rng):
         before, now, response, _ = graphs.feature_graph(rng, 152, rows, 0.01)
 
         def ours(data=(before, now, response)):
+            return select_causes(*data, names(152), thesis=True)  # the same three tests as the peer's
+
+        def default(data=(before, now, response)):
             return select_causes(*data, names(152))
 
         def theirs(before=before, now=now, response=response[:, None]):
@@ -76,7 +82,8 @@ def speed(rng):
         seconds = best_time(ours, 3 if rows < 8000 else 1)
         peer = best_time(theirs, 1) * 152 / PEER_FEATURES if rows < 8000 else None
         beside = f"causal-learn {peer:.1f} s, {peer / seconds:.0f}x" if peer else ""
-        report(f"features, 152 x {rows} trials", f"{seconds:.2f} s", f"{peak_mb(ours):.0f} MB", beside)
+        report(f"features --thesis, 152 x {rows} trials", f"{seconds:.2f} s", f"{peak_mb(ours):.0f} MB", beside)
+        report(f"features, 152 x {rows} trials", f"{best_time(default, 1):.2f} s", f"{peak_mb(default):.0f} MB")
     for rows in (2000, 20_000):
         data = graphs.series_graph(np.random.default_rng(5), 7, 1, rows)[0]
         seconds, peer = best_time(lambda data=data: by_sypi(data), 10), best_time(lambda data=data: by_pcmci(data))
@@ -105,21 +112,23 @@ def kernel_rates(rng):
 
 
 def feature_rates(rng):
+    """The graphs are dense, so few features are no cause. Each rate is therefore given with its count."""
     for count in (5, 20, 50):
         for rows in (100, 400):
             drawn = [
                 graphs.feature_graph(rng, count, rows, density) for density in (0.2, 0.3, 0.4, 0.5) * (200 // count)
             ]
-            found = [(select_causes(*data, names(count)).cause, truth) for *data, truth in drawn]
-            wrong, missed = (
-                np.mean([rule(*one) for one in found]) for rule in (lambda c, t: c & ~t, lambda c, t: ~c & t)
-            )
-            report(f"features, {count} x {rows}: false positives, negatives", f"{wrong:.1%}", f"{missed:.1%}")
+            truth = np.concatenate([one[-1] for one in drawn])
+            for label, thesis in VERSIONS.items():
+                cause = np.concatenate([select_causes(*one[:-1], names(count), thesis=thesis).cause for one in drawn])
+                rates = (f"{cause[which].mean():.1%} of {which.sum()}" for which in (truth, ~truth))
+                report(f"features{label}, {count} x {rows}: causes, others flagged", *rates)
 
 
 def sypi_rates(rng):
     methods = {
         "sypi": by_sypi,
+        "sypi --thesis": lambda data: by_sypi(data, thesis=True),
         "sypi --lags lasso": lambda data: by_sypi(data, lags="lasso"),
         "Lasso-Granger": by_lasso_granger,
         "PCMCI": by_pcmci,
@@ -143,23 +152,25 @@ def tuebingen_pairs():
 
 
 def pair_rates(rng):
-    rows, weights = [], []
+    rows, weights, dependent = [], [], []
     for weight, x, y in tuebingen_pairs():
         some = rng.permutation(len(x))[:PEER_ROWS]
         a, b = (((values[some] - values[some].mean()) / values[some].std())[:, None] for values in (x, y))
         forwards, backwards = ANM().cause_or_effect(a, b)
-        found = pair.directions(x, y)
+        found = pair.directions(x, y, dependent=True)
+        both = np.column_stack([x, y])
+        dependent.append([pair.p_dependence([both], in_time_order=order) < pair.ALPHA for order in (True, False)])
+        worth = {one.method: {"x->y": 1, "undecided": 0.5, "y->x": 0}[one.direction] for one in found}
         rows.append(
             {one.method: one.score > 0 for one in found}
-            | {
-                f"{one.method}, undecided as half": {"x->y": 1, "undecided": 0.5, "y->x": 0}[one.direction]
-                for one in found
-            }
+            | {f"{method}, undecided as half": worth[method] if dependent[-1][0] else 0.5 for method in worth}
+            | {f"{method} --thesis, undecided as half": worth[method] for method in worth}
             | {f"anm on {PEER_ROWS} rows": pair.anm(x[some], y[some]) > 0}
             | {f"causal-learn's ANM on {PEER_ROWS} rows": (np.sign(forwards - backwards) + 1) / 2}
             | {"causal-learn's DirectLiNGAM": DirectLiNGAM().fit(np.column_stack([x, y])).causal_order_[0] == 0}
         )
         weights.append(weight)
+    report(f"of {len(rows)} pairs, dependent: by default, with --unordered", *map(str, np.sum(dependent, axis=0)))
     for name in rows[0]:
         report(
             f"{len(rows)} pairs, weighted accuracy: {name}",
@@ -169,12 +180,19 @@ def pair_rates(rng):
 
 def multitask_rates(rng):
     results = multitask.evaluate(graphs.participants(rng), names(100)).values()
-    errors = np.mean([[one.error, one.prior_error, one.own_error] for one in results], axis=0)
-    report("multitask, 26 participants: updated, prior, own ridge", *(f"{error:.2f}" for error in errors))
+    errors = np.mean([[one.error, one.mean_error, one.prior_error, one.own_error] for one in results], axis=0)
+    report("multitask, 26 participants: updated, own mean, prior, own ridge", *(f"{error:.2f}" for error in errors))
 
 
 if __name__ == "__main__":
-    parts = {"speed": [speed], "rates": [pair_rates, kernel_rates, feature_rates, sypi_rates, multitask_rates]}
+    rates = {
+        "pairs": pair_rates,
+        "kernels": kernel_rates,
+        "features": feature_rates,
+        "sypi": sypi_rates,
+        "multitask": multitask_rates,
+    }
+    parts = {"speed": [speed], "rates": [*rates.values()]} | {name: [part] for name, part in rates.items()}
     with warnings.catch_warnings(action="ignore"):
-        for part in (part for name in sys.argv[1:] or parts for part in parts[name]):
+        for part in (part for name in sys.argv[1:] or ("speed", "rates") for part in parts[name]):
             part(np.random.default_rng(2027))

@@ -40,9 +40,9 @@ def test_the_kernel_tests_agree_with_causal_learn(rng, width):
     assert stats.spearmanr(kernels.independence(x, y), plain).statistic >= 0.9
 
 
-def test_features_has_few_false_positives_on_the_thesis_graphs(rng):
+def test_the_thesis_method_has_few_false_positives_on_its_own_graphs(rng):
     drawn = [graphs.feature_graph(rng, 20, 400, density) for density in (0.2, 0.3, 0.4, 0.5) * 5]
-    found = [(select_causes(*data, numbered(20)).cause, truth) for *data, truth in drawn]
+    found = [(select_causes(*data, numbered(20), thesis=True).cause, truth) for *data, truth in drawn]
     assert np.mean([cause & ~truth for cause, truth in found]) <= 0.04
     assert np.mean([cause & truth for cause, truth in found]) > 0.02
 
@@ -53,10 +53,11 @@ def cause_confounded_and_unrelated(rng):
     return before, now, np.sin(now[:, 0]) + hidden + rng.normal(0, 0.3, 400)
 
 
-def test_features_tells_a_cause_from_a_confounded_feature(rng):
-    found = [select_causes(*cause_confounded_and_unrelated(rng), numbered(3)).cause for _ in range(60)]
+@pytest.mark.parametrize("thesis", [False, True])
+def test_features_tells_a_cause_from_a_confounded_feature(rng, thesis):
+    found = [select_causes(*cause_confounded_and_unrelated(rng), numbered(3), thesis=thesis).cause for _ in range(60)]
     cause, confounded, unrelated = np.mean(found, axis=0)
-    assert cause > 0.6  # at best 0.75, since a true null must give p over 0.25
+    assert cause > 0.6  # the thesis's is at best 0.75, since a true null must give p over 0.25
     assert confounded == 0 and unrelated < 0.1
 
 
@@ -159,18 +160,21 @@ def test_mediation_finds_the_simulated_beta_mediator_and_only_that(tmp_path, pla
         cli("causal", "mediation", tmp_path / "study", "--jobs", 1)
     cli("unblind", tmp_path / "study", "--reason", "done")
     result = cli_json("causal", "mediation", tmp_path / "study", "--jobs", 1)
+    by_thesis = cli_json("causal", "mediation", tmp_path / "study", "--jobs", 1, "--thesis")
     if planted:
         strongest = [row["feature"] for row in sorted(result["rows"], key=lambda row: row["real_minus_sham"])[:2]]
-        assert set(strongest) == set(result["mediators"]) == {"C3 low-beta", "C3 high-beta"}  # it lies at 16-22 Hz
+        assert set(strongest) == set(by_thesis["mediators"]) == {"C3 low-beta", "C3 high-beta"}  # it lies at 16-22 Hz
+        assert result["mediators"] and set(result["mediators"]) <= set(strongest)
     else:
-        assert result["mediators"] == []
+        assert result["mediators"] == by_thesis["mediators"] == []
 
 
 def test_multitask_beats_the_prior_alone_and_the_participants_own_fit(rng):
     results = list(multitask.evaluate(graphs.participants(rng, 10, 70, 40), numbered(40)).values())
     error, prior, own = np.mean([[one.error, one.prior_error, one.own_error] for one in results], axis=0)
     assert error < 0.9 * min(prior, own)
-    assert multitask.group_tests(results)["p_uniform"] < 0.01
+    assert multitask.judge(results).predictive
+    assert multitask.judge(results, thesis=True).p_uniform < 0.01
 
 
 @pytest.mark.parametrize("folds", [3, 30])
@@ -187,7 +191,9 @@ def test_multitask_never_sees_the_trials_that_it_predicts(rng, monkeypatch, fold
 
 def test_multitasks_tests_stay_quiet_on_noise(rng):
     tasks = {who: (x, rng.normal(size=len(y))) for who, (x, y) in graphs.participants(rng, 10, 70, 40).items()}
-    assert multitask.group_tests(list(multitask.evaluate(tasks, numbered(40)).values()))["p_uniform"] > 0.05
+    results = list(multitask.evaluate(tasks, numbered(40)).values())
+    assert not multitask.judge(results).predictive
+    assert multitask.judge(results, thesis=True).p_uniform > 0.05
 
 
 @pytest.mark.parametrize("method", ["features", "sypi", "pair", "multitask"])

@@ -58,6 +58,20 @@ def hsic(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return statistic / mean, _gamma_tail(statistic, mean, 2 * _squared(first) * _squared(second) / n**2)
 
 
+def hsic_far_tail(one: np.ndarray, other: np.ndarray, independent: np.ndarray) -> np.ndarray:
+    """Return HSIC's p-value, for rows that are worth this many `independent` ones.
+
+    `hsic` matches two moments of the null distribution, which makes the smallest p-values too small for a correction
+    over many tests. This matches the third too.
+    """
+    first, second = (np.linalg.eigvalsh(each.swapaxes(-1, -2) @ each) for each in (one, other))
+    sums, squares, cubes = ((first**power).sum(axis=-1) * (second**power).sum(axis=-1) for power in (1, 2, 3))
+    statistic = independent * _squared(one.swapaxes(-1, -2) @ other)
+    freedom = squares**3 / cubes**2
+    chi_square = freedom + (statistic - sums) * np.sqrt(freedom / squares)
+    return gammaincc(freedom / 2, np.maximum(chi_square, 0) / 2)
+
+
 def independence(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Return HSIC's p-value for x and y being independent."""
     return hsic(factor(standardised(x, -2)), factor(standardised(y, -2)))[1]

@@ -4,19 +4,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
+from scipy import fft, stats
 
 from labctl import progress
-from labctl.causal import permutation
+from labctl.causal import dependence, permutation
 from labctl.causal.checks import check_data, standardised
+from labctl.causal.dependence import Correlation
 from labctl.errors import InputError
 
 ASSUMPTIONS = (
     "The target is linear in the features, with weights that are drawn from one Gaussian for all participants. "
-    "This predicts: an encoding map shows what goes with the target, not what causes it."
+    "Rows are in the order of time. The encoding map means nothing unless the features are predictive, and then it "
+    "shows what goes with the target, not what causes it."
 )
 UPDATE_TRIALS, FINAL_TRIALS, MIN_TESTED, MIN_PARTICIPANTS = 20, 50, 16, 4
 MAX_FOLDS = 30
+ALPHA = 0.05
 _SEGMENT = 8
 _ROUNDS = 15
 
@@ -68,23 +71,25 @@ def fit_prior(tasks: Sequence[Task]) -> Prior:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """One participant's trials after the first twenty. Errors are root mean squares."""
+    """One participant's trials after the first twenty. Errors are root mean squares.
+
+    `mean_error` is that of a forecast with no features, the mean of those first trials. `own_error` is that of a ridge
+    regression on them alone.
+    """
 
     observed: np.ndarray
     predicted: np.ndarray
     error: float
+    mean_error: float
     prior_error: float
     own_error: float
-    coherence: float
-    p_value: float
     encoding: np.ndarray
 
 
 def evaluate(tasks: dict[str, Task], names: Sequence[str]) -> dict[str, Evaluation]:
     """Leave out each participant: learn the prior from the others, update it on their first trials, predict the rest.
 
-    Beyond `MAX_FOLDS` participants several are left out together, so that time grows linearly. `own_error` is that of a
-    ridge regression on those first trials alone.
+    Beyond `MAX_FOLDS` participants several are left out together, so that time grows linearly.
     """
     if len(tasks) < MIN_PARTICIPANTS:
         raise InputError(f"Multi-task regression needs {MIN_PARTICIPANTS} participants, and there are {len(tasks)}.")
@@ -116,33 +121,82 @@ def _left_out(tasks: dict[str, Task], fold: list[str]) -> Iterator[tuple[str, Ev
         (first, later), (known, observed) = np.split(scaled(x), [UPDATE_TRIALS]), np.split(y, [UPDATE_TRIALS])
         predicted = level + later @ prior.update(first, known - level)
         own = RidgeCV(np.logspace(-2, 5, 15)).fit(first, known).predict(later)
-        error, prior_error, own_error = (
-            float(np.sqrt(np.mean((guess - observed) ** 2))) for guess in (predicted, level + later @ prior.mean, own)
-        )
-        coherence, p_value = _coherence_test(predicted, observed)
+        forecasts = predicted, known.mean(), level + later @ prior.mean, own
+        error, mean_error, prior_error, own_error = (float(np.sqrt(np.mean((f - observed) ** 2))) for f in forecasts)
         encoding = standardised(later[:, :-1]).T @ standardised(predicted) / len(later)
-        yield who, Evaluation(observed, predicted, error, prior_error, own_error, coherence, p_value, encoding)
+        yield who, Evaluation(observed, predicted, error, mean_error, prior_error, own_error, encoding)
 
 
-def group_tests(results: Sequence[Evaluation], *, seed: int = 0) -> dict[str, float]:
-    """Test the predicted against the observed mean of the last fifty trials, and the p-values against uniformity."""
-    rng, n = np.random.default_rng(seed), len(results)
-    predicted, observed = standardised(
-        np.array([[r.predicted[-FINAL_TRIALS:].mean(), r.observed[-FINAL_TRIALS:].mean()] for r in results])
-    ).T
-    shuffled = rng.permuted(np.tile(predicted, (permutation.PERMUTATIONS, 1)), axis=1)
+@dataclass(frozen=True)
+class Verdict:
+    """`coherences` has each participant's coherence and its p-value, and `p_uniform` tests those p-values together."""
+
+    predictive: bool
+    p_against_mean: float
+    correlation: float
+    p_correlation: float
+    p_uniform: float
+    coherences: list[tuple[float, float]]
+
+
+def judge(results: Sequence[Evaluation], *, thesis: bool = False) -> Verdict:
+    """Decide whether the features are `predictive`: they must beat each person's mean, and follow single trials.
+
+    The first alone is not enough. Features that merely drift with the target beat a mean, which cannot drift.
+
+    The `thesis` correlates people's means, which the first twenty trials give away without any feature, and leaves the
+    drift in its coherence. It changes those figures, but not `predictive`.
+    """
+    gains = [np.log(one.mean_error / one.error) for one in results]
+    p_against_mean = float(stats.ttest_1samp(gains, 0, alternative="greater").pvalue)
+
+    series = [np.column_stack([one.predicted, one.observed]) for one in results]
+    pooled_rows = sum(map(len, series))
+    fast = [dependence.fast_part(both, both, pooled_rows=pooled_rows) for both in series]
+    correlation, p_correlation = _trial_by_trial(fast)
+    predictive = max(p_against_mean, p_correlation) < ALPHA
+
+    if thesis:
+        correlation, p_correlation = _person_by_person(series)
+    else:
+        series = [scores.values for scores in fast]
+    coherences = [_coherence_test(*both.T) for both in series]
+    p_uniform = _p_uniform(np.array([p_value for _, p_value in coherences]))
+    return Verdict(predictive, p_against_mean, correlation, p_correlation, p_uniform, coherences)
+
+
+def _trial_by_trial(people: Sequence[dependence.Scores]) -> tuple[float, float]:
+    """Return the mean correlation of predicted and observed within people, and its one-sided p-value."""
+    sizes, tests = [], []
+    for scores, freedom in people:
+        predicted, observed = scores.T
+        sizes.append(np.mean(predicted * observed))
+        tests.append(
+            Correlation.between(predicted, observed, dependence.independent_rows(predicted, observed, freedom))
+        )
+    pooled = Correlation.pooled(tests)
+    # Each person helps to predict each other one. So a chance likeness of two counts twice, which doubles the variance.
+    cautious = Correlation(pooled.z / np.sqrt(2), pooled.z_drift / np.sqrt(2))
+    return float(np.mean(sizes)), float(cautious.p_value(sign=1))
+
+
+def _person_by_person(series: Sequence[np.ndarray]) -> tuple[float, float]:
+    """Return the correlation of the predicted and observed means of the last fifty trials, and its p-value."""
+    predicted, observed = standardised(np.array([both[-FINAL_TRIALS:].mean(axis=0) for both in series])).T
+    shuffled = np.random.default_rng(0).permuted(np.tile(predicted, (permutation.PERMUTATIONS, 1)), axis=1)
+    p_value = permutation.p_value(shuffled @ observed, predicted @ observed)
+    return float(predicted @ observed / len(series)), float(p_value)
+
+
+def _p_uniform(p_values: np.ndarray) -> float:
+    """Test p-values against being uniform, by the area between their distribution and the diagonal."""
     edges = np.linspace(0.01, 1, 100)
 
-    def departure(p_values: np.ndarray) -> np.ndarray:
-        return np.abs((p_values[..., None] <= edges).mean(axis=-2) - edges).sum(axis=-1)
+    def departure(values: np.ndarray) -> np.ndarray:
+        return np.abs((values[..., None] <= edges).mean(axis=-2) - edges).sum(axis=-1)
 
-    return {
-        "correlation": float(predicted @ observed / n),
-        "p_correlation": float(permutation.p_value(shuffled @ observed, predicted @ observed)),
-        "p_uniform": float(
-            permutation.p_value(departure(rng.random((1000, n))), departure(np.array([r.p_value for r in results])))
-        ),
-    }
+    uniform = np.random.default_rng(0).random((1000, len(p_values)))
+    return float(permutation.p_value(departure(uniform), departure(p_values)))
 
 
 def _coherence_test(predicted: np.ndarray, observed: np.ndarray) -> tuple[float, float]:

@@ -6,15 +6,19 @@ from typing import Literal
 
 import numpy as np
 
-from labctl.causal import kernels
+from labctl.causal import dependence, kernels
 from labctl.causal.checks import check_data, standardised
+from labctl.causal.dependence import Link, Scores
 
 ASSUMPTIONS = (
     "One variable causes the other, with no common cause. IGCI assumes an invertible function with little noise; ANM, "
-    "noise that is added and independent; LiNGAM, a linear link and variables that are not Gaussian."
+    "noise that is added and independent; LiNGAM, a linear link and variables that are not Gaussian. Stability says "
+    "that an answer does not rest on a few rows, not that it is right."
 )
 MIN_ROWS = 8
 RESAMPLES = 100
+ALPHA = 0.05
+LEAST_STABILITY = 0.9
 _ANM_ROWS = 1000
 
 
@@ -54,31 +58,64 @@ def lingam(x: np.ndarray, y: np.ndarray) -> float:
 METHODS: dict[str, Callable[[np.ndarray, np.ndarray], float]] = {"igci": igci, "anm": anm, "lingam": lingam}
 
 
+def p_dependence(people: Sequence[np.ndarray], *, in_time_order: bool = True) -> float:
+    """Test whether two columns go together within people, by more than a drift that they share would make them."""
+    pooled_rows, links = sum(map(len, people)), []
+    for both in people:
+        # Rows that were sorted by a column are not in the order of time, and its trend would be all of that column.
+        if in_time_order and not _is_sorted(both):
+            scores, freedom = dependence.fast_part(both, both, pooled_rows=pooled_rows)
+        else:
+            shuffled = np.random.default_rng(0).permutation(both)
+            scores, freedom = Scores.of(shuffled, freedom=len(both) - 1)
+        x, y = np.hsplit(scores, 2)
+        links.append(Link.between(x, y, [dependence.factors(x), dependence.factors(y)], freedom))
+    return Link.pooled(links).p_value().item()
+
+
+def _is_sorted(columns: np.ndarray) -> bool:
+    steps = np.diff(columns, axis=0)
+    one_way = (steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)
+    # A column that changes only a few times, such as a block's number, may well do so in the order of time.
+    return bool((one_way & (np.count_nonzero(steps, axis=0) >= MIN_ROWS - 1)).any())
+
+
 @dataclass(frozen=True)
 class Direction:
-    """`confidence` is the share of resamples that agree with the whole sample's `score`."""
+    """`stability` is the share of resamples that agree with the whole sample's `score`."""
 
     method: str
     direction: Literal["x->y", "y->x", "undecided"]
     score: float
-    confidence: float
+    stability: float
 
 
 def directions(
-    x: np.ndarray, y: np.ndarray, names: Sequence[str] = ("x", "y"), *, least_confidence: float = 0.9, seed: int = 0
+    x: np.ndarray, y: np.ndarray, names: Sequence[str] = ("x", "y"), *, dependent: bool | None = None, seed: int = 0
 ) -> list[Direction]:
-    """Apply each method, and leave it undecided if resampling often turns it round.
+    """Apply each method, and leave it undecided unless x and y are `dependent` and resampling seldom turns it round.
+
+    The scores compare the shapes of distributions, so unrelated columns get stable ones too. By default dependence is
+    tested here, with the rows as one person's. The thesis takes it for granted.
 
     The bootstrap draws half the rows without replacement. That varies as much as drawing all with replacement,
     whose repeated rows would distort spacings and kernels.
     """
-    check_data(np.column_stack([x, y]), names, least_rows=MIN_ROWS, method="A pair test")
+    both = np.column_stack([x, y])
+    check(both, names)
+    if dependent is None:
+        dependent = p_dependence([both]) < ALPHA
     rng, results = np.random.default_rng(seed), []
     halves = [rng.choice(len(x), len(x) // 2, replace=False) for _ in range(RESAMPLES)]
     halves = [rows for rows in halves if np.ptp(x[rows]) and np.ptp(y[rows])]
     for name, method in METHODS.items():
         score = method(x, y)
-        confidence = sum(method(x[rows], y[rows]) * score > 1e-18 for rows in halves) / RESAMPLES
-        decided: Literal["x->y", "y->x"] = "x->y" if score > 0 else "y->x"
-        results.append(Direction(name, decided if confidence >= least_confidence else "undecided", score, confidence))
+        stability = sum(method(x[rows], y[rows]) * score > 1e-18 for rows in halves) / RESAMPLES
+        way: Literal["x->y", "y->x"] = "x->y" if score > 0 else "y->x"
+        decided = dependent and stability >= LEAST_STABILITY
+        results.append(Direction(name, way if decided else "undecided", score, stability))
     return results
+
+
+def check(both: np.ndarray, names: Sequence[str]) -> None:
+    check_data(both, names, least_rows=MIN_ROWS, method="A pair test")

@@ -19,6 +19,7 @@ def sypi(
         Literal["linear", "kernel"], typer.Option(help="Partial correlation, or conditional HSIC.")
     ] = "linear",
     lags: Annotated[Literal["test", "lasso"], typer.Option(help="A scale-free test, or the thesis's rule.")] = "test",
+    thesis: common.Thesis = False,
     channels: Channels = "",
     participants: Participants = "",
     out: Out = None,
@@ -29,13 +30,18 @@ def sypi(
     from labctl.study.causal.methods import causal_sypi
 
     source = source_of(paths, channels, participants, jobs)
-    present(causal_sypi(source, target, max_lag=max_lag, test=test, lags=lags), source, out, json)
+    present(causal_sypi(source, target, max_lag=max_lag, test=test, lags=lags, thesis=thesis), source, out, json)
 
 
 def pair(
     paths: Paths,
     columns: Annotated[str, typer.Option(metavar="X,Y", help="By default a table's only two.")] = "",
     target: Target = None,
+    pairs: Annotated[int, typer.Option(min=1, help="How many pairs you try in all, to allow for their number.")] = 1,
+    unordered: Annotated[
+        bool, typer.Option("--unordered", help="The rows are independent cases, not in the order of time.")
+    ] = False,
+    thesis: common.Thesis = False,
     participants: Participants = "",
     out: Out = None,
     jobs: common.Jobs = None,
@@ -46,7 +52,8 @@ def pair(
     from labctl.study.causal.methods import causal_pair
 
     source = source_of(paths, "", participants, jobs)
-    present(causal_pair(source, split_names(columns), target), source, out, json)
+    finding = causal_pair(source, split_names(columns), target, pairs=pairs, unordered=unordered, thesis=thesis)
+    present(finding, source, out, json)
 
 
 def _plain(method: str, description: str) -> Callable[..., None]:
@@ -55,6 +62,7 @@ def _plain(method: str, description: str) -> Callable[..., None]:
     def command(
         paths: Paths,
         target: Target = None,
+        thesis: common.Thesis = False,
         channels: Channels = "",
         participants: Participants = "",
         out: Out = None,
@@ -64,14 +72,14 @@ def _plain(method: str, description: str) -> Callable[..., None]:
         from labctl.study.causal import methods
 
         source = source_of(paths, channels, participants, jobs)
-        present(getattr(methods, f"causal_{method}")(source, target), source, out, json)
+        present(getattr(methods, f"causal_{method}")(source, target, thesis=thesis), source, out, json)
 
     command.__name__, command.__doc__ = method, description
     return command
 
 
 for each in (
-    _plain("features", "Select causes from each feature's state while planning and while moving."),
+    _plain("features", "Select causes from each feature's earlier and later state in each trial."),
     sypi,
     pair,
     _plain("mediation", "Test whether a change in beta power carries stimulation's effect."),

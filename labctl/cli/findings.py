@@ -38,7 +38,8 @@ def present(finding: "Finding", source: "Source", out: Path | None, json: bool) 
     paths = finding.save(folder_for(source, out))
     tables = {name: rows for name, rows in finding.more.items() if isinstance(rows, list)}
     if json:
-        rest = {"rows": finding.rows, "left_out": finding.left_out, "table": str(paths[0]), "picture": str(paths[1])}
+        rows = [row | {old: row[new] for new, old in finding.former_names.items()} for row in finding.rows]
+        rest = {"rows": rows, "left_out": finding.left_out, "table": str(paths[0]), "picture": str(paths[1])}
         common.print_json(finding.summary | {"assumptions": finding.assumptions} | tables | rest)
         return
     for rows in (finding.rows, *tables.values()):

@@ -34,6 +34,12 @@ def by_feature(values: dict[str, float], title: str) -> Figure:
     return figure
 
 
+def causes(p_values: dict[str, float]) -> Figure:
+    """Draw how strongly each cause goes with the target. A feature that is no cause is given a p-value of 1."""
+    strengths = {name: float(np.log10(1 / max(p_value, 1e-20))) for name, p_value in p_values.items()}
+    return by_feature(strengths, "causes, by −log10 p (up to 20)")
+
+
 def scatter(x: np.ndarray, y: np.ndarray, x_name: str, y_name: str) -> Figure:
     figure, (panel,) = new_figure(4.6, 4)
     step = len(x) // _MOST_DOTS + 1

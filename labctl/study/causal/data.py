@@ -36,8 +36,23 @@ class Data:
             return names[int(column) - 1]
         raise InputError(f"There is no column of numbers named '{column}'. {suggest(column, names)}")
 
+    def matrix(self, group: str, names: Sequence[str]) -> np.ndarray:
+        return np.column_stack([self.groups[group][name] for name in names])
+
     def matrices(self, names: Sequence[str]) -> dict[str, np.ndarray]:
-        return {group: np.column_stack([columns[name] for name in names]) for group, columns in self.groups.items()}
+        return {group: self.matrix(group, names) for group in self.groups}
+
+    def stacked(self, names: Sequence[str]) -> np.ndarray:
+        """Return the rows of all groups, one group after another."""
+        return np.concatenate([*self.matrices(names).values()])
+
+    def leave_out(self, group: str, reason: str) -> None:
+        """Raises `InputError` with everyone's reasons if that was the last group."""
+        del self.groups[group]
+        self.left_out[group] = reason
+        if not self.groups:
+            reasons = [f"{who}: {why}" for who, why in self.left_out.items()]
+            raise InputError("\n".join(["No participant can be used.", *reasons]))
 
     def gaps(self, group: str) -> list[int]:
         """Return the rows before which a clock skips a step, or starts again."""

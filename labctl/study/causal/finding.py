@@ -15,7 +15,10 @@ Rows = list[dict[str, Any]]
 
 @dataclass
 class Finding:
-    """`summary` holds the method's answer, and `rows` its table. `more` has any further tables and pictures."""
+    """`summary` holds the method's answer, and `rows` its table. `more` has any further tables and pictures.
+
+    `former_names` gives the old name of a column that has a new one. Programs that read the JSON still get both.
+    """
 
     method: str
     assumptions: str
@@ -24,6 +27,7 @@ class Finding:
     picture: Figure
     left_out: dict[str, str]
     more: dict[str, Rows | Figure] = field(default_factory=dict)
+    former_names: dict[str, str] = field(default_factory=dict)
 
     def save(self, folder: Path) -> list[Path]:
         """Write the table, the picture, and then the rest. Return their paths."""

@@ -5,12 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from labctl.errors import InputError
 from labctl.store.study import Study
 from labctl.study.causal.data import Columns, Data
 from labctl.study.members import Member, readable_ids
 from labctl.study.parallel import Workers
+
+Built = TypeVar("Built")
 
 
 @dataclass(frozen=True)
@@ -36,10 +39,15 @@ class Source:
         return "|".join(map(re.escape, self.channels)) or default
 
     def from_study(self, build: Callable[[Study, Member], Columns]) -> Data:
-        """Call `build` for each participant. Whoever it cannot serve is left out, with the reason."""
+        return Data(*self.each_member("Building features", build))
+
+    def each_member(
+        self, title: str, build: Callable[[Study, Member], Built]
+    ) -> tuple[dict[str, Built], dict[str, str]]:
+        """Return what `build` gives for each participant, and the reason for each whom it cannot serve."""
         study = Study(self.paths[0].resolve())
         ids = readable_ids(study, self.participants)
-        built = self.workers.map("Building features", partial(_attempt, study, build), ids)
+        built = self.workers.map(title, partial(_attempt, study, build), ids)
         left_out = {id: result for id, result in zip(ids, built, strict=True) if isinstance(result, str)}
         groups = {id: result for id, result in zip(ids, built, strict=True) if not isinstance(result, str)}
         if len(rehearsals := [id for id in groups if study.participant(id).simulated]) < len(groups):
@@ -47,10 +55,10 @@ class Source:
         if not (groups := {id: columns for id, columns in groups.items() if id not in left_out}):
             reasons = [f"{id}: {why}" for id, why in left_out.items()]
             raise InputError("\n".join(["No participant can be used.", *reasons]))
-        return Data(groups, left_out)
+        return groups, left_out
 
 
-def _attempt(study: Study, build: Callable[[Study, Member], Columns], id: str) -> Columns | str:
+def _attempt(study: Study, build: Callable[[Study, Member], Built], id: str) -> Built | str:
     try:
         return build(study, Member.open(study, id))
     except (InputError, OSError) as error:
