@@ -13,13 +13,14 @@ from labctl.causal.lagged import Lagged, Term
 ASSUMPTIONS = (
     "Each candidate depends on its own last value, and the target causes none of them. Slow trends are taken out "
     "(not with --thesis), and a cause as slow as they are goes with them. Hidden series are allowed, but a hidden "
-    "common cause with a memory of its own can make a false cause. A cause may be indirect. One that acts at several "
-    "lags, or on a target whose noise has a memory of its own, is often missed."
+    "common cause with a memory of its own can make a false cause. A cause may be indirect. One that is added to "
+    "noise with the same memory as its own looks like a hidden common cause, and is missed. Neighbouring electrodes "
+    "share their sources, so a cause in scalp EEG is a region, not one electrode."
 )
 FALSE_ALARMS = 0.05
 """The most that any lag of any series is picked, where none is linked to the target."""
 LASSO_PENALTY, LASSO_THRESHOLD = 0.001, 0.1
-_COARSER = 3
+_COARSER = 6
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-_TERMS_PER_ROOT = 0.5
 _LEAST_SPACING = 5
 _TERMS_OF_A_CUBIC = 4
 
@@ -29,10 +28,10 @@ def term_spacing(lengths: Sequence[int] | np.ndarray) -> float:
     """Return how many rows go to each term of a trend, in recordings of these lengths that are tested together.
 
     What k terms leave of a random walk or a step falls as 1/k, and the least that a test can see falls as the root of
-    all its rows. So the terms of a recording grow with that root: one cubic is enough for 60 rows, but not for 2,000.
+    all its rows. So each recording gets that root of terms: one cubic would leave too much of a long one's drift.
     """
     typical = np.average(lengths, weights=lengths)
-    terms = _TERMS_PER_ROOT * math.sqrt(np.sum(lengths))
+    terms = math.sqrt(np.sum(lengths))
     return max(float(typical / terms), _LEAST_SPACING)
 
 

@@ -19,7 +19,9 @@ def granger(
         typer.Option(metavar="COLUMN", help="A series, or STATE=CLASS. May be repeated. By default every series."),
     ] = None,
     effects: Annotated[bool, typer.Option("--effects", help="Reverse time, to find what the targets drive.")] = False,
-    method: Annotated[Literal["cmlp", "gcmlp", "gclstm", "var"], typer.Option()] = "cmlp",
+    method: Annotated[
+        Literal["cmlp", "gcmlp", "gclstm", "var"] | None, typer.Option(help="By default cmlp, or with --thesis gcmlp.")
+    ] = None,
     lags: Annotated[int, typer.Option(min=1, max=200, help="How many rows to look back.")] = 5,
     columns: Names = "",
     normalise: Annotated[Literal["total", "median", "quantile"] | None, typer.Option(help="Even out rows.")] = None,
@@ -28,6 +30,10 @@ def granger(
     pooled: Annotated[bool, typer.Option("--pooled", help="Standardise the replicates together.")] = False,
     resamples: Annotated[int, typer.Option(min=0, max=100_000, help="With 0, strengths only.")] = 30,
     threshold: Annotated[float | None, typer.Option(min=0, help="Discover by the thesis's rule instead.")] = None,
+    keep_trends: Annotated[
+        bool, typer.Option("--keep-trends", help="Find slower causes, and take a shared drift for one.")
+    ] = False,
+    thesis: common.Thesis = False,
     validate: Annotated[bool, typer.Option("--validate", help="Forecast each replicate from the others.")] = False,
     controls: Annotated[int, typer.Option(min=0, max=1000, metavar="RUNS", help="Repeat on spoilt data.")] = 0,
     penalty: Annotated[float | None, typer.Option(min=0, help="By default chosen on held-out data.")] = None,
@@ -46,11 +52,12 @@ def granger(
 ) -> None:
     """Find which time series drive which, by nonlinear Granger causality."""
     from labctl.causal.granger.prepare import Preparation
-    from labctl.causal.granger.settings import Settings
+    from labctl.causal.granger.settings import Settings, default_method
     from labctl.config.base import split_names
     from labctl.study.causal.granger import Checks, causal_granger
 
     source, weights = source_of(paths, channels, participants, jobs, dask), map(_weight, split_names(class_weights))
+    method = method or default_method(thesis)
     finding = causal_granger(
         source,
         target or (),
@@ -58,7 +65,8 @@ def granger(
         effects=effects,
         preparation=Preparation(normalise, tuple(split_names(standards)), smooth, by_replicate=not pooled),
         settings=Settings(method, lags, penalty, hidden, joint, batch, epochs, tuple(weights)),
-        checks=Checks(resamples, threshold, validate, controls, seed),
+        checks=Checks(resamples, threshold, validate, controls, seed, keep_trends),
+        thesis=thesis,
         scratch=folder_for(source, out) / ".granger-progress",
     )
     present(finding, source, out, json)

@@ -12,7 +12,7 @@ from scipy.special import ndtr
 from labctl.causal.granger.evidence import held_out_scores
 from labctl.causal.granger.series import Series, Target
 from labctl.causal.granger.settings import Settings
-from labctl.causal.granger.var import f_tests
+from labctl.causal.granger.var import detrended_p_values, f_tests
 from labctl.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,7 +20,12 @@ if TYPE_CHECKING:
 
 ASSUMPTIONS = (
     "A cause is a series whose past helps to forecast the target, given the past of all the others. The links are the "
-    "same in every replicate. A hidden common cause, noise in measuring, or two-sided smoothing can make one appear."
+    "same in every replicate. Discoveries allow for slow trends (not with --keep-trends, --threshold or --thesis), so "
+    "a cause as slow as they are is missed; strengths do not allow for them. A faster hidden common cause, noise in "
+    "measuring, or two-sided smoothing can make a false link, or turn one round. Scalp EEG always has the first two, "
+    "since volume conduction brings each source to many electrodes: a link between channels is not one between "
+    "regions. The command to move is a hidden common cause too: EEG that only changes with movement forecasts the "
+    "hand's speed."
 )
 RESAMPLES = 30
 FALSE_DISCOVERIES = 0.05
@@ -50,12 +55,13 @@ class Links:
 
 @dataclass(frozen=True)
 class Problem:
-    """The targets to forecast, and how."""
+    """The targets to forecast, and how. With `keep_trends`, a drift that two series share counts as evidence."""
 
     series: Series
     targets: list[Target]
     settings: Settings = Settings()
     seed: int = 0
+    keep_trends: bool = False
 
     def __post_init__(self) -> None:
         if len(self.series.names) < 2:
@@ -100,22 +106,25 @@ def infer(
     Each resample's network is tested on the replicates that it did not draw, and a link's z-scores are averaged.
     Discoveries are then those of Benjamini and Hochberg at 5 %. With a `threshold` they are the thesis's: links whose
     interval lies above it.
+
+    A link is tested twice, without and with a trend, and the larger p-value counts. The first test alone would take a
+    shared drift for a link. The second alone is biased, since a trend is fitted to the future as well as the past.
     """
     from scipy.stats import false_discovery_control
 
     if threshold is not None and not resamples:
         raise InputError("A threshold applies to the intervals, so it needs resamples.")
     problem = problem.with_penalty(run)
-    (strength, p_value), *resampled = run("Resampling", partial(_resample, problem), range(resamples + 1))
+    (strength, p_values), *resampled = run("Resampling", partial(_resample, problem), range(resamples + 1))
     low, high, q_value = np.full((3, *strength.shape), np.nan)
     if resamples:
-        strengths, scores = np.array(resampled).swapaxes(0, 1)
+        strengths, scores = zip(*resampled, strict=True)
         low, high = np.quantile(strengths, [0.05, 0.95], axis=0)
         if problem.settings.method != "var":
-            p_value = ndtr(-scores.mean(axis=0))
+            p_values = ndtr(-np.mean(scores, axis=0))
     others = np.array([target.series for target in problem.targets])[:, None] != np.arange(strength.shape[1])
-    if np.isfinite(p_value).all():
-        q_value[others] = false_discovery_control(p_value[others])
+    if p_values is not None:
+        q_value[others] = false_discovery_control(p_values.max(axis=0)[others])
     discovered = others & (q_value < FALSE_DISCOVERIES if threshold is None else low >= threshold)
     return Links(problem.targets, problem.settings, strength, low, high, q_value, discovered)
 
@@ -130,21 +139,45 @@ def _held_out_loss(problem: Problem, penalty: float) -> tuple[float, float]:
     return float(np.log(means).mean()), float((losses / means).mean(axis=0).std() / np.sqrt(len(held)))
 
 
-def _resample(problem: Problem, number: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return strengths, with `var`'s p-values or a network's held-out z-scores. Number 0 is all the data."""
-    series, rows, lags = problem.series, problem.rows, problem.settings.lags
-    held, rng, units = rows[:0], np.random.default_rng([problem.seed, number]), series.units(rows)
+def _resample(problem: Problem, number: int) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return strengths, with any of `var`'s p-values or a network's held-out z-scores. Number 0 is all the data.
+
+    Those are ``(n_tests, n_targets, n_series)``: the test without a trend, and then any with one.
+    """
+    rng, units = np.random.default_rng([problem.seed, number]), problem.series.units(problem.rows)
+    rows, held = problem.rows, problem.rows[:0]
     while number and not len(held):
         rows = np.concatenate([units[pick] for pick in rng.integers(len(units), size=len(units))])
         held = np.setdiff1d(problem.rows, rows)
     if problem.settings.method == "var":
-        return f_tests(series, problem.targets, rows, lags)
-    strengths, scores = np.zeros((2, len(problem.targets), len(series.names)))
+        return _by_var(problem, rows, tested=not number)
+    return _by_networks(problem, rows, held, number)
+
+
+def _by_var(problem: Problem, rows: np.ndarray, *, tested: bool) -> tuple[np.ndarray, np.ndarray | None]:
+    arguments = problem.series, problem.targets, rows, problem.settings.lags
+    strengths, p_values = f_tests(*arguments)
+    if not tested:
+        return strengths, None
+    with_trend = [] if problem.keep_trends else [detrended_p_values(*arguments)]
+    return strengths, np.array([p_values, *with_trend])
+
+
+def _by_networks(
+    problem: Problem, rows: np.ndarray, held: np.ndarray, number: int
+) -> tuple[np.ndarray, np.ndarray | None]:
+    fits = problem.train(rows, number)
+    if not len(held):
+        return np.array([fit.strengths for fit in fits], float), None
+    series, lags = problem.series, problem.settings.lags
+    trends = [[]] if problem.keep_trends else [[], series.pieces(held, lags)]
+    strengths = np.zeros((len(problem.targets), len(series.names)))
+    scores = np.zeros((len(trends), *strengths.shape))
     most = min(len(problem.rows) // 15, _MOST_TESTED)
-    for place, fit in enumerate(problem.train(rows, number)):
+    for place, fit in enumerate(fits):
         strengths[place], tested = fit.strengths, np.argsort(-fit.strengths)[:most]
-        if number:
-            own_past = series.lagged(held, lags, series.owner == fit.target.series).reshape(len(held), -1)
-            truth = series.values[:, fit.target.columns][held]
-            scores[place, tested] = held_out_scores(truth, own_past, fit.forecast(held, tested.tolist())[2])
-    return strengths, scores if number else scores * np.nan
+        own_past = series.lagged(held, lags, series.owner == fit.target.series).reshape(len(held), -1)
+        truth = series.values[:, fit.target.columns][held]
+        contributions = fit.forecast(held, tested.tolist())[2]
+        scores[:, place, tested] = [held_out_scores(truth, own_past, contributions, pieces) for pieces in trends]
+    return strengths, scores

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from labctl.causal import trends
 from labctl.errors import InputError, matching, suggest
 
 MIN_UNITS = 10
@@ -50,6 +51,12 @@ class Series:
         if 2 * len(whole) >= MIN_UNITS:
             return whole
         return [part for one in whole for part in np.array_split(one, -(-MIN_UNITS * len(one) // len(rows)))]
+
+    def pieces(self, rows: np.ndarray, lags: int) -> list[trends.Piece]:
+        """Cut `rows` into pieces that each get a trend. One may span a short gap, but not two replicates."""
+        breaks = (np.diff(self.replicate[rows]) != 0) | (np.diff(rows) > lags + 1)
+        spacing = trends.term_spacing(np.bincount(self.replicate))
+        return trends.in_pieces(np.split(rows, np.flatnonzero(breaks) + 1), spacing)
 
     def target(self, name: str) -> Target:
         """Find a series by its name, or as ``NAME=CLASS``, one class of a state against the others."""

@@ -9,6 +9,10 @@ from labctl.errors import InputError
 Method = Literal["cmlp", "gcmlp", "gclstm", "var"]
 
 
+def default_method(thesis: bool) -> Method:
+    return "gcmlp" if thesis else "cmlp"
+
+
 @dataclass(frozen=True)
 class Settings:
     """Zero leaves a size to the method. With no `penalty`, the one that forecasts held-out data best is chosen.

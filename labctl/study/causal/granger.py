@@ -14,7 +14,7 @@ import numpy as np
 from labctl.causal.granger import controls, inference
 from labctl.causal.granger.inference import Links, Problem
 from labctl.causal.granger.prepare import Preparation, prepare
-from labctl.causal.granger.settings import Settings
+from labctl.causal.granger.settings import Settings, default_method
 from labctl.errors import InputError
 from labctl.report import granger as pictures
 from labctl.study.causal.bands import LANDMARKS
@@ -25,6 +25,7 @@ from labctl.study.causal.source import Source
 from labctl.study.parallel import Workers
 
 MAX_LINKS = 2_000_000
+THESIS_PENALTY, THESIS_THRESHOLD = 0.001, 0.0025
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Checks:
     validate: bool = False
     controls: int = 0
     seed: int = 0
+    keep_trends: bool = False
 
 
 def causal_granger(
@@ -45,14 +47,18 @@ def causal_granger(
     columns: Sequence[str] = (),
     effects: bool = False,
     preparation: Preparation = Preparation(),
-    settings: Settings = Settings(),
+    settings: Settings | None = None,
     checks: Checks = Checks(),
+    thesis: bool = False,
     scratch: Path | None = None,
 ) -> Finding:
     """Find the causes of `targets`, or of every series. With `effects`, time is reversed to find what they drive.
 
     Finished fits are kept in the folder `scratch` until the end, so that a run which was interrupted goes on.
     """
+    settings = settings or Settings(default_method(thesis))
+    if thesis:
+        settings, checks = _as_published(settings, checks)
     named = [name.partition("=")[0] for name in targets]
     data = _read(source, columns, named, preparation)
     replicates = {group: _with_gaps(data, group) for group in data.groups}
@@ -60,7 +66,7 @@ def causal_granger(
     own = {name for name in data.names if name.casefold() in {target.casefold() for target in targets}}
     series = prepare(replicates, replace(preparation, standards=standards), not_intensities=own)
     chosen = list(dict.fromkeys(map(series.target, targets or series.names)))
-    problem = Problem(series.reversed() if effects else series, chosen, settings, checks.seed)
+    problem = Problem(series.reversed() if effects else series, chosen, settings, checks.seed, checks.keep_trends)
 
     if (count := len(chosen) * len(series.names)) > MAX_LINKS:
         raise InputError(f"That is {count:,} links, and the limit is {MAX_LINKS:,}. Use --target or --columns.")
@@ -88,6 +94,16 @@ def causal_granger(
     more: dict[str, Any] = tables | {"pca": pictures.by_replicate(replicates, series)}
     method, picture = "granger-effects" if effects else "granger", pictures.links(links, series.names, effects)
     return Finding(method, inference.ASSUMPTIONS, summary | {"scores": scores}, rows, picture, data.left_out, more)
+
+
+def _as_published(settings: Settings, checks: Checks) -> tuple[Settings, Checks]:
+    """Keep the trends, and give a gated network the thesis's penalty and threshold (6.1), unless it has its own."""
+    if settings.method in ("gcmlp", "gclstm"):
+        if settings.penalty is None:
+            settings = replace(settings, penalty=THESIS_PENALTY)
+        if checks.threshold is None and checks.resamples:
+            checks = replace(checks, threshold=THESIS_THRESHOLD)
+    return settings, replace(checks, keep_trends=True)
 
 
 def _read(source: Source, columns: Sequence[str], targets: Sequence[str], preparation: Preparation) -> Data:
