@@ -12,6 +12,8 @@ from sklearn.model_selection import cross_val_score
 from statsmodels.tsa.api import VAR
 
 import dynamics
+import nuisances
+import null_series
 from helpers import CALIBRATE, cli, cli_json, simulate
 from labctl.causal.granger import inference
 from labctl.causal.granger.evidence import held_out_scores
@@ -84,6 +86,35 @@ def test_autocorrelated_null_data_give_next_to_no_discoveries(rng):
         series = prepare(nights(rng, 0))
         runs.append(infer(Problem(series, [series.target("stage=rem")]), resamples=10).discovered.any())
     assert sum(runs) <= 1
+
+
+@pytest.mark.parametrize("kind", nuisances.KINDS)
+def test_var_seldom_finds_a_link_in_noise_and_finds_a_planted_one(rng, kind):
+    def discovered(planted):
+        people = null_series.series(rng, kind, planted=planted)
+        series = prepare({str(k): dict(zip(null_series.NAMES, own.T, strict=True)) for k, own in enumerate(people)})
+        return infer(Problem(series, [series.target("y")], Settings("var")), resamples=0).discovered[0]
+
+    assert np.mean([discovered(planted=False).any() for _ in range(100)]) <= 0.1
+    assert np.mean([discovered(planted=True)[0] for _ in range(10)]) >= 0.9
+
+
+@pytest.mark.parametrize("method", ["cmlp", "var"])
+def test_a_shared_drift_is_a_link_only_if_trends_are_kept(rng, tmp_path, method):
+    x, other, y = rng.normal(size=(3, 1000)) + np.linspace(-2, 2, 1000)
+    (path,) = saved(tmp_path, {"drift": {"x": x, "other": other, "y": y + 0.5 * np.roll(x, 1)}})
+    arguments = path, "--target", "other", "--target", "y", "--method", method, "--resamples", 8
+    assert granger(tmp_path, *arguments)["found"] == {"other": [], "y": ["x"]}
+    kept = granger(tmp_path, *arguments, "--keep-trends")
+    assert kept["found"]["other"]
+    assert granger(tmp_path, *arguments, "--thesis")["rows"] == kept["rows"]
+
+
+def test_thesis_means_its_network_penalty_and_threshold(rng, tmp_path):
+    (path,) = saved(tmp_path, {"table": dynamics.linear(rng, 300)[0]})
+    result = granger(tmp_path, path, "--target", "y", "--thesis", "--resamples", 3)
+    assert (result["method"], result["penalty"]) == ("gcmlp", 0.001)
+    assert all(row["discovered"] == (row["low"] >= 0.0025) for row in result["rows"])
 
 
 def test_held_out_scores_allow_for_autocorrelated_errors(rng):
