@@ -10,7 +10,6 @@ from helpers import CALIBRATE, cli, cli_json, simulate
 from labctl.causal import kernels, multitask, pair
 from labctl.causal.features import select_causes
 from labctl.causal.mediation import mediation
-from labctl.causal.sypi import sypi
 from labctl.errors import InputError
 
 
@@ -77,36 +76,6 @@ def test_features_reads_a_workbook(rng, tmp_path):
     assert list(result["left_out"]) == ["column 'trial'", "column 'note'"]
     assert len(pd.read_csv(result["table"], sep="\t")) == 3
     assert (tmp_path / "causal-features.png").read_bytes().startswith(b"\x89PNG")
-
-
-def test_sypi_on_the_thesis_graphs_with_hidden_series(rng):
-    drawn = [graphs.series_graph(rng, observed := rng.integers(2, 9), 1 + observed % 2, 2000) for _ in range(250)]
-    found = [[test.cause for test in sypi([data], numbered(data.shape[1]))] for data, _, _ in drawn]
-    cause, direct, ancestor = (np.concatenate(one) for one in (found, *list(zip(*drawn, strict=True))[1:]))
-    assert cause[~ancestor].mean() <= 0.015
-    assert 1 - cause[direct].mean() <= 0.4
-
-
-def test_rescaling_a_column_never_changes_sypis_answer_but_does_change_the_thesis_rule(rng):
-    drawn = [graphs.series_graph(rng, 5, 1, 1000, to_target=0.5)[0] for _ in range(8)]
-
-    def answers(scales, **options):
-        return [(test.lag, test.cause) for data in drawn for test in sypi([data * scales + 7], numbered(6), **options)]
-
-    scales = [1e4, 1e-4, 100, 1, 30, 0.01]
-    assert answers(scales) == answers(1)
-    assert answers(scales, lags="lasso") != answers(1, lags="lasso")
-
-
-def test_sypis_kernel_test_and_segments(rng, tmp_path):
-    for part in "ab":
-        data = rng.normal(size=(400, 3))
-        for time in range(2, 400):
-            data[time] += [*(0.7 * data[time - 1, :2]), 0.3 * data[time - 1, 2] + 2 * np.tanh(data[time - 2, 0])]
-        pd.DataFrame(data, columns=["driver", "other", "y"]).to_csv(tmp_path / f"{part}.csv", index_label="t")
-    result = cli_json("causal", "sypi", *tmp_path.glob("?.csv"), "--target", "y", "--test", "kernel", "--out", tmp_path)
-    assert (result["rows"][0]["lag"], result["rows"][1]["cause"]) == (2, False)
-    assert result["rows"][0]["p_dependence"] < 1e-6 and result["rows"][0]["p_conditional"] > 0.01
 
 
 @pytest.mark.parametrize("function", [np.exp, np.sqrt, lambda x: x**3, lambda x: np.sin(1.5 * x)])

@@ -70,7 +70,8 @@ def mediation(
     if not thesis:
         way = np.sign(tests.contrast)
         q_drift = _against_own_drift(way * real, way * sham, _design(responder, real_first), q_responders < ALPHA)
-        paired = mediator = mediator & (q_drift < ALPHA)
+        mediator &= q_drift < ALPHA
+        paired = mediator  # a drift links any other feature to the effect as well
         if real_first is not None:
             outcomes = _within_orders(outcomes, real_first)
 

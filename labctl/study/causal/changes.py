@@ -19,9 +19,11 @@ BETA_BANDS = {"low-beta": (12.0, 20.0), "high-beta": (20.0, 30.0)}
 
 def study_changes(source: Source, *, thesis: bool) -> Data:
     """Return a row for each participant. Who responded is judged on all with usable reaches, as `analyze` does."""
-    cohort, _ = source.each_member("Reading reaches", _blocks)
+    cohort, unusable = source.each_member("Reading reaches", _blocks)
     responses = responders.responses(cohort, thesis=thesis)
     data = source.from_study(_change_columns)
+    for id in data.groups.keys() & unusable.keys():
+        data.leave_out(id, unusable[id])
     for id, columns in data.groups.items():
         for name in ("effect_size", "responder", "real_first"):
             columns[name] = np.array([getattr(responses[id], name)], float)
