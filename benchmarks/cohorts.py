@@ -45,10 +45,12 @@ def cohort(folder, seed):
     rows = [row for row in rows if row["participant"] in list(truth)[TRAINING:]]
     planted = np.array([truth[row["participant"]]["responder"] for row in rows])
     best = np.array([truth[row["participant"]]["gamma"] > BEST_THRESHOLD for row in rows])
+    refused = sum(row["predicted"] is None for row in rows)  # they count as wrong
     scores = np.mean([row["predicted"] for row in rows] == planted), np.mean(best == planted), np.mean(~planted)
     band = "{:g}-{:g} Hz".format(*model.features.band)
     report(
         f"seed {seed}, simulated in {seconds:.0f} s; chose {band}",
+        f"p = {model.training['max_statistic_p']:.3f}, {refused} refused",
         *(f"{score:.1%}" for score in scores),
     )
     return model, scores
@@ -68,7 +70,7 @@ def looks(model_path, effect, seed):
 
 
 def waiting(folder, models, first_seed):
-    models = [model for model in models if model.features == FeatureSpec()]  # those that chose the planted band
+    models = [model for model in models if model.features == FeatureSpec() and not model.unproven()]
     (folder / "model.json").write_text(models[0].model_dump_json())
     default = Predict()
     for who, effect, count in (("non-responders", 0.0, 120), ("responders", 1.0, 30)):
@@ -83,8 +85,8 @@ def waiting(folder, models, first_seed):
             f"gate opens for {count} {who}, {len(models)} models",
             f"first look: {np.mean([path[0] > 0.5 for path in paths]):.1%}",
             f"any look: {opened(0.5, 1):.1%}",
-            f"0.9 thrice: {opened(0.9, 3):.1%}",
-            f"default rule: {opened(default.threshold, default.looks):.1%}",
+            f"0.95 six times: {opened(0.95, 6):.1%}",
+            f"default rule: {opened(models[0].favourable(), default.looks):.1%}",
         )
 
 

@@ -1,4 +1,4 @@
-"""The search over 24 settings beside scikit-learn, and SOBI beside MNE's extended Picard."""
+"""The search beside scikit-learn, a small cohort's model on newcomers, and SOBI beside MNE's extended Picard."""
 
 import time
 import warnings
@@ -12,9 +12,12 @@ from labctl.config.simulation import Simulation
 from labctl.eeg.power import highpass
 from labctl.eeg.sobi import sobi
 from labctl.predictor import grid
+from labctl.predictor.discriminant import cautious_lda, plain_lda
+from labctl.predictor.model import predict
 from labctl_sim.devices.base import Current
 from labctl_sim.participant import Participant, generator
 from labctl_sim.scalp import Scalp
+from newcomers import SHAPES, brier, filtered, forecasts, measured, simulated, trained
 
 PEER_PERMUTATIONS = 50  # the loop's time is proportional to their number
 ITERATIONS = 50  # of its default 500, which favours it
@@ -58,6 +61,44 @@ def search():
     )
 
 
+def probabilities():
+    for shape in SHAPES:
+        ours, plain = (
+            forecasts(np.random.default_rng(1000), fit, shape, d_prime=1.5, cohorts=2000)
+            for fit in (cautious_lda, plain_lda)
+        )
+        scores = brier(*ours), brier(*plain)
+        sure = [
+            f"{responder[given > 0.9].mean():.0%} of {np.mean(given > 0.9):.1%}" for given, responder in (ours, plain)
+        ]
+        report(
+            f"Brier, {shape}",
+            *(f"{score:.3f}" for score in scores),
+            f"{1 - scores[0] / scores[1]:.1%} lower",
+            f"over 0.9, respond: {sure[0]}, against {sure[1]}",
+        )
+
+
+def strangers():
+    """Five models of 19 people with rests of a minute, each on the same 100 newcomers."""
+    models = [trained(seed, 60) for seed in range(1000, 1005)]
+    changes = {
+        "as they are": lambda rest: rest,
+        "10 s of the rest": lambda rest: rest[:5000],
+        "low-pass at 100 Hz": lambda rest: filtered(rest, 100, "lowpass"),
+        "low-pass at 150 Hz": lambda rest: filtered(rest, 150, "lowpass"),
+        "high-pass at 10 Hz": lambda rest: filtered(rest, 10, "highpass"),
+    }
+    predicted = {name: [] for name in changes}
+    for number in range(100):
+        rest = simulated(1005, number, 60)[1]
+        for name, change in changes.items():
+            features = measured(change(rest))
+            predicted[name] += [predict(features, model).prediction is not None for model in models]
+    for name, given in predicted.items():
+        report(f"newcomers who get a prediction, {name}", f"{np.mean(given):.1%}")
+
+
 def components():
     head = Scalp(Participant.draw(Simulation(seed=9)), 124, generator(9))
     data = highpass(np.concatenate([head.read(1000, moving=False, current=Current()) for _ in range(600)]).T, 500)
@@ -77,4 +118,6 @@ def components():
 
 if __name__ == "__main__":
     search()
+    probabilities()
+    strangers()
     components()

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import mne
 import numpy as np
 import pytest
@@ -15,15 +17,17 @@ from labctl.session.events import RestEnded
 from labctl.streams.layouts import EegLayout
 from labctl_sim import demo_model
 from labctl_sim.devices.base import Current
+from labctl_sim.head import CAP
 from labctl_sim.participant import Participant, generator
 from labctl_sim.scalp import Scalp
 
 PERSON = Participant.draw(Simulation())
+RELAXED = replace(PERSON, muscle=0)
 MODEL = Model.load(ROOT / "protocols/demo-model.json")
 
 
-def scalp_data(seconds, **state):
-    head = Scalp(PERSON, 32, generator(0))
+def scalp_data(seconds, person=PERSON, **state):
+    head = Scalp(person, 32, generator(0))
     chunks = [head.read(250, **{"moving": False, "current": Current()} | state) for _ in range(seconds * 2)]
     return head.labels, np.concatenate(chunks)
 
@@ -65,7 +69,7 @@ def test_the_length_of_a_rest_does_not_shift_its_features():
 
 
 def test_mains_harmonics_are_left_out_unless_asked_for():
-    labels, data = scalp_data(10)
+    labels, data = scalp_data(10, RELAXED)
     data[:, labels.index("Pz")] += 3 * np.sin(2 * np.pi * 100 * np.arange(len(data)) / 500)
     without, unknown = (features_of(labels, data, mains=mains).log_power["Pz"] for mains in (50.0, None))
     assert features_of(labels, data, FeatureSpec(keep_mains=True)).log_power["Pz"] > without + 0.1
@@ -124,19 +128,29 @@ def test_the_demo_model_is_what_its_command_gives():
     assert (trained.simulated, trained.training) == (True, MODEL.training)
 
 
+def power(data, label, low, high):
+    freqs, density = signal.welch(data[:, CAP.index(label)] - data.mean(axis=1), 500, nperseg=500)
+    return density[(freqs >= low) & (freqs <= high)].mean()
+
+
 def test_the_simulated_eeg_has_its_rhythms_and_saturates():
-    labels, still = scalp_data(30)
-
-    def power(data, label, low, high):
-        freqs, density = signal.welch(data[:, labels.index(label)] - data.mean(axis=1), 500, nperseg=500)
-        return density[(freqs >= low) & (freqs <= high)].mean()
-
+    _, still = scalp_data(30, RELAXED)
     assert power(still, "O1", 2, 4) > 3 * power(still, "O1", 28, 35)
     assert power(still, "O1", 9, 11) > 2 * power(still, "O1", 5, 7)
     assert power(still, "CCP3h", 105, 145) > 2 * power(still, "Fz", 105, 145)
-    assert power(scalp_data(30, moving=True)[1], "C3", 17, 23) < 0.7 * power(still, "C3", 17, 23)
+    assert power(scalp_data(30, RELAXED, moving=True)[1], "C3", 17, 23) < 0.7 * power(still, "C3", 17, 23)
     assert features_of(*scalp_data(3, current=Current(1, 70))).bad_channels["C3"] == "clipped"
     assert "C3" not in features_of(*scalp_data(3, current=Current(0.001, 40))).bad_channels
+
+
+def test_the_simulated_eeg_changes_with_tension_movement_and_time():
+    _, usual = scalp_data(600, replace(PERSON, muscle=1))
+    early, late = usual[:30_000], usual[-30_000:]
+    _, tense = scalp_data(60, replace(PERSON, muscle=2))
+    _, moving = scalp_data(60, replace(PERSON, muscle=1), moving=True)
+    assert power(tense, "Fz", 105, 145) > 1.5 * power(early, "Fz", 105, 145)
+    assert power(late, "O1", 8, 12) > 1.15 * power(early, "O1", 8, 12)
+    assert power(moving, "O1", 8, 12) < 0.7 * power(early, "O1", 8, 12)
 
 
 def test_the_live_filter_does_not_depend_on_chunks():

@@ -1,9 +1,11 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.spatial import Delaunay
 
+from helpers import CALIBRATE, HEAD, simulate
 from labctl.config.protocol import Task
 from labctl.errors import InputError
 from labctl.reaching import hand
@@ -36,6 +38,35 @@ def test_smoothing_keeps_tracker_noise_out():
     with_reaction = measure(times, noisy, start=0, stop=2.3)
     assert with_reaction.mean_speed_m_s == pytest.approx(0.3 / 2.3, rel=0.01)
     assert with_reaction.reaction_time_s == pytest.approx(0.3 + 0.087 * 2, abs=0.02)
+
+
+def test_narj_from_the_onset_does_not_depend_on_the_reaction_time():
+    times = np.arange(-0.5, 2.5, 1 / 960)
+    quick, slow = (measure(times, minimum_jerk(times, wait, 0.6), start=0, stop=wait + 0.6) for wait in (0.2, 0.6))
+    assert slow.narj > 2 * quick.narj
+    assert slow.movement_narj == pytest.approx(quick.movement_narj, rel=0.01)
+
+
+def test_on_real_reaches_only_narj_from_the_cue_follows_the_reaction_time(public):
+    reaches = []
+    for path in (path for path in (public / "reaching/optotrak_3d").iterdir() if path.stat().st_size):
+        rows = np.loadtxt(path, delimiter=",")
+        rows = rows[rows[:, 2:].any(axis=1)]  # zeros are a hidden marker
+        times, places = rows[:, 0] - rows[0, 0], rows[:, 2:] / 1000
+        arrived = np.linalg.norm(places - places[-1], axis=1) < Task().target_radius
+        reaches.append(measure(times, places, start=0, stop=times[arrived.argmax()]).model_dump())
+    with_reaction = pd.DataFrame(reaches).corr("spearman", numeric_only=True).reaction_time_s
+    assert with_reaction.narj > 0.7 and abs(with_reaction.movement_narj) < 0.3
+
+
+@pytest.mark.parametrize(("by", "best", "worst"), [("narj", 3, 100), ("movement_narj", 1, 20)])
+def test_a_protocol_chooses_which_narj_is_scored(tmp_path, by, best, worst):
+    head = HEAD.replace("go: 2 s,", f"go: 2 s, score_by: {by},")
+    session = simulate(tmp_path, CALIBRATE, "reach: {trials: 6}", head=head)
+    table = pd.read_csv(session.folder / "trials.tsv", sep="\t")
+    assert (table.movement_narj < table.narj).all()
+    assert table.score.tolist() == [score(value, best=best, worst=worst) for value in table[by]]
+    assert 40 < table.score.median() < 80
 
 
 def test_sparc_matches_its_published_value(public):

@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from statsmodels.stats.multitest import multipletests
 
 from labctl.errors import InputError
 from labctl.predictor import grid
@@ -32,6 +33,11 @@ def test_the_thesis_p_values_give_its_categories(table, responders):
 
 def test_holm_sidak_matches_the_thesis_footnote():
     assert statistics.holm_sidak(np.abs(TABLE_6_1)) == pytest.approx(FOOTNOTE, abs=2e-4)
+
+
+def test_holm_matches_statsmodels():
+    p_values = [*np.abs(TABLE_6_2), 1.0]
+    assert statistics.holm(p_values) == pytest.approx(multipletests(p_values, method="holm")[1])
 
 
 def test_the_permutation_test_agrees_with_the_t_test_and_is_never_zero():

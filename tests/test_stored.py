@@ -83,8 +83,9 @@ def test_without_the_engine_a_changed_result_or_sample_is_still_found(cohort, fi
 
 def test_it_is_analysed_as_it_was_and_reading_changes_nothing(cohort, expected, tmp_path):
     before = files_in(cohort.folder)
-    found = cli_json("analyze", cohort.folder, "--out", tmp_path / "out", "--jobs", 1)
-    assert found["responses"] == [pytest.approx(row) for row in expected["responses"]]
+    found = cli_json("analyze", cohort.folder, "--thesis", "--out", tmp_path / "out", "--jobs", 1)
+    for row, stored in zip(found["responses"], expected["responses"], strict=True):
+        assert {key: row[key] for key in stored} == pytest.approx(stored)
     quality = pd.read_csv(tmp_path / "out/quality.tsv", sep="\t").query("session == 'two'").set_index("participant")
     assert quality.delivered_s["P1"] == quality.delivered_s["P3"] == 46 and 43 < quality.delivered_s["P2"] < 46
     status = cli_json("status", cohort.folder)

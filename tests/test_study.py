@@ -32,7 +32,7 @@ from manual import commands, typed
 from processes import LABCTL
 
 pytestmark = pytest.mark.xdist_group("cohort")
-SEED, SIZE = 11, 10
+SEED, SIZE = 11, 20
 ALONE = "--jobs", 1
 
 
@@ -97,7 +97,8 @@ def test_before_unblinding_there_is_quality_only_and_no_training(blinded, tmp_pa
 def test_the_manuals_first_study_runs_to_its_report(blinded, tmp_path):
     copy_of(blinded, tmp_path).rename(tmp_path / "rehearsal")
     *lines, export = commands("first-study")[1:]
-    quality, _, _, predicted, results = typed(tmp_path, lines)
+    quality, _, trained, predicted, results = typed(tmp_path, lines)
+    assert "Chosen: power at 90-160 Hz" in trained and "passed its max-statistic test" in trained
     assert "Quality only" in quality and f"{SIZE} analysed" in results
     assert "probability of responding" in predicted
     assert "Effect size" in (tmp_path / "rehearsal/analysis/report.html").read_text(encoding="utf-8")
@@ -122,12 +123,11 @@ def test_training_searches_the_whole_grid_and_the_planted_band_predicts(study, m
     ]
     assert trained.simulated
     assert trained.training["accuracy"] == max(cell["accuracy"] for cell in trained.training["grid"])
-    planted = [cell["accuracy"] for cell in trained.training["grid"] if cell["band"] == [90, 160]]
-    assert np.mean(planted) > trained.training["majority"]
+    assert trained.features.band == (90, 160) and not trained.unproven()
     rests = [
         RecordedSession.open(study / f"sub-{name}/ses-day2").messages(events.RestEnded)[:3] for name in truth.index
     ]
-    for same_rest in zip(*rests, strict=True):  # ten people's accuracy is coarse, and this is not
+    for same_rest in zip(*rests, strict=True):
         assert np.corrcoef([rest.features.log_power["CCP3h"] for rest in same_rest], truth.gamma)[0, 1] > 0.85
     labels = {one["name"]: one["responder"] for one in trained.training["data"]}
     assert np.mean([labels[name] == truth.responder[name] for name in truth.index]) >= 0.9
@@ -138,7 +138,7 @@ def test_training_searches_the_whole_grid_and_the_planted_band_predicts(study, m
 def test_a_dask_cluster_gives_the_same_model(study, model, tmp_path, lab):
     training = lab.start("train", study, "--out", tmp_path / "dask.json", "--dask", "local")
     assert training.finish() == 0
-    assert "max-statistic" in training.output and "89%" in training.output
+    assert "passed its max-statistic test" in training.output
     assert Model.load(tmp_path / "dask.json").weights == pytest.approx(Model.load(model).weights)
 
 
@@ -156,7 +156,7 @@ def test_components_from_day_1_clean_day_2_live(study, tmp_path):
     assert all(any(one["reason"].startswith("eyes") for one in found) for found in fitted.values())
     cli("train", own, "--out", tmp_path / "model.json", "--band", "90-160", *ALONE)
     trained = Model.load(tmp_path / "model.json")
-    assert trained.features.ica and trained.training["accuracy"] >= 0.8
+    assert trained.features.ica and not trained.unproven()
 
     protocol = protocol_file(tmp_path, "rest: 10 s", "predict: {model: model.json}")
     run = partial(launch.run, protocol, study=own, rig=Simulation(channels=32), options=options(), seed=SEED)
@@ -202,7 +202,7 @@ def test_the_analysis_has_every_part_and_leaves_out_what_it_must(study, model, t
     assert all(3 < row["mean_db"] < 25 for row in found["snr"])
     assert [row["factor"] for row in found["associations"]][:3] == ["sex", "order", "strongest sensation"]
     assert sum(row["n"] for row in found["blinding"]) == 2 * (SIZE - 3)
-    assert "7 simulated participants" in found["methods"] and "1 mApp at 70 Hz" in found["methods"]
+    assert f"{SIZE - 3} simulated participants" in found["methods"] and "1 mApp at 70 Hz" in found["methods"]
     assert "&lt;b&gt;moved" in (own / "analysis/report.html").read_text()
 
 

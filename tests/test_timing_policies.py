@@ -25,7 +25,7 @@ def gamma_rises(monkeypatch, after, low, high):
 def test_waiting_ends_when_the_state_has_stayed_favourable(tmp_path, monkeypatch):
     gamma_rises(monkeypatch, after=36, low=-3, high=4)
     session = simulate(tmp_path, CALIBRATE, WAIT, BLOCK)
-    looks = [(look.result.probability or 0) >= 0.95 for look in session.messages(events.Look)]
+    looks = [(look.result.probability or 0) >= 0.8 for look in session.messages(events.Look)]
     assert looks[-4:] == [False, True, True, True] and len(looks) > 10
     (predicted,) = session.messages(events.Predicted)
     assert predicted.result.prediction == "responder" and 40 < since_start(session, predicted) < 52
@@ -45,7 +45,7 @@ def test_when_time_runs_out_no_current_flows(tmp_path, gamma, faults, prediction
 
 def test_feedback_follows_gamma_and_freezes_under_muscle(tmp_path, monkeypatch):
     gamma_rises(monkeypatch, after=20, low=0, high=2)
-    session = simulate(tmp_path, "feedback: 50 s", faults=["muscle@40"])
+    session = simulate(tmp_path, "feedback: 50 s", traits={"muscle": 0.5}, faults=["muscle@40"])
     shown = [(since_start(session, onset), onset.scene) for onset in session.messages(events.Onset)]
 
     def between(start, stop):

@@ -72,7 +72,7 @@ DEFINITIONS = {"trial": 1, "rest": 2, "prediction": 1}
 class JournalHeader(Record):
     """`session`, `person` and `study` are their keys in the register. `participant` is the ID at the time."""
 
-    format: Literal[2] = 2
+    format: Literal[3] = 3
     session: str  # `journal.session_key` looks for it right here
     person: str
     study: str

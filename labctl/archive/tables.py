@@ -11,8 +11,10 @@ from labctl.tables import format_table
 TRIAL_COLUMNS = """
     part step block attempt trial practice stimulation condition ramp outcome reason start planning go end
     target_right target_up target_forward distance_m duration_s mean_speed_m_s reaction_time_s
-    movement_speed_m_s peak_speed_m_s path_length_m narj sparc score
+    movement_speed_m_s peak_speed_m_s path_length_m narj movement_narj sparc score
 """.split()  # noqa: SIM905
+_SINCE_REVISION = {"movement_narj": 4}
+"""Columns that earlier engines did not fill. Their sessions' tables stay as they were written."""
 
 
 def trial_rows(session: RecordedSession) -> list[dict[str, Any]]:
@@ -37,7 +39,9 @@ def trial_rows(session: RecordedSession) -> list[dict[str, Any]]:
 
 
 def trials_table(session: RecordedSession) -> bytes:
-    return format_table(TRIAL_COLUMNS, trial_rows(session))
+    revision = max(part.header.engine for part in session.parts)
+    columns = [name for name in TRIAL_COLUMNS if _SINCE_REVISION.get(name, 0) <= revision]
+    return format_table(columns, trial_rows(session))
 
 
 def write_tables(session: RecordedSession) -> None:

@@ -98,7 +98,7 @@ def features(
     left_handed: common.LeftHanded = False,
     json: common.Json = False,
 ) -> None:
-    """Compute log band power, as a live session does."""
+    """Compute log band power relative to total power, as a live session does."""
     from labctl.console.printing import say
     from labctl.predictor.offline import file_features
     from labctl.predictor.spec import FeatureSpec
@@ -114,7 +114,7 @@ def features(
         common.print_json(result.model_dump(exclude={"spectrum", "topography"}))
         return
     measured = spec.model_copy(update={"channels": tuple(result.log_power)})
-    say(f"Log power, {measured}, over {result.used_seconds:.1f} of {result.seconds:.1f} s:")
+    say(f"Log relative power, {measured}, over {result.used_seconds:.1f} of {result.seconds:.1f} s:")
     for name, power in result.log_power.items():
         say(f"  {name}\t{power:.4f}")
     for remark in result.remarks():

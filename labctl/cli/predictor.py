@@ -102,6 +102,7 @@ def train(
         bool | None, typer.Option(help="Clean with stored components. By default, if there are any.")
     ] = None,
     keep_mains: files.KeepMains = False,
+    thesis: common.Thesis = False,
     mains: files.Mains = None,
     stream: files.Stream = None,
     unit: files.Unit = None,
@@ -122,6 +123,7 @@ def train(
         band=files.hertz(band) if band else None,
         rest=rest,
         keep_mains=keep_mains,
+        thesis=thesis,
     )
     workers = common.workers(jobs, dask)
     if source.is_dir() and (stream or unit or labels or exclude):
@@ -137,7 +139,12 @@ def train(
     out.parent.mkdir(parents=True, exist_ok=True)
     write_durably(out, model.model_dump_json(indent=2).encode() + b"\n")
     if json:
-        facts = {"model": str(out), "features": model.features.model_dump(), "simulated": model.simulated}
+        facts: dict[str, Any] = {
+            "model": str(out),
+            "features": model.features.model_dump(),
+            "simulated": model.simulated,
+        }
+        facts["may_gate"] = not model.unproven()
         common.print_json(facts | model.training | {"thesis": training.THESIS})
     else:
         _print_training(model, training.THESIS, out)
@@ -152,11 +159,12 @@ def _print_training(model: "Model", thesis: dict[str, Any], out: Path) -> None:
         for cell in facts["grid"]
     }
     bands, rests = dict.fromkeys(band for band, _ in cells), dict.fromkeys(rest for _, rest in cells)
-    say(f"Leave-one-out accuracy for {facts['participants']} participants, {facts['responders']} of them responders:")
+    who = f"{facts['participants']} participants, {facts['responders']} of them responders"
+    say(f"Each setting's leave-one-out accuracy, with no allowance for trying many, for {who}:")
     show_table(
         ["Band", *rests], [[f"{band[0]:g}-{band[1]:g} Hz", *(cells[band, rest] for rest in rests)] for band in bands]
     )
-    say(f"Chosen: {model.features}, in '{facts['rest']}'.", "bold")
+    say(f"Chosen: power at {model.features}, relative to total power, in '{facts['rest']}'.", "bold")
     show_table(
         ["", "Accuracy", "p"],
         [
@@ -178,6 +186,19 @@ def _print_training(model: "Model", thesis: dict[str, Any], out: Path) -> None:
             ("Always the larger class", f"{facts['majority']:.0%}", ""),
         ],
     )
+    say(
+        f"At that setting, relative power gives {facts['relative_accuracy']:.0%}, the band's absolute power "
+        f"{facts['absolute_accuracy']:.0%}, and the total power that it is divided by "
+        f"{facts['total_power_accuracy']:.0%}."
+    )
+    if doubt := model.unproven():
+        say(f"{doubt} A protocol may observe with it, but not gate or wait.", "bold")
+    else:
+        say("The model passed its max-statistic test, so a protocol may gate or wait with it.", "bold")
+        if facts["total_power_accuracy"] > facts["absolute_accuracy"]:
+            say(
+                "Total power tells the groups apart better than the band does. Do not report this as the band's effect."
+            )
     for band, reason in facts["bands_left_out"].items():
         say(f"Not searched, {band}: {reason}")
     common.print_left_out(facts["left_out"])

@@ -79,6 +79,7 @@ def analyze(
     unit: files.Unit = None,
     labels: files.Labels = "",
     out: Annotated[Path | None, typer.Option(help="The folder to write. By default STUDY/analysis.")] = None,
+    thesis: common.Thesis = False,
     jobs: common.Jobs = None,
     dask: common.Dask = None,
     json: common.Json = False,
@@ -97,6 +98,7 @@ def analyze(
         saline_source=files.source(stream, unit, labels),
         out=out,
         workers=common.workers(jobs, dask),
+        thesis=thesis,
     )
     if json:
         common.print_json(found)
@@ -104,9 +106,13 @@ def analyze(
     common.print_left_out({row["participant"]: row["reason"] for row in found["participants"] if row["reason"]})
     if group := found.get("group"):
         say(
-            f"{group['n']} analysed: {group['faster']} faster and {group['slower']} slower under real stimulation. "
+            f"{group['n']} analysed: {group['faster']} faster and {group['slower']} slower under real stimulation, "
+            f"where chance gives {group['by_chance']:.1f} in all. "
             f"Mean effect size {group['mean']:.2f} (p {group['p_value']:.3f})."
         )
+        if found["drift"] and not found["drift"]["pairs"]:
+            say("There are too few unstimulated blocks to show this study's drift, so a public figure stands in.")
+        say("\n".join(f"Found: {one}" for one in found["findings"]) or "Found: nothing beyond chance.", "bold")
     else:
         say("Quality only: results need at least three complete participants, and 'labctl unblind'.")
     if (check := found.get("validation")) and check["n"]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
@@ -39,10 +39,19 @@ class Task(Settings):
     """Cut-off of the low-pass filter applied before differentiating."""
     padding: Delay = 0.5
     """Data taken from beyond each end of the reach, for that filter."""
+    score_by: Literal["narj", "movement_narj"] = "narj"
+    """`narj` runs from the go cue, so it mostly rewards a quick start. `movement_narj` runs from the hand's onset."""
     best_narj: Annotated[float, Field(gt=0)] = 3.0
-    """The NARJ that scores 100."""
+    """The NARJ that scores 100. With `movement_narj`, it is 1 unless given."""
     worst_narj: Annotated[float, Field(gt=0)] = 100.0
-    """The NARJ that scores 0."""
+    """The NARJ that scores 0. With `movement_narj`, it is 20 unless given."""
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        """Without the reaction time NARJ is several times smaller, so the usual scale would give nearly all 100."""
+        if isinstance(data, dict) and data.get("score_by") == "movement_narj":
+            return {"best_narj": 1.0, "worst_narj": 20.0} | data
+        return data
 
     @rule
     def _consistent(self) -> Self:

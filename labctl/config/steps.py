@@ -156,8 +156,8 @@ class Predict(Step):
     """For `wait`: the time between looks."""
     timeout: Duration = 600.0
     """For `wait`: when to give up. The blocks then run without current."""
-    threshold: Annotated[float, Field(ge=0.5, le=1)] = 0.95
-    """For `wait`: the probability of responding that counts as favourable."""
+    threshold: Annotated[float, Field(ge=0.5, le=1)] | None = None
+    """For `wait`: the probability of responding that counts as favourable. By default 0.8, or 0.95 for plain LDA."""
     looks: Annotated[int, Field(ge=1)] = 6
     """For `wait`: how many looks in a row must be favourable."""
 
@@ -179,7 +179,7 @@ class Predict(Step):
 
 
 class Feedback(Step):
-    """Show the participant their own gamma power. The display freezes while muscle activity is high."""
+    """Show the participant their own relative gamma power. The display freezes while muscle activity is high."""
 
     kind = "feedback"
 

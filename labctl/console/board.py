@@ -91,7 +91,8 @@ class Board:
                 again = f", attempt {event.attempt}" * (event.attempt > 1)
                 return ("step", f"Step {event.step + 1} of {len(self.protocol.steps)}: {event.title}{again}  {details}")
             case events.TrialEnded(kinematics=reach) if reach:
-                measures = f"{reach.mean_speed_m_s:.2f} m/s, NARJ {reach.narj:.1f}, score {event.score}"
+                scored = getattr(reach, self.protocol.task.score_by)
+                measures = f"{reach.mean_speed_m_s:.2f} m/s, NARJ {scored:.1f}, score {event.score}"
                 return "plain", f"Trial {event.trial}: reached, {measures}"
             case events.TrialEnded():
                 return "plain", f"Trial {event.trial}: {event.outcome}" + f" ({event.reason})" * bool(event.reason)

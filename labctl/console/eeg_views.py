@@ -48,7 +48,7 @@ class EegViews(QStackedWidget):
             spectrum.addItem(pg.LinearRegionItem(spec.band, movable=False, brush="#5aa9ff22", pen=pg.mkPen(None)))
         self._spectrum = spectrum.plot(pen=theme.BLUE)
         colours = dict(zip(spec.channels if spec else (), cycle(theme.SERIES)))
-        gamma = new_plot(f"Rest gamma {_key(colours)}", x_label="min")
+        gamma = new_plot(f"Relative gamma {_key(colours)}", x_label="min")
         self._gamma = {name: gamma.plot(pen=colour) for name, colour in colours.items()}
         self._gamma_drawn: object = None
 

@@ -43,7 +43,8 @@ def log_band_power(
 
         ln mean_f |DFT(w x)(f)| sqrt(2 / (sfreq sum w²))
 
-    The root is not in the thesis. It makes the value independent of the recording's length.
+    Through the z-score, this is the band's amplitude relative to that of the whole channel. The root is not in
+    the thesis. It makes the value independent of the recording's length.
 
     `fade`, from 0 to 1 for each value, multiplies w and weights the z-score. So what is left out leaves the other
     samples where they were, and the value changes no more than it must.
@@ -54,8 +55,18 @@ def log_band_power(
         raise InputError(f"{band[0]:g}-{band[1]:g} Hz holds no usable frequency. Widen the band.")
     fade = np.ones_like(data) if fade is None else fade
     hamming = np.hamming(n_times)
-    mean = np.einsum("ct,ct->c", data, fade) / fade.sum(axis=-1)
-    faded = (data - mean[:, None]) * fade
-    variance = np.einsum("ct,ct->c", faded, faded) / np.einsum("ct,ct->c", fade, fade)
+    faded, variance = _centred(data, fade)
     scale = np.sqrt(2 / (sfreq * (fade**2 @ hamming**2) * variance))
     return np.log(np.abs(fft.rfft(faded * hamming)[:, bins]).mean(axis=-1) * scale)
+
+
+def log_total_power(data: np.ndarray, fade: np.ndarray) -> np.ndarray:
+    """Return what `log_band_power` is relative to: ln of each channel's SD. Their sum is the band's absolute level."""
+    return np.log(_centred(data, fade)[1]) / 2
+
+
+def _centred(data: np.ndarray, fade: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the data less their mean and then faded, and their variance."""
+    mean = np.einsum("ct,ct->c", data, fade) / fade.sum(axis=-1)
+    faded = (data - mean[:, None]) * fade
+    return faded, np.einsum("ct,ct->c", faded, faded) / np.einsum("ct,ct->c", fade, fade)

@@ -1,5 +1,8 @@
 """What a rest gave."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from labctl.messages import Record
 
 _MOST_LISTED = 8
@@ -19,8 +22,16 @@ class LeftOut(Record):
         return f"{when} ({self.cause}{where})"
 
 
+class Observation(NamedTuple):
+    """What a model sees of a rest. The fields are as in `Features`."""
+
+    log_powers: Sequence[float]
+    spectrum: Sequence[float]
+    seconds: float
+
+
 class Features(Record):
-    """They must not be used for a prediction if there are `problems`."""
+    """`log_power` is relative to each channel's total. It must not be used for a prediction if there are `problems`."""
 
     log_power: dict[str, float] = {}
     problems: tuple[str, ...] = ()
@@ -36,6 +47,9 @@ class Features(Record):
     """Median over channels in log10 µV²/Hz, at about 0, 1, 2, ... Hz."""
     topography: dict[str, float] = {}
     """Power in the band at each usable channel, in log10 µV²/Hz."""
+
+    def observation(self) -> Observation:
+        return Observation(list(self.log_power.values()), self.spectrum, self.used_seconds or self.seconds)
 
     def list_bad_channels(self) -> str:
         return ", ".join(f"{label} ({fault})" for label, fault in self.bad_channels.items())

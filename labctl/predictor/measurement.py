@@ -7,7 +7,7 @@ import numpy as np
 from labctl.eeg import artefacts
 from labctl.eeg.artefacts import Artefact
 from labctl.eeg.names import find_channels, identify
-from labctl.eeg.power import log_band_power
+from labctl.eeg.power import log_band_power, log_total_power
 from labctl.predictor.features import Features
 from labctl.predictor.screening import Screening
 from labctl.predictor.spec import FeatureSpec
@@ -65,13 +65,14 @@ class Measurement:
             )
             for name, samples in zip(spec.channels, mixed, strict=True)
         }
+        self._found: dict[tuple[str, tuple[float, float]], list[Artefact]] = {}
 
     def features(self, band: tuple[float, float]) -> Features:
         screening = self.screening
         left_out: list[tuple[Artefact, str | None]] = [(hole, None) for hole in screening.holes]
         log_power, kept = {}, []
         for name, channel in self._channels.items():
-            found = channel.artefacts(band)
+            found = self._artefacts(name, band)
             left_out += [(artefact, name) for artefact in (*self._holes[name], *found)]
             kept.append(channel.kept(found))
             if np.isfinite(power := self._log_power(channel.samples, kept[-1], band)):
@@ -84,6 +85,20 @@ class Measurement:
             problems = ["Nothing is left of the predictor's channels after cleaning."]
         notes = (*quality.notes, *self._notes())
         return quality.model_copy(update={"log_power": log_power, "problems": tuple(problems), "notes": notes})
+
+    def log_totals(self, band: tuple[float, float]) -> np.ndarray:
+        """Return what each channel's feature in this band is relative to, over the same seconds."""
+        totals = []
+        for name, channel in self._channels.items():
+            kept = channel.kept(self._artefacts(name, band))
+            fade = artefacts.fade(len(channel.samples), kept, self.screening.sfreq)
+            totals.append(log_total_power(channel.samples[None], fade[None])[0])
+        return np.array(totals)
+
+    def _artefacts(self, name: str, band: tuple[float, float]) -> list[Artefact]:
+        if (name, band) not in self._found:
+            self._found[name, band] = self._channels[name].artefacts(band)
+        return self._found[name, band]
 
     def _log_power(self, samples: np.ndarray, kept: list[tuple[int, int]], band: tuple[float, float]) -> float:
         sfreq = self.screening.sfreq

@@ -19,7 +19,6 @@ from labctl.streams.marks import Marks
 MAX_VALUES = 1_000_000_000
 """Samples times channels. A rest is held in memory, at four bytes each."""
 RUNNING_EPOCHS = 4
-_SPECTRUM_TOP_HZ = 200
 
 
 class RestData:
@@ -126,10 +125,10 @@ class RestData:
         screening = self.screen()
         features = Measurement(screening, spec, self._unmixing).features(spec.band) if spec else screening.features()
         if spec and features.problems and not needed and not (general := screening.features()).problems:
-            note = f"It gives no log power at {spec}. {' '.join(features.problems)}"
+            note = f"It gives no relative power at {spec}. {' '.join(features.problems)}"
             features = general.model_copy(update={"notes": (*general.notes, note)})
         pictures = {
-            "spectrum": tuple(screening.spectrum()[:_SPECTRUM_TOP_HZ].round(3).tolist()),
+            "spectrum": screening.spectrum(),
             "topography": screening.topography((spec or FeatureSpec()).band),
         }
         return features.model_copy(update=size | pictures)

@@ -21,6 +21,7 @@ MIN_SECONDS = 2.0
 ENOUGH_S = 20.0
 _EDGE_S = 0.1
 _REFERENCE_EPOCHS = 20
+_SPECTRUM_TOP_HZ = 200
 _HOLLOW = 0.1  # of the usual channel's power
 _RATE_KNOWN_S = 5.0
 
@@ -148,9 +149,10 @@ class Screening:
         sound = [index for index in picks if self.status[index] not in UNUSABLE] or np.flatnonzero(self.usable)
         return np.exp(self.rest.log_density[:, sound].mean(axis=1))
 
-    def spectrum(self) -> np.ndarray:
+    def spectrum(self) -> tuple[float, ...]:
         """Return the median over channels, in log10 µV²/Hz."""
-        return np.median(self.rest.log_density, axis=1) / np.log(10)
+        levels = np.median(self.rest.log_density[:_SPECTRUM_TOP_HZ], axis=1) / np.log(10)
+        return tuple(levels.round(3).tolist())
 
     def topography(self, band: tuple[float, float]) -> dict[str, float]:
         bins = band_bins(self.rest.freqs, band, self.rest.mains)

@@ -25,6 +25,8 @@ class Kinematics(Record):
     movement_speed_m_s: float
     path_length_m: float
     narj: float
+    movement_narj: float | None = None
+    """From the onset of movement, so without the reaction time. Sessions from before format 3 have none."""
     sparc: float | None
     path: tuple[tuple[float, float, float], ...]
 
@@ -53,6 +55,7 @@ def measure(times: np.ndarray, positions: np.ndarray, *, start: float, stop: flo
     duration = stop - start
     window = slice(margin + before, margin + before + round(duration * GRID_HZ) + 1)
     speed = np.linalg.norm(velocity[:, window], axis=0)
+    jerkiness = np.linalg.norm(jerk[:, window], axis=0)
     slow = np.flatnonzero(speed[: speed.argmax()] < _MOVING_SHARE * speed.max())
     onset = int(slow[-1]) + 1 if len(slow) else 0
     marks = np.linspace(0, len(speed) - 1, _PATH_POINTS).round().astype(int)
@@ -63,7 +66,8 @@ def measure(times: np.ndarray, positions: np.ndarray, *, start: float, stop: flo
         reaction_time_s=onset / GRID_HZ,
         movement_speed_m_s=speed[onset:].mean(),
         path_length_m=speed.mean() * duration,
-        narj=duration**3 * np.linalg.norm(jerk[:, window], axis=0).mean(),
+        narj=duration**3 * jerkiness.mean(),
+        movement_narj=max(duration - onset / GRID_HZ, 0.0) ** 3 * jerkiness[onset:].mean(),
         sparc=sparc(speed[::_SPARC_STEP], GRID_HZ / _SPARC_STEP) if speed.max() > 1e-9 else None,
         path=smooth[:, window][:, marks].T.round(4).tolist(),
     )
@@ -101,4 +105,4 @@ def assess(trace: Trace, task: Task, *, start: float, go: float, reached: float)
     """Return a reach's measures, and its score."""
     times, hand = trace.between(*window(task, start=start, go=go, reached=reached))
     measures = measure(times, hand, start=go, stop=reached, cutoff=task.smoothing)
-    return measures, score(measures.narj, best=task.best_narj, worst=task.worst_narj)
+    return measures, score(getattr(measures, task.score_by), best=task.best_narj, worst=task.worst_narj)

@@ -57,7 +57,8 @@ def trajectories(blocks: dict[str, list[TrialEnded]]) -> Figure | None:
     return figure
 
 
-def by_trial(blocks: dict[str, list[TrialEnded]]) -> Figure | None:
+def by_trial(blocks: dict[str, list[TrialEnded]], scored: str) -> Figure | None:
+    """`scored` names the NARJ that gave the score."""
     if not any(trial.kinematics for trials in blocks.values() for trial in trials):
         return None
     figure, (speed, narj) = new_figure(9.5, 3.8, rows=2, sharex=True)
@@ -68,10 +69,10 @@ def by_trial(blocks: dict[str, list[TrialEnded]]) -> Figure | None:
         speed.plot(
             places, [reach.mean_speed_m_s for _, reach in reached], "o", ms=3.5, color=colour, label=literal(title)
         )
-        narj.plot(places, [reach.narj for _, reach in reached], "o", ms=3.5, color=colour)
+        narj.plot(places, [getattr(reach, scored) for _, reach in reached], "o", ms=3.5, color=colour)
         first += len(trials)
     speed.set(ylabel="mean speed, m/s")
-    narj.set(ylabel="NARJ", yscale="log", xlabel="trial")
+    narj.set(ylabel="NARJ" if scored == "narj" else "NARJ from onset", yscale="log", xlabel="trial")
     narj.xaxis.set_major_locator(MaxNLocator(integer=True))
     narj.yaxis.set_major_formatter(LogFormatter())
     narj.yaxis.set_minor_formatter(LogFormatter())

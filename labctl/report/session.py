@@ -51,7 +51,7 @@ def write_report(session: RecordedSession) -> Path:
             figures.timeline(spans, _current_spans(history), [t for t, e in history if isinstance(e, events.Alarm)])
         ),
         trajectories=image(figures.trajectories(blocks)),
-        by_trial=image(figures.by_trial(blocks)),
+        by_trial=image(figures.by_trial(blocks, setup.protocol.task.score_by)),
         spectra=image(figures.spectra(rests, spec.band if spec else None)),
         topographies=image(figures.topographies(rests)),
     )

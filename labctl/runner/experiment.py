@@ -44,6 +44,9 @@ class Experiment:
                 ):
                     advice = "Remove 'band', 'channels', 'keep_mains' and 'ica' to use the model's."
                     raise InputError(f"{where}: The model was trained on {model.features}, not {asked}. {advice}")
+                if step.policy != "observe" and (doubt := model.unproven()):
+                    advice = "Use policy 'observe', or train on more participants."
+                    raise InputError(f"{where}: {doubt} So it may not decide who is stimulated. {advice}")
         if reasons := limits.objections(protocol, None):
             raise InputError("\n".join(f"{path}: {reason}" for reason in reasons))
         return cls(protocol, models, sources, path.absolute(), protocol)

@@ -66,6 +66,8 @@ def _trial(trial: events.TrialEnded, trace: hand.Trace, task: Task) -> Result:
         derived |= {"outcome": verdict.outcome, "time": verdict.time}
     if verdict and verdict.outcome == "reached":
         measures, score = kinematics.assess(trace, task, start=trial.start, go=go, reached=verdict.time)
+        if trial.kinematics and trial.kinematics.movement_narj is None:  # it was not yet measured then
+            measures = measures.model_copy(update={"movement_narj": None})
         derived |= {"kinematics": measures.model_dump(mode="json"), "score": score}
     recorded = trial.model_dump(mode="json", include=set(derived))
     return Result("trial", f"trial {trial.trial} of step {trial.step + 1}", recorded, derived)

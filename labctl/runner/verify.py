@@ -25,7 +25,7 @@ from labctl.streams import xdf
 
 # Other processors and library versions round differently. Samples themselves must match to the bit.
 TOLERANCE = 1e-6
-_WIDER = {"spectrum": 2e-3, "topography": 2e-3, "path": 2e-4, "narj": 1e-4}
+_WIDER = {"spectrum": 2e-3, "topography": 2e-3, "path": 2e-4, "narj": 1e-4, "movement_narj": 1e-4}
 # Wording may change. Of these it counts only whether anything was said.
 _PROSE = {"text", "remedy", "reason", "problems", "caveats", "notes", "title"}
 

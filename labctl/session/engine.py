@@ -14,7 +14,7 @@ from labctl.session.setup import Setup
 from labctl.session.steps.catalogue import plan_for
 from labctl.stimulation import requests
 
-REVISION = 3
+REVISION = 4
 """Raise it when the same inputs would give other outputs, wording aside. Older sessions then replay no more."""
 TICK_S = 0.25
 OUTAGE_S = 10.0

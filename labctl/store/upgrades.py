@@ -20,14 +20,13 @@ _KINDS_OF_FORMAT_1 = frozenset(
 def header(data: Json, written_in: int, *, session: str | None) -> Json:
     if written_in == 1:
         data |= {
-            "format": 2,
             "session": session,
             "person": data["participant"],
             "study": "",
             "engine": 1,
             "definitions": {"trial": 1, "rest": 1, "prediction": 1},
         }
-    return data
+    return data | {"format": 3}  # format 3 only added fields, which have defaults
 
 
 def message(data: Json, written_in: int) -> Json:

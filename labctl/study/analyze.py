@@ -14,14 +14,24 @@ from labctl.predictor.spec import FeatureSpec
 from labctl.report.study import study_page
 from labctl.store.study import Study
 from labctl.streams.recordings import open_eeg
-from labctl.study import results
+from labctl.study import effects, findings, results
 from labctl.study.methods import methods_paragraph
 from labctl.study.parallel import Workers
-from labctl.study.profiles import Profile, profile_study, raw_spectra
+from labctl.study.profiles import Profile, cohort_of, profile_study, raw_spectra
 from labctl.tables import format_table
 
 MIN_UNBLINDED = 3
-_TABLES = ("participants", "quality", "responses", "validation", "state_or_trait", "associations", "blinding", "snr")
+_TABLES = (
+    "participants",
+    "quality",
+    "responses",
+    "lost_trials",
+    "validation",
+    "state_or_trait",
+    "associations",
+    "blinding",
+    "snr",
+)
 
 
 def analyze(
@@ -32,16 +42,18 @@ def analyze(
     saline_source: Amplifier | None = None,
     out: Path | None = None,
     workers: Workers = Workers(),
+    thesis: bool = False,
 ) -> dict[str, Any]:
     """Write ``report.html`` and the tables into `out`, by default ``STUDY/analysis``, and return their contents.
 
     Results cover those who have been unblinded. Until at least three have, there is only quality.
+    With `thesis`, they are tested as in the thesis.
     """
     study, out = Study(folder), out or folder / "analysis"
     OutputFolder(out).require_free(["report.html", "participants.tsv", "quality.tsv"])  # before the work, not after
     spec = model.features if model else FeatureSpec()
     floor = _noise_floor(saline, saline_source, spec) if saline else None
-    profiles = profile_study(study, spec, workers)
+    profiles = profile_study(study, spec, workers, thesis=thesis)
     included = [profile for profile in profiles if not profile.left_out and profile.order]
     if len(included) < MIN_UNBLINDED:
         included = []
@@ -57,15 +69,11 @@ def analyze(
     maps, ratios = {}, np.empty(0)
     if included:
         headers = [header for profile in included for header in profile.headers]
-        found["responses"] = results.responses(included)
-        found["group"] = results.group(found["responses"])
-        found["state_or_trait"] = results.state_or_trait(included, spec)
-        found["associations"] = results.associations(included)
-        found["blinding"] = results.blinding(included)
-        found["methods"] = methods_paragraph(headers, spec)
-        maps = results.topographies(included)
-        if model:
-            found["validation"] = results.validation(included, model)
+        found |= tested_results(included, model, spec, thesis=thesis)
+        found["methods"] = methods_paragraph(headers, spec, found["drift"])
+        # A band that was picked for differing between the groups would show a difference.
+        if not found["band_chosen_here"] or spec.band == FeatureSpec().band:
+            maps = results.topographies(included)
         if floor is not None:
             mains = tuple({header.setup.mains for header in headers})
             found["snr"], ratios = results.signal_to_noise(included, floor, spec, mains)
@@ -73,6 +81,25 @@ def analyze(
     files = {f"{name}.tsv": format_table(list(rows[0]), rows) for name in _TABLES if (rows := tables.get(name))}
     files["report.html"] = study_page(found, spec, model, maps, ratios)
     OutputFolder(out).write(files, outdated=[f"{name}.tsv" for name in _TABLES])
+    return found
+
+
+def tested_results(included: list[Profile], model: Model | None, spec: FeatureSpec, *, thesis: bool) -> dict[str, Any]:
+    """Return the tables that hold tests, and what they found."""
+    cohort = cohort_of(included)
+    chosen_here = bool(model and results.chose_band_on(model, included))
+    found: dict[str, Any] = {"responses": effects.responses(cohort, thesis=thesis)}
+    found["group"] = effects.group(found["responses"])
+    found["drift"] = None if thesis else effects.yardstick(cohort)
+    found["lost_trials"] = effects.lost_trials(cohort)
+    found["state_or_trait"] = results.state_or_trait(included, spec.band, chosen_here=chosen_here, thesis=thesis)
+    found["band_chosen_here"] = chosen_here
+    found["associations"] = results.associations(included)
+    found["blinding"] = results.blinding(included)
+    if model:
+        found["validation"] = results.validation(included, model)
+    findings.add_corrected_p_values(found, thesis=thesis)
+    found["findings"] = findings.findings(found)
     return found
 
 

@@ -12,6 +12,8 @@ import numpy as np
 from scipy import stats
 
 MIN_PAIRS = 10
+LONG_ENOUGH = 15
+"""Trials in each block of a pair. Shorter blocks differ mostly by their trials' noise, which hides the drift."""
 _MIN_PER_ORDER = 2
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from labctl.archive.codec import JournalHeader
 from labctl.causal.permutation import PERMUTATIONS
@@ -10,8 +11,8 @@ from labctl.predictor.spec import FeatureSpec
 from labctl.study import statistics
 
 
-def methods_paragraph(headers: Sequence[JournalHeader], spec: FeatureSpec) -> str:
-    """Where sessions differ, the commonest setting is given, with how many had it."""
+def methods_paragraph(headers: Sequence[JournalHeader], spec: FeatureSpec, drift: dict[str, Any] | None) -> str:
+    """Where sessions differ, the commonest setting is given, with how many had it. The thesis's test has no `drift`."""
 
     def usual(values: Sequence[str]) -> str:
         ((value, count),) = Counter(values).most_common(1)
@@ -30,15 +31,27 @@ def methods_paragraph(headers: Sequence[JournalHeader], spec: FeatureSpec) -> st
         f"{usual([_stimulation(header) for header in headers if header.setup.protocol.blocks])}.",
         "The outcome was mean hand speed from the go cue to the target. Failed trials, trials on a ramp and trials "
         f"over {statistics.OUTLIER_SD:g} SD from their block's mean were left out.",
-        "A participant was a responder if they were faster under real than sham stimulation by a two-sided "
-        f"permutation test ({PERMUTATIONS:,} permutations, p < {statistics.ALPHA:g}). "
-        "Their effect size was that difference over the SD under sham.",
+        _responder_test(drift),
+        "Their effect size was the difference in mean speed over the SD under sham.",
         "Resting EEG was high-passed at 3 Hz, referenced to the average of the usable channels"
         f"{', cleaned with SOBI components from the first day' * spec.ica} and z-scored.",
-        f"The features were the log mean amplitude at {spec.band[0]:g}-{spec.band[1]:g} Hz at "
+        f"The features were the log mean amplitude at {spec.band[0]:g}-{spec.band[1]:g} Hz, relative to the total, at "
         f"{', '.join(spec.channels)}{'' if spec.keep_mains else ', less 1 Hz either side of mains harmonics'}.",
     ]
     return " ".join(sentences)
+
+
+def _responder_test(drift: dict[str, Any] | None) -> str:
+    rule = "A participant was a responder if they were faster under real than sham stimulation"
+    level = f"p < {statistics.ALPHA:g}"
+    if drift is None:
+        return f"{rule} by a two-sided permutation test ({PERMUTATIONS:,} permutations, {level})."
+    source = f"{drift['pairs']} pairs in this cohort" if drift["pairs"] else "public reaching data"
+    return (
+        f"{rule} by a two-sided t-test ({level}) of the log ratio of their speeds, adjusted for target distance, "
+        f"against the SD of that ratio between successive unstimulated blocks ({drift['spread']:.3f}, from {source}), "
+        "both with and without the cohort's period effect."
+    )
 
 
 def _outline(header: JournalHeader) -> str:

@@ -15,23 +15,23 @@ from labctl.archive.sessions import RecordedSession
 from labctl.archive.summary import revealed_order, summarise
 from labctl.eeg.names import find_channels
 from labctl.errors import InputError
+from labctl.predictor.features import Observation
 from labctl.predictor.rest import RestData
 from labctl.predictor.spec import BANDS, FeatureSpec
 from labctl.predictor.unmixing import unmixing_objections
 from labctl.store.study import Study
-from labctl.study import statistics
 from labctl.study.members import Member, block_speeds, fingerprint, readable_ids, unstimulated_rests
 from labctl.study.parallel import Workers
+from labctl.study.responders import Blocks, Response, blocks_of, responses, stimulated_blocks
 
-MIN_TRIALS = 5
 Band = tuple[float, float]
 
 
 @dataclass
 class RestProfile:
-    """Each band that the rate allows has its channels' log power in `powers`, or else the reason in `lacks`.
+    """Each band that the rate allows has its channels' features in `powers`, or else the reason in `lacks`.
 
-    Both are empty if there are `problems`.
+    `totals` has what those are relative to. All are empty if there are `problems`.
     """
 
     problems: tuple[str, ...]
@@ -39,23 +39,33 @@ class RestProfile:
     lacks: dict[Band, str] = field(default_factory=dict)
     topography: dict[str, float] = field(default_factory=dict)
     raw_spectra: np.ndarray | None = None
+    totals: dict[Band, np.ndarray] = field(default_factory=dict)
+    spectrum: tuple[float, ...] = ()
+    used_seconds: dict[Band, float] = field(default_factory=dict)
+
+    def observation(self, band: Band) -> Observation:
+        return Observation(self.powers[band].tolist(), self.spectrum, self.used_seconds[band])
 
 
 @dataclass
 class Profile:
-    """If `left_out` gives a reason, the rest may be incomplete. `response` is there only after unblinding."""
+    """If `left_out` gives a reason, the rest may be incomplete. `blocks` and `response` come with unblinding.
+
+    `fingerprint` is that of the day of stimulation, and `fingerprints` are those of all their sessions.
+    """
 
     id: str
     left_out: str = ""
     simulated: bool = False
     left_handed: bool = False
     fingerprint: str = ""
+    fingerprints: frozenset[str] = frozenset()
     summaries: list[dict[str, Any]] = field(default_factory=list)
     headers: list[JournalHeader] = field(default_factory=list)
     answers: dict[str, str] = field(default_factory=dict)
     order: dict[str, str] | None = None
-    speeds: dict[str, np.ndarray] = field(default_factory=dict)
-    response: statistics.Comparison | None = None
+    blocks: Blocks | None = None
+    response: Response | None = None
     rests: dict[str, RestProfile] = field(default_factory=dict)
     first_day_rests: dict[str, RestProfile] = field(default_factory=dict)
     first_day_speeds: list[np.ndarray] | None = None
@@ -64,11 +74,17 @@ class Profile:
     @property
     def responder(self) -> bool:
         assert self.response
-        return statistics.is_responder(self.response.p_value, self.response.difference)
+        return self.response.responder
 
 
 def profile_study(
-    study: Study, spec: FeatureSpec, workers: Workers, *, only: Sequence[str] = (), first_day_eeg: bool = True
+    study: Study,
+    spec: FeatureSpec,
+    workers: Workers,
+    *,
+    only: Sequence[str] = (),
+    first_day_eeg: bool = True,
+    thesis: bool = False,
 ) -> list[Profile]:
     """Return a profile of each participant. Nobody's trouble stops the others."""
     work = partial(_profile, Study(study.folder.resolve()), spec, first_day_eeg)
@@ -80,7 +96,15 @@ def profile_study(
             profile.left_out = "a rehearsal, in a study of real participants"
         elif two_days and profile.first_day_speeds is None:
             profile.left_out = "the first day is missing"
+    found = responses(cohort_of(profiles), thesis=thesis)
+    for profile in profiles:
+        profile.response = found.get(profile.id)
     return profiles
+
+
+def cohort_of(profiles: Sequence[Profile]) -> dict[str, Blocks]:
+    """Return the blocks of those who count, and are unblinded."""
+    return {profile.id: profile.blocks for profile in profiles if profile.blocks and not profile.left_out}
 
 
 def _profile(study: Study, spec: FeatureSpec, first_day_eeg: bool, id: str) -> Profile:
@@ -100,8 +124,11 @@ def _profile(study: Study, spec: FeatureSpec, first_day_eeg: bool, id: str) -> P
             if lacks := verdict.damage(session):
                 raise InputError(" ".join(lacks))
         profile.fingerprint = fingerprint(member.crossover)
-        _add_behaviour(profile, member.crossover)
+        profile.fingerprints = frozenset(map(fingerprint, member.sessions))
+        stimulated_blocks(member)  # too few trials leave someone out even while they are blinded
+        profile.order = revealed_order(member.crossover)
         if profile.order:
+            profile.blocks = blocks_of(member)
             profile.rests = _rest_profiles(study, member.crossover, spec)
             if member.first_day and first_day_eeg:
                 profile.first_day_rests = _rest_profiles(study, member.first_day, spec)
@@ -109,17 +136,6 @@ def _profile(study: Study, spec: FeatureSpec, first_day_eeg: bool, id: str) -> P
     except (InputError, OSError) as error:
         profile.left_out = str(error).replace(f"{study.participant_folder(id)}{os.sep}", "")
     return profile
-
-
-def _add_behaviour(profile: Profile, session: RecordedSession) -> None:
-    speeds = block_speeds(session)
-    for label in "AB":
-        if (count := len(speeds.get(label, ()))) < MIN_TRIALS:
-            raise InputError(f"block {label} has {count} usable trials under stimulation, and {MIN_TRIALS} are needed")
-    profile.order = revealed_order(session)
-    if profile.order:
-        profile.speeds = {condition: speeds[label] for label, condition in profile.order.items()}
-        profile.response = statistics.compare(profile.speeds["real"], profile.speeds["sham"])
 
 
 def _rest_profiles(study: Study, session: RecordedSession, spec: FeatureSpec) -> dict[str, RestProfile]:
@@ -151,8 +167,16 @@ def rest_profile(rest: RestData, spec: FeatureSpec, objections: Sequence[str] = 
     if not powers:
         return RestProfile(features[possible.band].problems)
     lacks = {band: " ".join(one.problems) for band, one in features.items() if one.problems}
-    topography = measurement.screening.topography(possible.band)
-    return RestProfile((), powers, lacks, topography, raw_spectra(rest, spec.channels))
+    return RestProfile(
+        problems=(),
+        powers=powers,
+        lacks=lacks,
+        topography=measurement.screening.topography(possible.band),
+        raw_spectra=raw_spectra(rest, spec.channels),
+        totals={band: measurement.log_totals(band) for band in powers},
+        spectrum=measurement.screening.spectrum(),
+        used_seconds={band: features[band].used_seconds or rest.seconds for band in powers},
+    )
 
 
 def raw_spectra(rest: RestData, channels: Sequence[str]) -> np.ndarray:

@@ -12,7 +12,7 @@ from labctl.archive.sessions import RecordedSession
 from labctl.archive.summary import revealed_order
 from labctl.errors import InputError
 from labctl.study import statistics
-from labctl.study.drift import Change, Drift, Trials, change, period_effect
+from labctl.study.drift import LONG_ENOUGH, Change, Drift, Trials, change, period_effect
 from labctl.study.members import Member, block_trials, tried_trials
 
 MIN_TRIALS = 5
@@ -38,7 +38,12 @@ class Blocks:
 
     @cached_property
     def drifts(self) -> dict[Hashable, Change]:
-        return {place: change(*pair) for place, pair in self.unstimulated.items()}
+        """The changes that can serve as a yardstick."""
+        return {
+            place: change(*pair)
+            for place, pair in self.unstimulated.items()
+            if min(len(block.speeds) for block in pair) >= LONG_ENOUGH
+        }
 
 
 @dataclass(frozen=True)
@@ -135,6 +140,6 @@ def controls(cohort: Mapping[str, Blocks], *, thesis: bool) -> dict[str, tuple[f
             others = {other: cohort[other] for other in cohort if other != id}  # or they would be their own yardstick
             shared = [one.drifts[place].size for one in others.values() if place in one.drifts]
             period = float(np.median(shared)) if shared else 0.0
-            p_value = cohort_drift(others).p_value(blocks.drifts[place], period=period)
+            p_value = cohort_drift(others).p_value(change(first, second), period=period)
         found[id] = statistics.effect_size(second.speeds, first.speeds), p_value
     return found

@@ -1,4 +1,4 @@
-"""The study's results, each a function of the participants' profiles (Mastakouri 2020, 6.3 and 6.4)."""
+"""What goes with responding, from the participants' profiles (Mastakouri 2020, 6.3 and 6.4)."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,65 +12,44 @@ from labctl.eeg.power import band_bins
 from labctl.errors import InputError
 from labctl.predictor import grid
 from labctl.predictor.model import Model
-from labctl.predictor.spec import FeatureSpec
+from labctl.predictor.spec import BANDS, FeatureSpec
 from labctl.study import statistics
-from labctl.study.profiles import Profile, RestProfile
+from labctl.study.profiles import Band, Profile, RestProfile
 
 Row = dict[str, Any]
 _STRONGEST = {"a": "A", "second": "A", "b": "B", "third": "B"}
+_PERMUTATIONS = 5000  # enough for a p-value to stay under 5 % when it is corrected
 
 
-def responses(profiles: Sequence[Profile]) -> list[Row]:
-    """Each participant's test of real against sham, and the same test between their last two blocks of day 1."""
-    rows: list[Row] = []
-    for profile in profiles:
-        assert profile.response and profile.order
-        blocks = profile.first_day_speeds or []
-        control = statistics.compare(blocks[-1], blocks[-2]) if len(blocks) > 1 else None
-        rows.append(
-            {"participant": profile.id, "first": profile.order["A"]}
-            | {f"{name}_trials": len(profile.speeds[name]) for name in ("real", "sham")}
-            | {f"{name}_speed_m_s": float(profile.speeds[name].mean()) for name in ("real", "sham")}
-            | {"effect_size": profile.response.effect_size, "p_value": profile.response.p_value}
-            | {"responder": profile.responder}
-            | {"control_effect_size": control and control.effect_size, "control_p_value": control and control.p_value}
-        )
-    corrected = statistics.holm_sidak([row["p_value"] for row in rows])
-    return [row | {"p_holm_sidak": float(p_value)} for row, p_value in zip(rows, corrected, strict=True)]
+def first_rest_probability(rests: dict[str, RestProfile], model: Model) -> tuple[float | None, str]:
+    """Return the probability of responding, or else why there is none."""
+    rest, band = next(iter(rests.values()), RestProfile(("There is no rest.",))), model.features.band
+    if band not in rest.powers:
+        return None, " ".join(rest.problems) or rest.lacks.get(band, "The band lies above the Nyquist frequency.")
+    if strange := model.strangeness(rest.observation(band)):
+        return None, strange
+    return model.probability(rest.powers[band].tolist()), ""
 
 
-def group(rows: Sequence[Row]) -> Row:
-    controls = [row["control_p_value"] for row in rows if row["control_p_value"] is not None]
-    significant = [row for row in rows if row["p_value"] < statistics.ALPHA]
-    return statistics.group_effect(np.array([row["effect_size"] for row in rows])) | {
-        "faster": sum(row["responder"] for row in significant),
-        "slower": sum(not row["responder"] for row in significant),
-        "controls": len(controls),
-        "controls_significant": sum(p_value < statistics.ALPHA for p_value in controls),
-    }
+def unseen_by(model: Model, profiles: Sequence[Profile]) -> list[Profile]:
+    """Return those whom the model was not trained on."""
+    trained_on = {example.get("fingerprint") for example in model.training.get("data", ())}
+    return [profile for profile in profiles if not profile.fingerprints & trained_on]
 
 
-def first_rest_probability(rests: dict[str, RestProfile], model: Model) -> float | None:
-    powers = next(iter(rests.values())).powers.get(model.features.band) if rests else None
-    return None if powers is None else model.probability(powers.tolist())
+def chose_band_on(model: Model, profiles: Sequence[Profile]) -> bool:
+    """Return whether any of these people may have had a part in choosing the model's band.
+
+    A band that was given by hand counts too, unless it is the default: it may come from an earlier search.
+    """
+    searched = {tuple(cell["band"]) for cell in model.training.get("grid", ())}
+    return searched != {FeatureSpec().band} and len(unseen_by(model, profiles)) < len(profiles)
 
 
 def validation(profiles: Sequence[Profile], model: Model) -> Row:
     """Apply a frozen model to the first rest of everyone whom it was not trained on."""
-    trained_on = {example.get("fingerprint") for example in model.training.get("data", ())}
-    unseen = [profile for profile in profiles if profile.fingerprint not in trained_on]
-    rows: list[Row] = [
-        {
-            "participant": profile.id,
-            "probability": probability,
-            "predicted": None if probability is None else probability > 0.5,
-            "responder": profile.responder,
-            "effect_size": profile.response and profile.response.effect_size,
-            "first_day_probability": first_rest_probability(profile.first_day_rests, model),
-        }
-        for profile in unseen
-        for probability in [first_rest_probability(profile.rests, model)]
-    ]
+    unseen = unseen_by(model, profiles)
+    rows = [_prediction(profile, model) for profile in unseen]
     judged = [row for row in rows if row["predicted"] is not None]
     result: Row = {"participants": rows, "n": len(judged), "in_training": len(profiles) - len(unseen)}
     if not judged:
@@ -78,51 +57,59 @@ def validation(profiles: Sequence[Profile], model: Model) -> Row:
     counts = Counter((row["predicted"], row["responder"]) for row in judged)
     correct, responders = counts[True, True] + counts[False, False], sum(bool(row["responder"]) for row in judged)
     strata = [np.array([row["effect_size"] for row in judged if row["predicted"] is side]) for side in (True, False)]
+    p_value = statistics.compare(strata[0], strata[1], one_sided=True).p_value if all(map(len, strata)) else None
     return result | {
         "confusion": [[counts[predicted, actual] for actual in (True, False)] for predicted in (True, False)],
         "accuracy": correct / len(judged),
         "interval": [float(end) for end in stats.binomtest(correct, len(judged)).proportion_ci()],
         "majority": max(responders, len(judged) - responders) / len(judged),
         "strata": [statistics.group_effect(sizes) if len(sizes) else None for sizes in strata],
-        "strata_p_value": statistics.compare(strata[0], strata[1], one_sided=True).p_value
-        if all(map(len, strata))
-        else None,
+        "strata_p_value": p_value,
+        "p_value": p_value,  # as the tests of the other tables are named
         "favourable_on_first_day": sum(
             not row["responder"] and (row["first_day_probability"] or 0) > 0.5 for row in rows
         ),
     }
 
 
-def state_or_trait(profiles: Sequence[Profile], spec: FeatureSpec) -> list[Row]:
-    """How well each rest predicts the response, leaving one participant out. A trait would show on day 1 too."""
+def _prediction(profile: Profile, model: Model) -> Row:
+    probability, reason = first_rest_probability(profile.rests, model)
+    return {
+        "participant": profile.id,
+        "probability": probability,
+        "predicted": None if probability is None else probability > 0.5,
+        "responder": profile.responder,
+        "effect_size": profile.response and profile.response.effect_size,
+        "first_day_probability": first_rest_probability(profile.first_day_rests, model)[0],
+        "reason": reason,
+    }
+
+
+def state_or_trait(profiles: Sequence[Profile], band: Band, *, chosen_here: bool, thesis: bool) -> list[Row]:
+    """How well each rest predicts the response, leaving one participant out. A trait would show on day 1 too.
+
+    A band that was `chosen_here`, on these people, would flatter. It is then chosen anew without each of them.
+    """
     rows = []
     for day, rests in (
         ("first day", [p.first_day_rests for p in profiles]),
         ("day of stimulation", [p.rests for p in profiles]),
     ):
         for name in dict.fromkeys(name for own in rests for name in own):
-            usable = [
-                (own[name].powers[spec.band], p.responder)
-                for own, p in zip(rests, profiles, strict=True)
-                if name in own and spec.band in own[name].powers
-            ]
+            usable = [i for i, own in enumerate(rests) if name in own and band in own[name].powers]
+            powers = [rests[i][name].powers for i in usable]
+            bands = [band]
+            if chosen_here:
+                bands = [one for one in dict.fromkeys([band, *BANDS.values()]) if all(one in own for own in powers)]
+            features = np.array([[own[one] for own in powers] for one in bands])
+            responder = np.array([profiles[i].responder for i in usable])
+            preferred = np.array([one == FeatureSpec().band for one in bands])
             try:
-                found = grid.search(
-                    np.array([[powers for powers, _ in usable]]), np.array([label for _, label in usable])
-                )
+                found = grid.search(features, responder, preferred=preferred, permutations=_PERMUTATIONS, thesis=thesis)
             except InputError:
                 continue
-            accuracy, p_value = float(found.accuracy[0]), float(found.p_value[0])
-            rows.append(
-                {
-                    "day": day,
-                    "rest": name,
-                    "n": len(usable),
-                    "accuracy": accuracy,
-                    "p_value": p_value,
-                    "majority": found.majority,
-                }
-            )
+            row = {"day": day, "rest": name, "n": len(usable), "bands": len(bands), "accuracy": found.nested_accuracy}
+            rows.append(row | {"p_value": found.max_statistic_p, "majority": found.majority})
     return rows
 
 
@@ -180,10 +167,10 @@ def blinding(profiles: Sequence[Profile]) -> list[Row]:
             in_arm = [profile for profile in profiles if profile.order and profile.order["A"] == arm]
             guesses = [guess.casefold() for profile in in_arm if (guess := profile.answers.get(f"{who}_guess_a"))]
             if guesses:
-                rows.append(
-                    {"who": who, "arm": arm}
-                    | statistics.bang_index(guesses.count(arm), guesses.count(other), len(guesses))
-                )
+                right, wrong = guesses.count(arm), guesses.count(other)
+                p_value = float(stats.binomtest(right, right + wrong).pvalue) if right + wrong else 1.0
+                index = statistics.bang_index(right, wrong, len(guesses))
+                rows.append({"who": who, "arm": arm, **index, "p_value": p_value})
     return rows
 
 

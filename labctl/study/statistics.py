@@ -1,6 +1,6 @@
 """The study's statistics (Mastakouri 2020, 6.3.2 and 6.3.5). Arrays in, numbers out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -52,11 +52,23 @@ def group_effect(effect_sizes: np.ndarray, *, seed: int = 0) -> dict[str, float]
     return {"n": len(effect_sizes), "mean": mean, "standardised": _ratio(mean, effect_sizes), "p_value": p_value}
 
 
-def holm_sidak(p_values: Sequence[float]) -> np.ndarray:
-    from statsmodels.stats.multitest import multipletests
+def holm(p_values: Sequence[float]) -> np.ndarray:
+    return _step_down(p_values, lambda p_value, tests: p_value * tests)
 
-    with np.errstate(divide="ignore"):  # a p-value of 1 passes through log(0)
-        return multipletests(p_values, method="holm-sidak")[1]
+
+def holm_sidak(p_values: Sequence[float]) -> np.ndarray:
+    return _step_down(p_values, lambda p_value, tests: 1 - (1 - p_value) ** tests)
+
+
+def _step_down(p_values: Sequence[float], correct: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+    """Correct the smallest p-value for all the tests, the next for one fewer, and so on, keeping their order.
+
+    statsmodels does the same, but collects garbage in each call, which takes longer than the rest of the tests.
+    """
+    order = np.argsort(p_values)
+    tests_left = np.arange(len(order), 0, -1)
+    rising = np.maximum.accumulate(correct(np.asarray(p_values)[order], tests_left))
+    return np.minimum(rising, 1)[np.argsort(order)]
 
 
 def bang_index(correct: int, wrong: int, total: int) -> dict[str, float]:

@@ -17,7 +17,8 @@ from labctl.predictor.offline import read_rest
 from labctl.predictor.spec import BANDS, FeatureSpec
 from labctl.store.study import Study
 from labctl.streams.recordings import open_eeg
-from labctl.study.blinding import refuse_blinded_eeg
+from labctl.study.blinding import refuse_blinded_eeg, session_part
+from labctl.study.members import fingerprint
 from labctl.study.parallel import Workers
 from labctl.study.profiles import Band, RestProfile, profile_study, rest_profile
 from labctl.tables import MISSING, read_table
@@ -37,13 +38,17 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Choices:
-    """What is fixed beforehand. A `band` or `rest` that is left open is searched for."""
+    """What is fixed beforehand. A `band` or `rest` that is left open is searched for.
+
+    With `thesis`, responders are labelled, the setting is chosen and the model is fitted as in the thesis.
+    """
 
     channels: tuple[str, ...] = FeatureSpec().channels
     band: Band | None = None
     rest: str | None = None
     keep_mains: bool = False
     permutations: int = 1000
+    thesis: bool = False
 
     def spec(self, *, ica: bool = False) -> FeatureSpec:
         return FeatureSpec(
@@ -74,7 +79,8 @@ def train_on_study(
     """
     study = Study(folder)
     ica = any(study.unmixing_path(id).exists() for id in only or study.select()) if ica is None else ica
-    profiles = profile_study(study, choices.spec(ica=ica), workers, only=only, first_day_eeg=False)
+    spec = choices.spec(ica=ica)
+    profiles = profile_study(study, spec, workers, only=only, first_day_eeg=False, thesis=choices.thesis)
     left_out = {p.id: p.left_out or "still blinded" for p in profiles if p.left_out or not p.order}
     examples = [
         Example(p.id, p.responder, p.rests, p.simulated, p.fingerprint) for p in profiles if p.id not in left_out
@@ -83,7 +89,7 @@ def train_on_study(
         raise InputError(
             f"Training needs to know which block was real. First run: labctl unblind {folder} --reason ..."
         )
-    return _train(examples, left_out, choices, ica=ica, source=f"study {folder.resolve().name}")
+    return train_on_examples(examples, left_out, choices, ica=ica, source=f"study {folder.resolve().name}")
 
 
 def train_on_table(
@@ -115,7 +121,7 @@ def train_on_table(
         span = 0.0 if np.isnan(start) else start, None if np.isnan(stop) else stop
         rows.append(Row(f"{name}, stream {stream}" if stream else name, file, bool(label), *span, stream))
     examples = workers.map("Reading recordings", partial(_example, choices.spec(), source, mains), rows)
-    return _train(examples, {}, choices, ica=False, source=f"table {path.name}")
+    return train_on_examples(examples, {}, choices, ica=False, source=f"table {path.name}")
 
 
 def _example(spec: FeatureSpec, source: Amplifier | None, mains: float | None, row: Row) -> Example:
@@ -125,12 +131,9 @@ def _example(spec: FeatureSpec, source: Amplifier | None, mains: float | None, r
     try:
         refuse_blinded_eeg(path, start, stop)
         file = open_eeg(path, source)
-        return Example(
-            name,
-            responder,
-            {"rest": rest_profile(read_rest(file, start=start, stop=stop, mains=mains), spec)},
-            file.simulated,
-        )
+        rest = rest_profile(read_rest(file, start=start, stop=stop, mains=mains), spec)
+        own = session_part(path)  # so that `analyze` does not validate the model on this participant
+        return Example(name, responder, {"rest": rest}, file.simulated, fingerprint(own[0]) if own else "")
     except (InputError, OSError) as error:
         return Example(name, responder, {"rest": RestProfile((str(error),))}, simulated=False)
 
@@ -150,7 +153,10 @@ def _bands_to_search(examples: list[Example], rests: list[str], choices: Choices
     return bands, left_out
 
 
-def _train(examples: list[Example], left_out: dict[str, str], choices: Choices, *, ica: bool, source: str) -> Model:
+def train_on_examples(
+    examples: list[Example], left_out: dict[str, str], choices: Choices, *, ica: bool, source: str
+) -> Model:
+    """Search, test and fit. Whoever has a rest that cannot be used is added to `left_out`."""
     rests = list(dict.fromkeys(name for example in examples for name in example.rests))
     if choices.rest and choices.rest not in rests:
         raise InputError(f"No rest named '{choices.rest}' comes before stimulation. {suggest(choices.rest, rests)}")
@@ -174,21 +180,26 @@ def _train(examples: list[Example], left_out: dict[str, str], choices: Choices, 
             raise InputError(" ".join(["There is nothing to train on.", *reasons]))
         features = np.array([[example.rests[rest].powers[band] for example in examples] for rest, band in settings])
         preferred = np.array([band == FeatureSpec().band for _, band in settings])
-        found = grid.search(features, responder, preferred=preferred, permutations=choices.permutations)
+        found = grid.search(
+            features, responder, preferred=preferred, permutations=choices.permutations, thesis=choices.thesis
+        )
     except InputError as error:
         raise InputError(
             "\n".join([str(error), *(f"Left out {who}: {why}" for who, why in left_out.items())])
         ) from None
     rest, band = settings[found.best]
+    chosen = [example.rests[rest] for example in examples]
+    most_accurate = found.best if choices.thesis else int(found.accuracy.argmax())
     training: dict[str, Any] = {
         "labctl": version("labctl"),
         "source": source,
         "rest": rest,
-        "accuracy": float(found.accuracy[found.best]),
-        "p_value": float(found.p_value[found.best]),
+        "accuracy": float(found.accuracy[most_accurate]),
+        "p_value": float(found.p_value[most_accurate]),
         "nested_accuracy": found.nested_accuracy,
         "max_statistic_p": found.max_statistic_p,
         "majority": found.majority,
+        **_accuracy_of_parts(chosen, band, responder),
         "permutations": choices.permutations,
         "grid": [
             {"rest": name, "band": list(limits), "accuracy": float(accuracy), "p_value": float(p_value)}
@@ -200,5 +211,20 @@ def _train(examples: list[Example], left_out: dict[str, str], choices: Choices, 
     }
     spec = choices.spec(ica=ica).model_copy(update={"band": band})
     return Model.fit(
-        features[found.best], responder, spec, simulated=any(one.simulated for one in examples), **training
+        [one.observation(band) for one in chosen],
+        responder.tolist(),
+        spec,
+        simulated=any(one.simulated for one in examples),
+        settings=found.among,
+        thesis=choices.thesis,
+        **training,
     )
+
+
+def _accuracy_of_parts(rests: list[RestProfile], band: Band, responder: np.ndarray) -> dict[str, float]:
+    """The feature is a ratio, so it also tells apart people who differ only in their total power, such as in alpha."""
+    relative = np.array([rest.powers[band] for rest in rests])
+    total = np.array([rest.totals[band] for rest in rests])
+    parts = {"relative_accuracy": relative, "absolute_accuracy": relative + total, "total_power_accuracy": total}
+    odds = grid.leave_one_out(np.array(list(parts.values())), responder[None].astype(float))[:, 0]
+    return dict(zip(parts, ((odds > 0) == responder).mean(axis=1).tolist(), strict=True))

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from labctl.config.simulation import Simulation
+from labctl.predictor import grid
 from labctl.predictor.model import Model
 from labctl.predictor.rest import RestData
 from labctl.predictor.spec import FeatureSpec
@@ -28,14 +29,23 @@ def simulated_rest(person: Participant, seconds: float, rng: np.random.Generator
 
 
 def train(participants: int = 100, seconds: float = 30.0) -> Model:
-    people = [Participant.draw(Simulation(seed=SEED, participant=str(number))) for number in range(participants)]
-    rests = (
-        simulated_rest(person, seconds, generator(SEED, str(number), "rest")) for number, person in enumerate(people)
+    """Half wear the small cap, so that the model knows both."""
+    rests, responder = [], []
+    for number in range(participants):
+        person = Participant.draw(Simulation(seed=SEED, participant=str(number)))
+        rest = simulated_rest(person, seconds, generator(SEED, str(number), "rest"), 32 if number % 2 else 128)
+        rests.append(rest.features(FeatureSpec()).observation())
+        responder.append(person.responder)
+    found = grid.search(np.array([[rest.log_powers for rest in rests]]), np.array(responder))
+    return Model.fit(
+        rests,
+        responder,
+        FeatureSpec(),
+        simulated=True,
+        source=f"simulated rests of {seconds:g} s, seed {SEED}, labelled by the simulator's planted effect",
+        nested_accuracy=found.nested_accuracy,
+        max_statistic_p=found.max_statistic_p,
     )
-    features = np.array([list(rest.features(FeatureSpec()).log_power.values()) for rest in rests])
-    responder = np.array([person.responder for person in people])
-    source = f"simulated rests of {seconds:g} s, seed {SEED}, labelled by the simulator's planted effect"
-    return Model.fit(features, responder, FeatureSpec(), simulated=True, source=source)
 
 
 if __name__ == "__main__":
