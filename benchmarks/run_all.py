@@ -14,6 +14,7 @@ for name in (
     "books",
     "training",
     "cohorts",
+    "nulls",
     "causes",
     "granger",
     "granger_speed",
