@@ -142,7 +142,8 @@ def test_multitask_beats_the_prior_alone_and_the_participants_own_fit(rng):
     results = list(multitask.evaluate(graphs.participants(rng, 10, 70, 40), numbered(40)).values())
     error, prior, own = np.mean([[one.error, one.prior_error, one.own_error] for one in results], axis=0)
     assert error < 0.9 * min(prior, own)
-    assert multitask.judge(results).predictive
+    verdict = multitask.judge(results)
+    assert verdict.predictive and verdict.p_uniform < 0.01
     assert multitask.judge(results, thesis=True).p_uniform < 0.01
 
 

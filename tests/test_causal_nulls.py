@@ -75,6 +75,7 @@ def test_features_that_only_drift_with_the_target_beat_the_mean_but_are_not_pred
     data = rng.normal(size=(12, 70, 6)) + np.linspace(0, 4, 70)[:, None]
     verdict = multitask.judge(evaluated(data[..., :-1], data[..., -1]))
     assert verdict.p_against_mean < 0.01 and not verdict.predictive
+    assert verdict.p_uniform > 0.05
 
 
 def test_multitask_shows_the_forecast_without_features(rng, tmp_path):

@@ -160,8 +160,8 @@ def judge(results: Sequence[Evaluation], *, thesis: bool = False) -> Verdict:
         correlation, p_correlation = _person_by_person(series)
     else:
         series = [scores.values for scores in fast]
-    coherences = [_coherence_test(*both.T) for both in series]
-    p_uniform = _p_uniform(np.array([p_value for _, p_value in coherences]))
+    coherences = [_coherence_test(both[:, 0], both[:, 1], thesis=thesis) for both in series]
+    p_uniform = _p_uniform(np.array([p_value for _, p_value in coherences]), one_sided=not thesis)
     return Verdict(predictive, p_against_mean, correlation, p_correlation, p_uniform, coherences)
 
 
@@ -188,19 +188,23 @@ def _person_by_person(series: Sequence[np.ndarray]) -> tuple[float, float]:
     return float(predicted @ observed / len(series)), float(p_value)
 
 
-def _p_uniform(p_values: np.ndarray) -> float:
-    """Test p-values against being uniform, by the area between their distribution and the diagonal."""
+def _p_uniform(p_values: np.ndarray, *, one_sided: bool) -> float:
+    """Test p-values against being uniform, by the area between their distribution and the diagonal.
+
+    With `one_sided`, only an excess of small ones counts. Taking out what earlier trials foretell makes them large.
+    """
     edges = np.linspace(0.01, 1, 100)
 
     def departure(values: np.ndarray) -> np.ndarray:
-        return np.abs((values[..., None] <= edges).mean(axis=-2) - edges).sum(axis=-1)
+        excess = (values[..., None] <= edges).mean(axis=-2) - edges
+        return (np.maximum(excess, 0) if one_sided else np.abs(excess)).sum(axis=-1)
 
     uniform = np.random.default_rng(0).random((1000, len(p_values)))
     return float(permutation.p_value(departure(uniform), departure(p_values)))
 
 
-def _coherence_test(predicted: np.ndarray, observed: np.ndarray) -> tuple[float, float]:
-    """Return the magnitude-squared coherence, averaged over frequencies, and its p-value over shuffled trials."""
+def _coherence_test(predicted: np.ndarray, observed: np.ndarray, *, thesis: bool) -> tuple[float, float]:
+    """Return the magnitude-squared coherence, averaged over frequencies, and its p-value over scrambled predictions."""
 
     def spectra(series: np.ndarray) -> np.ndarray:
         pieces = np.lib.stride_tricks.sliding_window_view(series, _SEGMENT, axis=-1)[..., :: _SEGMENT // 2, :]
@@ -213,6 +217,12 @@ def _coherence_test(predicted: np.ndarray, observed: np.ndarray) -> tuple[float,
         power = (np.abs(guesses) ** 2).sum(axis=-2) * (np.abs(truth) ** 2).sum(axis=-2)
         return (np.abs((guesses * truth.conj()).sum(axis=-2)) ** 2 / power).mean(axis=-1)
 
-    batch = np.tile(predicted, (permutation.PERMUTATIONS // 20, 1))
-    null, found = np.concatenate([coherence(rng.permuted(batch, axis=1)) for _ in range(20)]), coherence(predicted)
+    def scrambled(count: int) -> np.ndarray:
+        if thesis:
+            return rng.permuted(np.tile(predicted, (count, 1)), axis=1)
+        # Shuffling trials would flatten the spectrum. Random signs on its cosines keep it.
+        return fft.idct(fft.dct(predicted) * rng.choice([-1, 1], (count, len(predicted))))
+
+    null = np.concatenate([coherence(scrambled(permutation.PERMUTATIONS // 20)) for _ in range(20)])
+    found = coherence(predicted)
     return float(found), float(permutation.p_value(null, found))
