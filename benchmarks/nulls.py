@@ -15,7 +15,7 @@ from nuisances import KINDS
 from null_cases import CASES, count
 from null_studies import real_durations, real_responses
 
-FIRST_SEED = 10_000  # the tests, and the work on the methods, used lower ones
+FIRST_SEED = 20_000  # the tests, and the work on the methods, used lower ones
 FEWER_RUNS = {
     "analyze --model": 2,
     "causal granger": 4,

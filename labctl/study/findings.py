@@ -1,6 +1,6 @@
 """Which of an analysis's many tests found something.
 
-The group's effect is the study's one planned question, and is tested at 5 %. All other tests share another 5 %:
+The group's effect is the study's one planned question, and is tested at 5 %. All other tests share another 2.5 %:
 equally among their tables, and by Holm's method within each. So noise gives a finding in under a tenth of studies.
 """
 
@@ -10,6 +10,7 @@ from typing import Any
 from labctl.study import statistics
 
 Row = dict[str, Any]
+_SHARED_ALPHA = 0.025
 
 _WORDS: dict[str, Callable[[Row], str]] = {
     "responses": lambda row: f"{row['participant']} was {'faster' if row['gain'] > 0 else 'slower'} under real.",
@@ -22,7 +23,7 @@ _WORDS: dict[str, Callable[[Row], str]] = {
 
 
 def add_corrected_p_values(found: dict[str, Any], *, thesis: bool) -> None:
-    """Give each row with a test its `p_corrected`. The `thesis` corrects only over participants."""
+    """Give each row with a test its `p_corrected`, to hold against 5 %. The `thesis` corrects only over people."""
     tables = _tests(found)
     for row in found["associations"]:
         row["p_corrected"] = None  # stays so where there was nothing to test
@@ -31,7 +32,9 @@ def add_corrected_p_values(found: dict[str, Any], *, thesis: bool) -> None:
         if thesis:
             corrected = statistics.holm_sidak(p_values).tolist() if name == "responses" else p_values
         else:
-            corrected = (statistics.holm(p_values) * len(tables)).clip(max=1).tolist()
+            corrected = (
+                (statistics.holm(p_values) * len(tables) * statistics.ALPHA / _SHARED_ALPHA).clip(max=1).tolist()
+            )
         for row, p_value in zip(rows, corrected, strict=True):
             row["p_corrected"] = p_value
 
