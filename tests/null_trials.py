@@ -38,14 +38,14 @@ def features(rng, kind, folder, *, planted, thesis):
 
 
 def multitask(rng, kind, folder, *, planted, thesis):
-    """Ten people with ten features. The thesis's claim of prediction is its correlation across people."""
+    """Ten people with ten features. The thesis claims prediction by either of its two group tests."""
     count = 10
     data = nuisances.noise(rng, kind, 10, 70, count + 1)
     if planted:
         data[..., -1] += 0.5 * data[..., 0]
     names = [f"f{number}" for number in range(count)]
     summary = methods.causal_multitask(table(folder, data, [*names, "y"]), "y", thesis=thesis).summary
-    return summary["p_correlation"] < 0.05 if thesis else summary["predictive"]
+    return min(summary["p_correlation"], summary["p_uniform"]) < 0.05 if thesis else summary["predictive"]
 
 
 def pair(rng, kind, folder, *, planted, thesis):
