@@ -88,7 +88,7 @@ class Scalp:
         self._artefact = 0.05 + surface_pattern(self.labels, "C3", 0.5)
         self._ready = np.empty((0, n_channels), np.float32)
         self._changing = np.empty((0, len(_WHEN_MOVING)), np.float32)  # the sources within `_ready` that can change
-        self._last_beta = np.zeros(int(SFREQ), np.float32)
+        self._last_beta = np.full(int(SFREQ), BETA_UV * _PLANTED_BETA, np.float32)  # its usual size
         self._made = self._read = 0
         self._effort = self._charge = self._railed_for = 0.0
         self._person, self._waxing = person, _Noise(np.ones(1), np.array([1, -np.exp(-1 / (WAXING_S * SFREQ))]), 0.5)
