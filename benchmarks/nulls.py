@@ -2,7 +2,8 @@
 
 python benchmarks/nulls.py [RUNS] [COMMAND ...]
 
-The default gets RUNS runs on each kind of noise. The thesis's version, and planted effects, get a tenth of that.
+The default gets RUNS runs on each kind of noise, times its share.
+The thesis's version, and planted effects, get a tenth of that.
 """
 
 import sys
@@ -16,11 +17,14 @@ from null_cases import CASES, count
 from null_studies import real_durations, real_responses
 
 FIRST_SEED = 20_000  # the tests, and the work on the methods, used lower ones
-FEWER_RUNS = {
-    "analyze --model": 2,
-    "causal granger": 4,
-    "causal granger --method gcmlp": 4,
-    "causal granger --method gclstm": 4,
+SHARE_OF_RUNS = {
+    "analyze": 3,  # it is quick, and allows itself 7.5 %, which takes many runs to tell from 10 %
+    "analyze --model": 0.5,
+    "causal multitask": 0.25,
+    "causal pair": 0.5,
+    "causal granger": 0.25,
+    "causal granger --method gcmlp": 0.1,
+    "causal granger --method gclstm": 0.05,
 }
 
 
@@ -32,10 +36,10 @@ def rate(task):
 def commands(runs, names):
     report("", *KINDS)
     for command in names:
-        own_runs = runs // FEWER_RUNS.get(command, 1)
+        own_runs = round(runs * SHARE_OF_RUNS.get(command, 1))
         for planted in (False, True):
             for thesis in (False, True):
-                row_runs = own_runs // 10 if planted or thesis else own_runs
+                row_runs = max(min(own_runs, runs) // 10, 1) if planted or thesis else own_runs
                 rates = Workers().map("", rate, [(command, kind, row_runs, planted, thesis) for kind in KINDS])
                 title = f"{command}{' --thesis' * thesis}, {'planted' if planted else 'noise'} ({row_runs})"
                 report(title, *(f"{share:.1%}" for share in rates), f"mean {np.mean(rates):.1%}")
