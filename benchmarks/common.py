@@ -13,7 +13,7 @@ from labctl.streams import loopback
 
 loopback.confine()
 ROOT = Path(__file__).parents[1]
-sys.path.insert(0, str(ROOT / "tests"))  # for its ways to start and watch real processes
+sys.path.insert(0, str(ROOT / "tests/support"))  # for its ways to start and watch real processes
 DATA = Path(os.environ.get("LABCTL_TEST_DATA", ROOT.parent / "shared" / "data"))
 LABCTL = [sys.executable, "-m", "labctl"]
 

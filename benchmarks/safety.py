@@ -21,9 +21,9 @@ from helpers import CALIBRATE, new_study, protocol_file
 from labctl.config.loading import parse_settings
 from labctl.config.rig import Rig
 from labctl.config.simulation import Simulation
-from labctl.runner.guardian import Guardian
 from labctl.stimulation import requests
-from labctl.stimulation.bench import BenchPrescriber
+from labctl.stimulation.dummy_load import DummyLoadPrescriber
+from labctl.stimulation.guard.client import GuardClient
 from labctl.streams import xdf
 from labctl.streams.clock import LiveClock
 from labctl_sim.server import SerialServer
@@ -64,17 +64,17 @@ def stop_latency(folder, presses=300):
     world = World(Simulation(channels=4), LiveClock(), server.url)
     arrivals = arrivals_at(world.cable.device, b"X")
     server.plug_in(world.cable)
-    guardian = Guardian(BenchPrescriber(parse_settings(world.rig_text().encode(), Rig, "rig")), replies.put)
+    client = GuardClient(DummyLoadPrescriber(parse_settings(world.rig_text().encode(), Rig, "rig")), replies.put)
     replies.get()
-    with both_cores_busy(), closing(server), closing(guardian):
+    with both_cores_busy(), closing(server), closing(client):
         for _ in range(presses):
             for request in (requests.Prepare(step=0), requests.Arm(step=0, by="operator"), requests.Start(step=0)):
-                guardian.send(request)
+                client.send(request)
             assert isinstance([replies.get(), replies.get()][1], requests.Started)
             time.sleep(random.uniform(0.01, 0.6))
             arrivals.clear()
             pressed = now()
-            guardian.stop_line.release()
+            client.stop_line.release()
             assert replies.get().cause == "stop"
             delays.append(1000 * (arrivals[0] - pressed))
     median, p99, worst = np.percentile(delays, [50, 99, 100])

@@ -25,7 +25,7 @@ from labctl.runner.fast import FastRoom, VirtualClock
 from labctl.runner.job import Options
 from labctl.session import events
 from labctl.session.inputs import DisplayLost
-from labctl.stimulation import bench, requests
+from labctl.stimulation import dummy_load, requests
 from labctl.stimulation.emergency import cut_output
 from labctl.store.study import Study
 from labctl_sim.devices.base import REMOTE_GAIN, Cable, VirtualPort
@@ -165,7 +165,7 @@ class VirtualLab(ExitStack):
     def calibrate(self):
         """Answer `labctl calibrate` truly. The dummy load's current is worked out, and not metered."""
         rig, gain = load_settings(self.rig, Rig)[0], self.cable.device.gain
-        readings = [gain / bench.measured_gain(rig, level, 1.0) for level in (0, 1)]
+        readings = [gain / dummy_load.measured_gain(rig, level, 1.0) for level in (0, 1)]
         answers = ["", "", "1 Vpp", "12 s"] if self.panel else [f"{reading:.6f} Vpp" for reading in readings]
         guard = SimpleNamespace(device=IDENTITIES[self.driver], playing=lambda level: nullcontext())
         lines = iter(["dummy load", "1 kOhm", *answers])
@@ -359,7 +359,7 @@ class Room(FastRoom):
 
     def _fill_disk(self):
         full, patches = OSError(errno.ENOSPC, "No space left on device"), self.lab.disk_full
-        for module in ("labctl.files", "labctl.store.copies"):
+        for module in ("labctl.io.files", "labctl.store.copies"):
             patches.enter_context(mock.patch(f"{module}.write_durably", side_effect=full))
         runner_too = mock.patch("labctl.streams.xdf.Writer.samples", side_effect=full)
         self.after(3, lambda: patches.enter_context(runner_too))

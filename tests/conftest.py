@@ -95,5 +95,4 @@ def demo(tmp_path_factory):
 
 
 # These signal whole process groups, drive X11 and terminals, and cap memory.
-LINUX_ONLY = "live", "live_streams", "process_faults", "real_rig", "windows", "limits", "progress"
-collect_ignore = [] if sys.platform == "linux" else [f"test_{name}.py" for name in LINUX_ONLY]
+collect_ignore = [] if sys.platform == "linux" else ["system"]

@@ -1,6 +1,7 @@
 """The manual's examples run, and its references are complete."""
 
 import json
+import os
 import pkgutil
 import re
 import shutil
@@ -14,16 +15,17 @@ import pytest
 import yaml
 from typer.main import get_command
 
+import labctl
 from helpers import ROOT, cli, cli_json
-from labctl.archive.tables import TRIAL_COLUMNS
+from labctl.archive.derived import TRIAL_COLUMNS
 from labctl.cli import app
 from labctl.config import schema
 from labctl.config.loading import parse_settings
 from labctl.config.protocol import Protocol
 from labctl.config.rig import Rig
-from labctl.runner.attendant import SCRIPTED
 from labctl.runner.launch import CRASHES
 from labctl.runner.markers import CODES
+from labctl.runner.operator_stand_in import SCRIPTED
 from labctl_sim.world import World
 from manual import commands, example, page, typed
 from processes import LABCTL
@@ -49,9 +51,9 @@ def test_the_schemas_accept_the_bundled_files_and_refuse_a_typo(kind, pattern):
 def test_faults_codes_columns_and_functions_are_as_documented():
     for fault in (*World.FAULTS, *SCRIPTED, *CRASHES):
         assert f"`{re.sub('^(eeg|tracker)-', '', fault)}`" in page("simulator")
-    assert "| " + " | ".join(CODES) + " |" in page("rigs")
+    assert "| " + " | ".join(CODES) + " |" in page("rigs") and list(CODES.values()) == list(range(1, 12))
     assert all(f"`{column}`" in page("formats") for column in TRIAL_COLUMNS)
-    assert all(callable(pkgutil.resolve_name(name)) for name in re.findall(r"`(labctl\.[\w.]+)`", page("first-study")))
+    assert all(callable(pkgutil.resolve_name(name)) for name in re.findall(r"`(labctl\.[\w.]+)`", page("python")))
 
 
 def test_links_lead_somewhere():
@@ -60,17 +62,18 @@ def test_links_lead_somewhere():
             assert (path.parent / target).exists(), f"{path.name}: {target}"
 
 
-@pytest.mark.parametrize("name", ["first-study", "granger"])
-def test_the_python_examples_run(tmp_path, name):
+@pytest.mark.parametrize(("name", "pictures"), [("python", {"evoked.png", "power.png"}), ("granger", set())])
+def test_the_python_examples_run(tmp_path, name, pictures):
     (tmp_path / "example.py").write_text(example(name, "python"))
     subprocess.run([sys.executable, "example.py"], cwd=tmp_path, check=True)
+    assert {path.name for path in tmp_path.glob("*.png")} == pictures
 
 
 def test_every_command_and_option_in_the_manual_exists():
     root = get_command(app)
     commands = root.commands | {f"causal {name}": one for name, one in root.commands["causal"].commands.items()}
     options = {
-        name: {word for one in command.params for word in (*one.opts, *one.secondary_opts)} | {"--help"}
+        name: {word for one in command.params for word in (*one.opts, *one.secondary_opts)} | {"--help", "--version"}
         for name, command in commands.items()
     }
     text = "\n".join(path.read_text(encoding="utf-8") for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")))
@@ -82,9 +85,12 @@ def test_every_command_and_option_in_the_manual_exists():
 @pytest.mark.timeout(480)
 def test_from_simulate_to_the_right_channel_and_band(tmp_path):
     _, features, _, _, granger = typed(tmp_path, commands("causal") + commands("granger"))
-    assert "causes: C3 beta, CCP3h beta, CP1 beta\n" in features  # C3 and its two nearest neighbours
+    causes = re.search(r"causes: (.*)", features)[1].split(", ")
+    assert "C3 beta" in causes and all(cause.endswith(" beta") for cause in causes)  # its source reaches others too
     assert re.search(r"causes: C3 beta,.* phase\n", granger)
     analysis = tmp_path / "planted/analysis"
+    tested = pd.read_csv(analysis / "causal-features.tsv", sep="\t")
+    assert tested.set_index("feature").p_dependence.idxmin() == "C3 beta"
     series, errors = (pd.read_csv(analysis / f"causal-{name}.tsv", sep="\t") for name in ("sypi", "multitask"))
     assert series[series.cause == 1].set_index("name").p_dependence.idxmin() == "C3 beta"
     assert errors.error.mean() < errors.own_error.mean()
@@ -103,7 +109,7 @@ def with_mylab(tmp_path, monkeypatch):
     groups = tomllib.loads(example("extending", "toml"))["project"]["entry-points"]
     lines = [f"[{group}]\n{name} = {target}\n" for group, points in groups.items() for name, target in points.items()]
     (installed / "entry_points.txt").write_text("".join(lines))
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     return lambda line, **more: subprocess.run([*LABCTL, *line.split()], cwd=tmp_path, check=True, text=True, **more)
 
 
@@ -117,6 +123,19 @@ def test_a_labs_own_step_runs_and_replays(tmp_path, with_mylab):
     verified = cli_json("replay", tmp_path / "sub-P1/ses-own", "--verify")
     assert (verified["identical"], verified["checked"]) == (True, ["integrity", "results"])
     assert cli_json("report", tmp_path / "sub-P1/ses-own")["outcome"] == "completed"
+
+
+def test_a_labs_own_task_has_its_table_and_its_epochs(tmp_path, with_mylab):
+    (tmp_path / "own.yaml").write_text("name: own\nsteps:\n- reaction: {trials: 12}\n- countdown\n")
+    with_mylab("run own.yaml --sim --fast --participant P1 --seed 1")
+    with_mylab("replay sub-P1/ses-own --verify")
+    table = pd.read_csv(tmp_path / "sub-P1/ses-own/log-response.tsv", sep="\t")
+    assert list(table) == ["part", "step", "block", "attempt", "time", "trial", "foreperiod_s", "reaction_time_s"]
+    assert table.reaction_time_s.between(0.25, 0.8).all() and len(table) == 12
+    assert pd.read_csv(tmp_path / "sub-P1/ses-own/log-countdown.tsv", sep="\t").number.tolist() == [3, 2, 1]
+    # This process does not have the lab's package.
+    epochs = labctl.open_session(tmp_path / "sub-P1/ses-own").epochs("cue", logged="Response", verbose="error")
+    assert epochs.metadata.reaction_time_s.tolist() == pytest.approx(table.reaction_time_s, rel=1e-4)
 
 
 def test_a_labs_own_driver_is_calibrated_over_a_port_that_echoes(tmp_path, with_mylab):

@@ -9,15 +9,16 @@ from pydantic.json_schema import models_json_schema
 
 from labctl.config.base import STORED
 from labctl.config.simulation import Simulation
-from labctl.config.steps import BUILT_IN
+from labctl.config.step_kinds import BUILT_IN
 from labctl.errors import InputError
-from labctl.files import first_cause
+from labctl.io.files import first_cause
 from labctl.messages import Message, Record
 from labctl.session import events, inputs
 from labctl.session.setup import Setup
 from labctl.stimulation import requests
 from labctl.store import journal
 from labctl.store.journal import Check, Json, PartFiles, Seen
+from labctl.tasks.reach.records import HomeFound, TrialEnded, WorkspaceFound
 
 KINDS: dict[str, type[Message]] = {
     "Alarm": events.Alarm,
@@ -34,9 +35,9 @@ KINDS: dict[str, type[Message]] = {
     "Flip": inputs.Flip,
     "Frames": inputs.Frames,
     "Gamma": events.Gamma,
-    "GuardLost": inputs.GuardLost,
+    "GuardLost": requests.GuardLost,
     "Halt": requests.Halt,
-    "HomeFound": events.HomeFound,
+    "HomeFound": HomeFound,
     "Logged": events.Logged,
     "Look": events.Look,
     "Masked": events.Masked,
@@ -60,8 +61,8 @@ KINDS: dict[str, type[Message]] = {
     "StepStarted": events.StepStarted,
     "Stopped": requests.Stopped,
     "Tick": inputs.Tick,
-    "TrialEnded": events.TrialEnded,
-    "WorkspaceFound": events.WorkspaceFound,
+    "TrialEnded": TrialEnded,
+    "WorkspaceFound": WorkspaceFound,
 }
 NAMES = {kind: name for name, kind in KINDS.items()}
 
@@ -90,6 +91,8 @@ class JournalHeader(Record):
     """Where the two files were read, relative to the study if they lie in it."""
     amendments: tuple[str, ...] = ()
     """How this part's protocol differs from the last part's."""
+    mouse: bool = False
+    """Whether the mouse stood in for the tracker."""
     streams: tuple[str, ...]
     """In the order of the recording's streams."""
     preflight: tuple[Check, ...] = ()

@@ -8,7 +8,8 @@ from contextlib import suppress
 import numpy as np
 
 from labctl.archive.codec import Entry, JournalHeader
-from labctl.files import replace
+from labctl.config.roles import MARKERS
+from labctl.io.files import replace
 from labctl.messages import Message
 from labctl.store.journal import PartFiles, Seen
 from labctl.streams import xdf
@@ -47,7 +48,7 @@ class Recorder:
         self._pending[stream].append((times, data))
 
     def marker(self, time: float, text: str) -> None:
-        self.samples("markers", np.array([time]), np.array([[text]], dtype=object))
+        self.samples(MARKERS, np.array([time]), np.array([[text]], dtype=object))
 
     def clock_offset(self, stream: str, now: float, offset: float) -> None:
         self._xdf.clock_offset(self._index[stream], now, offset)

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from labctl.archive.codec import Entry, read_entries
+from labctl.config.roles import EEG, MARKERS
 from labctl.config.steps import Rest
 from labctl.errors import InputError
 from labctl.predictor.rest import RestData
 from labctl.predictor.unmixing import Unmixing
 from labctl.session.events import RestEnded, SessionEnded
-from labctl.session.feeds import EegFeed, Feed, TrackerFeed, is_dead
+from labctl.session.feeds import feeds_for, is_dead
 from labctl.session.inputs import ClockOffset
 from labctl.store.journal import POWER_CUT_S
 from labctl.streams import xdf
@@ -52,7 +53,7 @@ class SampleReader:
         self._seen = dict.fromkeys(part.header.streams, (0, 0))
 
     def samples_before(self, entry: Entry) -> Iterator[Chunk]:
-        """Yield the EEG and tracker samples up to this entry. Raises `InputError` if they are not the session's."""
+        """Yield the devices' samples up to this entry. Raises `InputError` if they are not the session's."""
         before, name = dict(self._seen), self._part.recording.name
         if entry.seen.keys() != before.keys():
             raise InputError(f"{self._part.journal.name} counts samples of streams that {name} does not have.")
@@ -62,7 +63,7 @@ class SampleReader:
             stream, raw = self._part.header.streams[block.stream - 1], self._reader.raw(block)
             count, crc = self._seen[stream]
             self._seen[stream] = count + block.n_samples, zlib.crc32(raw, crc)
-            if stream != "markers":
+            if stream != MARKERS:
                 yield stream, *self._reader.decode(block, raw)
         for stream, seen in entry.seen.items():
             if self._seen[stream] != seen:
@@ -85,13 +86,14 @@ class SampleReader:
 
 def inspect_recording(part: "Part") -> Inspection:
     inspection, count = Inspection(), 0
-    columns = np.array(part.header.setup.eeg.columns)
+    eeg = part.header.setup.eeg
+    columns = np.array(eeg.columns if eeg else ())
     surely_recorded = (entry for entry in reversed(part.entries) if not _may_be_lost(part, entry))
     try:
         for entry in islice(surely_recorded, 1):
             with xdf.Reader(part.recording) as reader:
                 for stream, times, data in SampleReader(part, reader).samples_before(entry):
-                    if stream == "eeg":
+                    if stream == EEG:
                         count += len(times)
                         if is_dead(data[-1][columns]):
                             inspection.dead.append(range(count - len(times), count))
@@ -104,7 +106,8 @@ def inspect_recording(part: "Part") -> Inspection:
 
 def begins_as_recorded(part: "Part") -> bool:
     """Return whether the recording is this part's own, and not another that was copied over it."""
-    first = next((entry for entry in part.entries if entry.seen["eeg"][0]), None)
+    first_stream = part.header.streams[0]
+    first = next((entry for entry in part.entries if entry.seen[first_stream][0]), None)
     try:
         with xdf.Reader(part.recording) as reader:
             return bool(first and list(SampleReader(part, reader).samples_before(first)))
@@ -131,23 +134,25 @@ def read_rests(
             step = setup.protocol.steps[ended.step]
             assert isinstance(step, Rest)
             rest = RestData(
-                setup.eeg, setup.mains, start=-np.inf, planned=step.duration, marks=ended.marks(), unmixing=unmixing
+                setup.required_eeg,
+                setup.mains,
+                start=-np.inf,
+                planned=step.duration,
+                marks=ended.marks(),
+                unmixing=unmixing,
             )
             for stream, times, data in recorded.samples_before(entry):
-                if stream == "eeg":
+                if stream == EEG:
                     inside = slice(max(first - count, 0), max(last - count, 0))
                     count += len(times)
                     if len(times[inside]):
-                        rest.extend(times[inside], setup.eeg.microvolts(data[inside]))
+                        rest.extend(times[inside], setup.required_eeg.microvolts(data[inside]))
             yield ended, rest
 
 
 def on_session_clock(part: "Part") -> Iterator[Chunk]:
     """Yield all samples with their times as the engine had them: corrected, and moved back after any jump."""
-    setup, batches = part.header.setup, list[Chunk]()
-    feeds: dict[str, Feed] = {"eeg": EegFeed(setup.eeg)}
-    if setup.tracker:
-        feeds["tracker"] = TrackerFeed(setup.tracker, setup.protocol.task.max_gap)
+    feeds, batches = feeds_for(part.header.setup), list[Chunk]()
     for name, feed in feeds.items():
         feed.listener = partial(lambda stream, times, data: batches.append((stream, times, data)), name)
     with xdf.Reader(part.recording) as reader:

@@ -13,7 +13,7 @@ from labctl.archive.samples import Inspection, inspect_recording
 from labctl.errors import InputError
 from labctl.messages import Message
 from labctl.session import events
-from labctl.session.progress import Progress
+from labctl.session.so_far import SoFar
 from labctl.store.journal import PartFiles, count_parts
 from labctl.store.register import Person, Session
 from labctl.store.study import Study
@@ -112,6 +112,6 @@ class RecordedSession:
     def history(self, n_parts: int | None = None) -> Iterator[events.Event]:
         return (event for part in self.parts[:n_parts] for event in part.messages(events.Event))
 
-    def progress(self, n_parts: int | None = None) -> Progress:
+    def so_far(self, n_parts: int | None = None) -> SoFar:
         """Return how far the session had come after its first `n_parts`, or all."""
-        return Progress.after(self.history(n_parts))
+        return SoFar.after(self.history(n_parts))

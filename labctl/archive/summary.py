@@ -7,8 +7,9 @@ from labctl.archive import verdict
 from labctl.archive.doses import delivered_doses
 from labctl.archive.sessions import RecordedSession
 from labctl.config.quantities import clock_text
-from labctl.config.steps import Reach
 from labctl.session import events, inputs
+from labctl.tasks.reach.records import TrialEnded
+from labctl.tasks.reach.settings import Reach
 
 
 def revealed_order(session: RecordedSession) -> dict[str, str] | None:
@@ -55,7 +56,7 @@ def dose_text(block: dict[str, Any]) -> str:
 
 
 def _blocks(session: RecordedSession, order: dict[str, str]) -> list[dict[str, Any]]:
-    repeats, trials = session.progress().repeats, session.messages(events.TrialEnded)
+    repeats, trials = session.so_far().repeats, session.messages(TrialEnded)
     protocol, doses = session.header.setup.protocol, delivered_doses(session)
     rows = []
     for index, step in enumerate(protocol.steps):
@@ -83,7 +84,7 @@ def _blocks(session: RecordedSession, order: dict[str, str]) -> list[dict[str, A
     return rows
 
 
-def _pieces(session: RecordedSession, trials: list[events.TrialEnded]) -> int:
+def _pieces(session: RecordedSession, trials: list[TrialEnded]) -> int:
     """Count the runs of these trials between which the session was paused, or resumed."""
     own, pieces, broken = {id(trial) for trial in trials}, 0, True
     for event in session.history():

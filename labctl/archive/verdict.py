@@ -6,12 +6,15 @@ from typing import Any
 
 from labctl.archive.sessions import Part, RecordedSession
 from labctl.config.quantities import clock_text
+from labctl.config.roles import EEG
 from labctl.session import events, inputs
 from labctl.store import reconciliation
 from labctl.store.journal import checksum
+from labctl.tasks.reach.records import TrialEnded
 
 LEAST_DOSE = 0.9
-LEAST_EEG = 0.9
+LEAST_EEG = LEAST_SAMPLES = 0.9
+_LATE_SAMPLES_S = 2.0
 MOST_LATE_FRAMES = 0.05
 
 Block = dict[str, Any]
@@ -37,30 +40,32 @@ def journal_damage(session: RecordedSession) -> Iterator[str]:
 
 def concerns(session: RecordedSession, blocks: list[Block]) -> list[str]:
     """Return why the data may not be usable as they are. An empty list means that they are."""
-    progress, steps = session.progress(), session.header.setup.protocol.steps
+    so_far, steps = session.so_far(), session.header.setup.protocol.steps
     found = damage(session)
     if session.outcome != "completed":
         found.append(f"The session is not complete ({session.outcome}).")
     for ended in session.messages(events.StepEnded):
         if ended.outcome == "skip":
             found.append(f"Step {ended.step + 1}, {steps[ended.step].title}, was skipped.")
-    for index, features in progress.rests.items():
+    for index, features in so_far.rests.items():
         if features.problems:
             found.append(f"Step {index + 1}, {steps[index].title}: {' '.join(features.problems)}")
     shares = _shares_of_live_eeg(session)
     for block in blocks:
-        if block["step"] - 1 in progress.finished:
+        if block["step"] - 1 in so_far.finished:
             found += (f"{_name(block)}: {lack}" for lack in _lacks(block, shares.get(block["step"] - 1, 1.0)))
     first = session.header.setup.protocol.stimulation
     if any(part.header.setup.protocol.stimulation != first for part in session.parts):
         found.append("The stimulation was amended during the session.")
-    return [*found, *_display_concerns(session, blocks)]
+    return [*found, *_stream_concerns(session), *_display_concerns(session, blocks)]
 
 
 def remarks(session: RecordedSession, blocks: list[Block]) -> list[str]:
     """Return what whoever uses the data should know, though it does not spoil them."""
     found = [f"{_name(block)}, ran in {block['pieces']} pieces." for block in blocks if block["pieces"] > 1]
     found += [f"Amended in part {part.number}: {text}" for part in session.parts for text in part.header.amendments]
+    if any(part.header.mouse for part in session.parts):
+        found.append("The mouse was the tracker.")
     if registered := session.registered:
         person, own = registered
         found += [f"The answer to '{question}' was corrected." for _, question in own.corrections]
@@ -84,6 +89,15 @@ def _lacks(block: Block, live_eeg: float) -> Iterator[str]:
         yield f"the EEG was missing, zero or NaN for {1 - live_eeg:.0%} of its trials' time."
 
 
+def _stream_concerns(session: RecordedSession) -> Iterator[str]:
+    for part in (part for part in session.parts if part.entries):
+        seconds = part.entries[-1].time - part.entries[0].time - _LATE_SAMPLES_S
+        for name, layout in part.header.setup.others.items():
+            recorded, expected = part.entries[-1].seen[name][0], int(seconds * layout.rate)
+            if recorded < LEAST_SAMPLES * expected:
+                yield f"The stream '{layout.name}' has only {recorded / expected:.0%} of its samples."
+
+
 def _display_concerns(session: RecordedSession, blocks: list[Block]) -> Iterator[str]:
     if not blocks:  # only reaching needs each frame on time
         return
@@ -97,27 +111,27 @@ def _display_concerns(session: RecordedSession, blocks: list[Block]) -> Iterator
 
 def _shares_of_live_eeg(session: RecordedSession) -> dict[int, float]:
     """Return, by step, the share of the time in its counting trials for which there is EEG."""
-    repeats = session.progress().repeats
+    repeats = session.so_far().repeats
     live: Counter[int] = Counter()
     expected: Counter[int] = Counter()
-    for part in session.parts:
+    for part in (part for part in session.parts if part.header.setup.eeg):
         for trial, seconds, samples in _trial_spans(part):
             if trial.attempt == repeats[trial.step] + 1:
                 dead = (
                     range(max(samples.start, run.start), min(samples.stop, run.stop)) for run in part.inspection.dead
                 )
                 live[trial.step] += len(samples) - sum(map(len, dead))
-                expected[trial.step] += round(seconds * part.header.setup.eeg.sfreq)
+                expected[trial.step] += round(seconds * part.header.setup.required_eeg.sfreq)
     return {step: live[step] / count for step, count in expected.items() if count}
 
 
-def _trial_spans(part: Part) -> Iterator[tuple[events.TrialEnded, float, range]]:
+def _trial_spans(part: Part) -> Iterator[tuple[TrialEnded, float, range]]:
     """Yield each trial with its seconds, and the EEG samples that came meanwhile."""
     began = None
     for entry in part.entries:
         for output in entry.outputs:
             if isinstance(output, events.Onset) and output.scene.kind == "baseline":
                 began = entry
-            elif isinstance(output, events.TrialEnded) and began:
-                yield output, entry.time - began.time, range(began.seen["eeg"][0], entry.seen["eeg"][0])
+            elif isinstance(output, TrialEnded) and began:
+                yield output, entry.time - began.time, range(began.seen[EEG][0], entry.seen[EEG][0])
                 began = None

@@ -1,6 +1,7 @@
 """The ``labctl`` command. Each module holds thin commands that import what they need when they run."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -43,8 +44,25 @@ for command in (
     study.export,
     check.schema,
 ):
-    app.command()(command if command in _TALKATIVE else common.patient(command))
+    app.command()(command if command in _TALKATIVE else common.with_progress(command))
 app.add_typer(causal.app, name="causal")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"labctl {version('labctl')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print labctl's version.")
+    ] = False,
+) -> None:
+    """Those that go with no command."""
 
 
 def main() -> None:

@@ -86,4 +86,4 @@ for each in (
     _plain("multitask", "Predict each participant's trials from the others' prior and their own first twenty."),
     granger.granger,
 ):
-    app.command()(common.patient(each))
+    app.command()(common.with_progress(each))

@@ -76,16 +76,22 @@ def _print_plan(protocol: "Protocol", result: dict[str, Any]) -> None:
     if not result["dose"] or not protocol.stimulation:
         say("Dose: no stimulation.")
         return
-    total, electrodes = (sum(seconds for _, seconds in protocol.blocks.values()), protocol.stimulation.electrodes)
+    total, electrodes = (
+        sum(seconds for _, seconds in protocol.stimulated_blocks.values()),
+        protocol.stimulation.electrodes,
+    )
     blinded = "blinded" if protocol.blinded else "not blinded"
-    say(f"Dose: {clock_text(total)} in {len(protocol.blocks)} block(s) at {electrodes.centre}, {blinded}.", "bold")
+    say(
+        f"Dose: {clock_text(total)} in {len(protocol.stimulated_blocks)} block(s) at {electrodes.centre}, {blinded}.",
+        "bold",
+    )
     worst = result["worst_case"]
     say(
         f"  Worst case, if {worst['real_label']} is real: {worst['real_blocks']} real block(s), "
         f"{clock_text(worst['real_seconds'])} at up to {worst['amplitude_ma_pp']:g} mApp; "
         f"{worst['rectified_charge_mc']:.3g} mC rectified in all."
     )
-    if len({label for label, _ in protocol.blocks.values()}) == 1:
+    if len({label for label, _ in protocol.stimulated_blocks.values()}) == 1:
         say(f"  Every block is {worst['real_label']}: each participant gets only real, or only sham.", "yellow")
     for row in result["dose"]:
         say(

@@ -34,7 +34,7 @@ Thesis = Annotated[
 LeftHanded = Annotated[bool, typer.Option("--left-handed", help="Mirror workspace, montage and model channels.")]
 
 
-def patient(command: Callable[..., None]) -> Callable[..., None]:
+def with_progress(command: Callable[..., None]) -> Callable[..., None]:
     """Show progress while a command runs. Not for those that print as they go, or ask."""
     return progress.shown()(command)
 

@@ -115,7 +115,7 @@ def train(
     """Train the response predictor."""
     common.refuse_overwrite(out)
     from labctl.config.base import split_names
-    from labctl.files import write_durably
+    from labctl.io.files import write_durably
     from labctl.study import train as training
 
     choices = training.Choices(

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from labctl.runner.job import Options
 
 Manual = Annotated[bool, typer.Option("--manual", help="On the simulator too, arm and answer by hand.")]
+Mouse = Annotated[bool, typer.Option("--mouse", help="Do the task yourself, with the mouse as the tracker.")]
 NoConsole = Annotated[
     bool, typer.Option("--no-console", help="Work from the terminal, with only the participant's window.")
 ]
@@ -23,6 +24,7 @@ def demo(
     study: Annotated[Path, typer.Option(help="Where the session goes.")] = Path("labctl-demo"),
     headless: common.Headless = False,
     fast: common.Fast = False,
+    mouse: Mouse = False,
     seed: common.Seed = None,
     json: common.Json = False,
 ) -> None:
@@ -32,8 +34,8 @@ def demo(
 
     taken = {*Study(study).register().by_id, *(path.name.removeprefix("sub-") for path in study.glob("sub-*"))}
     participant = next(name for number in count(1) if (name := f"demo{number}") not in taken)
-    protocol = str(bundled_folder() / "demo.yaml")
-    run(protocol, participant, study, sim=True, headless=headless, fast=fast, seed=seed, json=json)
+    protocol = str(bundled_folder() / ("demo-mouse.yaml" if mouse else "demo.yaml"))
+    run(protocol, participant, study, sim=True, headless=headless, fast=fast, mouse=mouse, seed=seed, json=json)
 
 
 def run(
@@ -46,6 +48,7 @@ def run(
     no_console: NoConsole = False,
     fast: common.Fast = False,
     manual: Manual = False,
+    mouse: Mouse = False,
     seed: common.Seed = None,
     eeg_from: common.EegFrom = None,
     stream: files.Stream = None,
@@ -61,11 +64,12 @@ def run(
     json: common.Json = False,
 ) -> None:
     """Run a protocol for a participant."""
+    sim = sim or (mouse and rig is None)
     if sim == (rig is not None):
         raise InputError("Give either --rig RIG or --sim.")
     if eeg_from and not sim:
         raise InputError("--eeg-from works only with --sim.")
-    options = _begin(headless, no_console, fast, manual, faults)
+    options = _begin(headless, no_console, fast, manual, faults, mouse=mouse)
     recording = files.stand_in(eeg_from, stream, unit, labels, exclude)
     from labctl.config.simulation import Simulation
     from labctl.runner import launch
@@ -106,7 +110,9 @@ def resume(
     _conclude(launch.resume(session, rig=rig, options=options, protocol=protocol, holds=holds, ask=ask), json)
 
 
-def _begin(headless: bool, no_console: bool, fast: bool, manual: bool, faults: list[str] | None) -> "Options":
+def _begin(
+    headless: bool, no_console: bool, fast: bool, manual: bool, faults: list[str] | None, *, mouse: bool = False
+) -> "Options":
     from labctl.console.printing import say
 
     say("Starting, and checking the rig.", "dim", stderr=True)
@@ -114,7 +120,9 @@ def _begin(headless: bool, no_console: bool, fast: bool, manual: bool, faults: l
     from labctl.runner.job import Options
 
     parsed = tuple(map(Fault.parse, faults or ()))
-    return Options(headless=headless, console=not no_console, fast=fast, manual=manual, terminal=True, faults=parsed)
+    return Options(
+        headless=headless, console=not no_console, fast=fast, manual=manual, mouse=mouse, terminal=True, faults=parsed
+    )
 
 
 def _conclude(session: "RecordedSession", json: bool) -> None:

@@ -25,7 +25,7 @@ def sim(
     """Run the simulated devices alone, until interrupted."""
     from labctl.config.simulation import Fault, Simulation
     from labctl.console.printing import say
-    from labctl.files import replace
+    from labctl.io.files import replace
     from labctl.runner import simulator
 
     if rig_out.exists() and b"simulator_token" not in rig_out.read_bytes():

@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 
 from labctl.config.base import MOST_SHOWN, Location, Settings
 from labctl.errors import InputError
-from labctl.files import read_limited
+from labctl.io.files import read_limited
 
 MAX_BYTES = 256_000
 MAX_DEPTH = 20

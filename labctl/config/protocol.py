@@ -2,69 +2,19 @@
 
 import math
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field
 
 from labctl.config.base import Label, Location, Names, Settings, mistakes, rule
-from labctl.config.quantities import Current, Delay, Duration, DurationRange, Frequency, Length
-from labctl.config.steps import AnyStep, Calibrate, Predict, Reach, Rest
+from labctl.config.quantities import Current, Delay, Frequency, Length
+from labctl.config.roles import EEG
+from labctl.config.step_kinds import AnyStep
+from labctl.config.steps import Block, Predict, Rest
 from labctl.errors import InputError, matching, suggest
+from labctl.tasks.reach.settings import Task
 
 _WIDEST_ELECTRODE_M = 0.15
-
-
-class Task(Settings):
-    """Times and distances of a reaching trial. Distances are between centres."""
-
-    baseline: Delay = 5.0
-    """Waiting, before the target appears."""
-    planning: DurationRange = (2.5, 4.0)
-    """The target is yellow for a time drawn from this range."""
-    go: Duration = 10.0
-    """The time allowed for the reach."""
-    feedback: Delay = 2.0
-    """How long the score or failure screen shows."""
-    hold_radius: Length = 0.04
-    """Moving further than this while planning fails the trial."""
-    target_radius: Length = 0.035
-    """The target is reached within this distance."""
-    home_radius: Length = 0.01
-    """The hand is home within this distance."""
-    min_distance: Length = 0.15
-    """No target is nearer to home."""
-    max_gap: Duration = 0.05
-    """Longer losses of the hand void the trial."""
-    smoothing: Annotated[Frequency, Field(le=100)] = 6.0
-    """Cut-off of the low-pass filter applied before differentiating."""
-    padding: Delay = 0.5
-    """Data taken from beyond each end of the reach, for that filter."""
-    score_by: Literal["narj", "movement_narj"] = "narj"
-    """`narj` runs from the go cue, so it mostly rewards a quick start. `movement_narj` runs from the hand's onset."""
-    best_narj: Annotated[float, Field(gt=0)] = 3.0
-    """The NARJ that scores 100. With `movement_narj`, it is 1 unless given."""
-    worst_narj: Annotated[float, Field(gt=0)] = 100.0
-    """The NARJ that scores 0. With `movement_narj`, it is 20 unless given."""
-
-    @classmethod
-    def expand(cls, data: Any) -> Any:
-        """Without the reaction time NARJ is several times smaller, so the usual scale would give nearly all 100."""
-        if isinstance(data, dict) and data.get("score_by") == "movement_narj":
-            return {"best_narj": 1.0, "worst_narj": 20.0} | data
-        return data
-
-    @rule
-    def _consistent(self) -> Self:
-        if self.best_narj >= self.worst_narj:
-            raise InputError("'best_narj' must be less than 'worst_narj'.")
-        if self.min_distance <= self.hold_radius + self.target_radius + self.home_radius:
-            raise InputError("'min_distance' must exceed the three radii together, or no reach is needed.")
-        return self
-
-    @property
-    def typical_trial(self) -> float:
-        """Seconds that a trial takes if the reach and the return take one each."""
-        return self.baseline + sum(self.planning) / 2 + self.padding + self.feedback + 2.0
 
 
 class Condition(Settings):
@@ -156,7 +106,7 @@ class Protocol(Settings):
     rehearsal_only: bool = False
     """Refuse to run on anything but the simulator."""
     task: Task = Field(default_factory=Task)
-    """The reaching trial."""
+    """The reaching trial, in each block that does not say otherwise."""
     stimulation: Stimulation | None = None
     """Needed if a block is stimulated."""
     steps: Annotated[tuple[AnyStep, ...], Field(min_length=1, max_length=1000)]
@@ -167,17 +117,22 @@ class Protocol(Settings):
         return bool(self.stimulation and self.stimulation.blinded)
 
     @property
-    def blocks(self) -> dict[int, tuple[str, float]]:
+    def stimulated_blocks(self) -> dict[int, tuple[str, float]]:
         """The label and duration of each stimulated block, by step index."""
         return {
             index: (step.stimulation, step.duration)
             for index, step in enumerate(self.steps)
-            if isinstance(step, Reach) and step.stimulation and step.duration
+            if isinstance(step, Block) and step.stimulation and step.duration
         }
 
     @property
-    def needs_tracker(self) -> bool:
-        return any(isinstance(step, Calibrate) for step in self.steps)
+    def needs(self) -> dict[str, int]:
+        """The streams that steps read, each with the index of the first that does."""
+        first_reader: dict[str, int] = {}
+        for index, step in enumerate(self.steps):
+            for stream in (EEG, *step.needs) if step.reads_eeg else step.needs:
+                first_reader.setdefault(stream, index)
+        return first_reader
 
     def rest_read_by(self, index: int, step: Predict) -> int | None:
         """Return the index of the rest that the predict step at `index` reads: its own, if it waits."""
@@ -201,9 +156,8 @@ class Protocol(Settings):
         step, earlier = self.steps[index], self.steps[:index]
         if step.name and step.name in [other.name for other in earlier]:
             yield ("name",), f"The name '{step.name}' is used twice."
-        if isinstance(step, Reach) and not any(isinstance(other, Calibrate) for other in earlier):
-            yield (), "Reaching needs a '- calibrate' step before it."
-        if isinstance(step, Reach) and step.stimulation:
+        yield from step.objections(earlier, self.task)
+        if isinstance(step, Block) and step.stimulation:
             if not self.stimulation:
                 yield ("stimulation",), "Add a 'stimulation' section with conditions, ramp and electrodes."
             elif (step.duration or 0) <= 2 * self.stimulation.ramp:
@@ -217,5 +171,5 @@ class Protocol(Settings):
                 yield ("rest",), f"No such rest comes before this step. {advice}"
             elif rest in others:
                 yield ("rest",), "An earlier predict step already reads that rest. Name another."
-            if step.policy != "observe" and any(block < index for block in self.blocks):
+            if step.policy != "observe" and any(block < index for block in self.stimulated_blocks):
                 yield ("policy",), f"Policy '{step.policy}' must come before the first stimulated block."

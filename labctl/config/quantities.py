@@ -1,6 +1,6 @@
 """Quantities as users write them: ``5 min``, ``1 mApp``, ``90-160 Hz``.
 
-Inside labctl they are floats in seconds, hertz, metres and milliamps peak-to-peak.
+Inside labctl they are floats in seconds, hertz, metres, degrees and milliamps peak-to-peak.
 """
 
 import math
@@ -14,25 +14,18 @@ from pydantic import AfterValidator, BeforeValidator, GetCoreSchemaHandler, Plai
 from pydantic_core import core_schema
 
 from labctl.errors import InputError
+from labctl.io.numbers import parse_number
 
 _NUMBER = r"(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9]{1,2})?"
 _QUANTITY = re.compile(rf"({_NUMBER})\s*(\D.*)?")
 _RANGE = re.compile(rf"({_NUMBER})\s*([^\d\s\-–—]*?)\s*(?:-|–|—|to)\s*({_NUMBER})\s*(\D.*)?")
-_THOUSANDS = re.compile(r"[1-9][0-9]{0,2},[0-9]{3}")
 _LONGEST = 80
+_MINUS = "-", "−", "–"
 
 
 def plain_unit(unit: str) -> str:
     """Return one spelling for ``µV``, ``μV`` and ``uV``, or ``cm²`` and ``cm^2``."""
     return re.sub(r"[\s^_-]", "", unicodedata.normalize("NFKC", unit)).replace("μ", "u")
-
-
-def parse_number(text: str) -> float:
-    """Read a number with a decimal point or comma, and refuse one that could be either of two."""
-    if _THOUSANDS.fullmatch(text):
-        whole, decimal = text.replace(",", ""), text.replace(",", ".")
-        raise InputError(f"'{text}' could mean {whole} or {decimal}. Write one of those.")
-    return float(text.replace(",", "."))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +35,7 @@ class Dimension:
     name: str
     example: str
     units: dict[str, float]
+    signed: bool = False
 
     def factor(self, unit: str) -> float | None:
         """Return the size of `unit`, or None. Letter case is free, except that M is never milli."""
@@ -56,14 +50,17 @@ class Dimension:
         """Read a quantity such as ``'2.5 s'``."""
         if value is None:
             raise InputError(f"This key has no value. Write it like '{self.example}'.")
-        match = _QUANTITY.fullmatch(str(value).strip()) if len(str(value)) < _LONGEST else None
+        text, sign = str(value).strip(), 1
+        if self.signed and text.startswith(("+", *_MINUS)):
+            text, sign = text[1:].lstrip(), -1 if text.startswith(_MINUS) else 1
+        match = _QUANTITY.fullmatch(text) if len(text) < _LONGEST else None
         if not match:
             raise InputError(f"'{value!s:.{_LONGEST}}' is not {self.name}. Write it like '{self.example}'.")
         factor = self.factor(match[2] or "")
         if factor is None:
             lack = f"a unit that {self.name} cannot have" if match[2] else "no unit"
             raise InputError(f"'{value}' has {lack}. Write it like '{self.example}'.{self._advice()}")
-        return float(Decimal(repr(parse_number(match[1]))) * Decimal(repr(factor)))
+        return sign * float(Decimal(repr(parse_number(match[1]))) * Decimal(repr(factor)))
 
     def parse_range(self, value: object) -> tuple[float, float]:
         """Read ``'2.5-4 s'``, ``['2.5 s', '4 s']`` or a single value."""
@@ -121,6 +118,7 @@ LENGTH = Dimension(
         }
     ),
 )
+ANGLE = Dimension("an angle", "30 deg", _spelled({"deg ° degree degrees": 1}), signed=True)
 POTENTIAL = Dimension(
     "a voltage",
     "0.1 uV",
@@ -159,6 +157,7 @@ Delay = Annotated[float, TIME, AfterValidator(_within_a_day)]
 Duration = Annotated[Delay, AfterValidator(_above_zero)]
 Frequency = Annotated[float, FREQUENCY, AfterValidator(_above_zero)]
 Length = Annotated[float, LENGTH, AfterValidator(_above_zero)]
+Angle = Annotated[float, ANGLE]
 Current = Annotated[float, CURRENT]
 Gain = Annotated[float, GAIN, AfterValidator(_above_zero)]
 Density = Annotated[float, DENSITY, AfterValidator(_above_zero)]

@@ -5,7 +5,7 @@ import re
 from os.path import realpath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PlainValidator, SerializeAsAny, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, SerializeAsAny, model_validator
 
 from labctl import plugins
 from labctl.config.base import Names, Settings, mistakes
@@ -34,11 +34,26 @@ def _unit_of(dimension: Dimension) -> AfterValidator:
 class Source(Settings):
     """Picks one LSL stream. All that is given must match."""
 
-    type: str
+    type: str | None = None
+    """The stream's type, in any letter case."""
     name: str | None = None
     """The stream's name."""
     source_id: str | None = None
     """Tells apart two streams with one name."""
+
+
+class Recorded(Source):
+    """More to record. Every stream that matches is."""
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        return {"name": data} if isinstance(data, str) else data
+
+    @model_validator(mode="after")
+    def _says_which(self) -> Self:
+        if not (self.name or self.type or self.source_id):
+            raise InputError("Give a stream's 'name', 'type' or 'source_id'.")
+        return self
 
 
 class Amplifier(Source):
@@ -62,8 +77,8 @@ class Axes(Settings):
 
     right: Axis = "x"
     """Towards their right hand."""
-    up: Axis = "y"
-    """Towards the ceiling."""
+    up: Axis | Literal["none"] = "y"
+    """Towards the ceiling. `none` for a tracker of one plane, such as a tablet."""
     forward: Axis = "-z"
     """Towards the screen."""
 
@@ -200,6 +215,11 @@ def port_key(port: str) -> str:
     return re.sub(r"\W+", "-", name).strip("-").lower()
 
 
+def _no_amplifier(value: Any) -> Any:
+    """A key that is left empty means the defaults, as in any other section."""
+    return None if str(value).lower() == "none" and value is not None else value or {}
+
+
 class Rig(Settings):
     """A whole room."""
 
@@ -207,10 +227,14 @@ class Rig(Settings):
     """For people."""
     mains: Annotated[Frequency, Field(ge=45, le=65)]
     """50 Hz or 60 Hz."""
-    eeg: Amplifier = Field(default_factory=Amplifier)
-    """The amplifier's stream."""
+    eeg: Annotated[
+        Amplifier | None, BeforeValidator(_no_amplifier, json_schema_input_type=Amplifier | Literal["none"] | None)
+    ] = Field(default_factory=Amplifier)
+    """The amplifier's stream, or `none`."""
     tracker: Tracker = Field(default_factory=Tracker)
-    """The tracker's stream. Looked for only if the protocol calibrates."""
+    """The tracker's stream. Looked for only if a step needs it."""
+    record: Annotated[tuple[Recorded, ...], Field(max_length=32)] = ()
+    """Other streams to record."""
     display: Display = Field(default_factory=Display)
     """The participant's screen."""
     stimulator: Annotated[SerializeAsAny[StimulatorSettings], PlainValidator(_read_stimulator)] | None = None

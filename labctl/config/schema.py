@@ -7,7 +7,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 from labctl import plugins
 from labctl.config.protocol import Protocol
 from labctl.config.rig import Rig
-from labctl.config.steps import BUILT_IN
+from labctl.config.step_kinds import BUILT_IN
 
 
 class _AsWritten(GenerateJsonSchema):
@@ -36,6 +36,8 @@ def json_schema(kind: Literal["protocol", "rig"]) -> dict[str, Any]:
         bodies = {name: {"anyOf": [body, {"type": ["string", "integer", "null"]}]} for name, body in named.items()}
         keyed = {"type": "object", "properties": bodies, "additionalProperties": False, "maxProperties": 1}
         schema["properties"]["steps"]["items"] = {"anyOf": [{"enum": list(parts)}, keyed]}
+        for block in ("Reach", "Practice"):
+            definitions[block]["properties"]["task"] = {"$ref": "#/$defs/Task"}
         sham = definitions["Conditions"]["properties"]["sham"]
         sham["anyOf"] = [{"$ref": sham.pop("$ref")}, {"const": "none"}]
     else:

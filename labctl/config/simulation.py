@@ -1,7 +1,10 @@
 """What to simulate."""
 
 import math
-from typing import Self
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, ConfigDict
 
 from labctl.config.rig import Amplifier
 from labctl.errors import InputError
@@ -27,17 +30,30 @@ class Fault(Record):
         return cls(name=name.strip(), seconds=seconds)
 
 
+def _read_fault(value: Any) -> Any:
+    return Fault.parse(value) if isinstance(value, str) else value
+
+
+def _path_as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value
+
+
 class Simulation(Record):
-    """The participant's traits follow from `seed` and `participant`; the day's noise also from `session`."""
+    """The participant's traits follow from `seed` and `participant`; the day's noise also from `session`.
+
+    `run` fills in the last two. A fault may be given as ``"eeg-stop@20"``.
+    """
+
+    model_config = ConfigDict(extra="forbid")
 
     seed: int = 0
     participant: str = "sim"
     session: str = ""
     driver: str = "waveplayer"
-    eeg_from: str | None = None
+    eeg_from: Annotated[str | None, BeforeValidator(_path_as_text)] = None
     eeg_source: Amplifier | None = None
     """Picks the stream of `eeg_from`, or supplies what that does not state."""
-    faults: tuple[Fault, ...] = ()
+    faults: tuple[Annotated[Fault, BeforeValidator(_read_fault)], ...] = ()
     channels: int = 128
     rank: float | None = None
     """Where they stand, from 0 to 1, among responders, then those who slow down, then the rest. By default drawn."""

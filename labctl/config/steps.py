@@ -1,16 +1,14 @@
-"""The steps of a protocol, as written. What they do is in `labctl.session.steps`."""
+"""The steps that belong to no task, as they are written. What they do is in `labctl.session.steps`."""
 
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
+from pydantic import Field
 
-from labctl import plugins
-from labctl.config.base import Names, Settings, is_stored, mistakes, rule
+from labctl.config.base import Location, Names, Settings, mistakes, rule
 from labctl.config.quantities import Band, Duration
-from labctl.errors import InputError, suggest
-
-if TYPE_CHECKING:
-    from labctl.config.protocol import Task
+from labctl.config.roles import EEG
+from labctl.errors import InputError
 
 
 class Step(Settings):
@@ -19,7 +17,9 @@ class Step(Settings):
     kind: ClassVar[str]
     short_form: ClassVar[str] = "duration"
     reads_eeg: ClassVar[bool] = True
-    """If so, it does not begin until the amplifier has recovered from any current."""
+    """If so, it needs the EEG, and does not begin until the amplifier has recovered from any current."""
+    needs: ClassVar[tuple[str, ...]] = ()
+    """Other streams that it reads: `tracker`, or the name of one that the rig records."""
 
     name: str | None = None
     """Names the step in tables, and to other steps."""
@@ -28,13 +28,17 @@ class Step(Settings):
     def expand(cls, data: Any) -> Any:
         return {cls.short_form: data} if isinstance(data, str) and cls.short_form in cls.model_fields else data
 
-    def seconds(self, task: "Task") -> float:
-        """Return how long the step is expected to take."""
+    def seconds(self, task: Any) -> float:
+        """Return how long the step is expected to take. `task` is the protocol's section of that name."""
         return getattr(self, "duration", None) or 0.0
 
     def summary(self) -> str:
         """Return a few words for the timetable."""
         return ""
+
+    def objections(self, earlier: Sequence["Step"], task: Any) -> Iterator[tuple[Location, str]]:
+        """Yield each reason why it cannot follow these steps, with the key that is to blame."""
+        yield from ()
 
     @property
     def skippable(self) -> bool:
@@ -45,42 +49,9 @@ class Step(Settings):
         return f"{self.kind} ({self.name})" if self.name else self.kind
 
 
-class Calibrate(Step):
-    """Find the hand's home position, then the space that it reaches in comfort."""
+class Block(Step):
+    """A block of some task's trials, by count or by time."""
 
-    kind = "calibrate"
-    reads_eeg = False
-
-    hold: Duration = 5.0
-    """How long the hand rests at home. The second half is measured."""
-    explore: Duration = 20.0
-    """How long the participant moves about."""
-    hold_text: str = "Rest your hand beside your leg and keep it still."
-    """Shown during the hold."""
-    explore_text: str = "Move your arm in wide, comfortable circles."
-    """Shown while they move."""
-
-    def seconds(self, task: "Task") -> float:
-        return self.hold + self.explore
-
-    @property
-    def skippable(self) -> bool:
-        return False
-
-
-class Rest(Step):
-    """Resting EEG, eyes on a fixation cross."""
-
-    kind = "rest"
-
-    duration: Annotated[Duration, Field(ge=2, le=3600)]
-    """From 2 s to 1 h."""
-
-
-class Reach(Step):
-    """A block of reaching trials, by count or by time."""
-
-    kind = "reach"
     reads_eeg = False
 
     trials: Annotated[int, Field(ge=1, le=10_000)] | None = None
@@ -98,23 +69,19 @@ class Reach(Step):
             raise InputError("A stimulated block needs a 'duration' in place of 'trials', to fix its dose.")
         return self
 
-    def seconds(self, task: "Task") -> float:
-        return self.duration or (self.trials or 0) * task.typical_trial
-
     def summary(self) -> str:
         if self.trials:
             return f"{self.trials} trials"
         return f"stimulation {self.stimulation}" if self.stimulation else ""
 
 
-class Practice(Reach):
-    """Reaching trials that are recorded, marked as practice and left out of the results."""
+class Rest(Step):
+    """Resting EEG, eyes on a fixation cross."""
 
-    kind = "practice"
-    short_form = "trials"
+    kind = "rest"
 
-    stimulation: None = None
-    """Practice is never stimulated."""
+    duration: Annotated[Duration, Field(ge=2, le=3600)]
+    """From 2 s to 1 h."""
 
 
 class Break(Step):
@@ -134,6 +101,7 @@ class Predict(Step):
 
     kind = "predict"
     reads_eeg = False  # policy 'wait' does, but it comes before any current
+    needs = (EEG,)
 
     rest: str | None = None
     """The name of the rest to read; by default the first."""
@@ -161,7 +129,7 @@ class Predict(Step):
     looks: Annotated[int, Field(ge=1)] = 6
     """For `wait`: how many looks in a row must be favourable."""
 
-    def seconds(self, task: "Task") -> float:
+    def seconds(self, task: Any) -> float:
         return self.timeout if self.policy == "wait" else 0.0
 
     @rule
@@ -252,12 +220,6 @@ class Questionnaire(Step):
         return f"{len(self.questions)} questions"
 
 
-BUILT_IN: dict[str, type[Step]] = {
-    step.kind: step
-    for step in (Calibrate, Rest, Reach, Practice, Break, Predict, Feedback, Instructions, Questionnaire)
-}
-
-
 class MissingStep(Step):
     """In a stored session, a lab's own step whose package is gone, or no longer takes these settings."""
 
@@ -267,28 +229,3 @@ class MissingStep(Step):
     @property
     def kind(self) -> str:  # type: ignore[override]
         return self.stored_kind
-
-
-def _read_step(data: Any, info: ValidationInfo) -> Step:
-    if isinstance(data, Step):
-        return data
-    written = {data: None} if isinstance(data, str) else data
-    if not isinstance(written, dict) or len(written) != 1:
-        raise InputError("A step is one word, or one key with its settings indented under it: '- rest: 5 min'.")
-    ((kind, settings),) = written.items()
-    try:
-        if kind not in BUILT_IN and kind not in plugins.installed("steps"):
-            raise InputError(f"Unknown step '{kind}'. {suggest(kind, [*BUILT_IN, *plugins.installed('steps')])}")
-        schema = BUILT_IN.get(kind) or plugins.load("steps", kind)
-        return TypeAdapter(dict[str, schema]).validate_python(written, context=info.context)[kind]  # type: ignore[valid-type]
-    except (ValueError, ImportError):
-        if kind in BUILT_IN or not is_stored(info) or not isinstance(settings, dict):
-            raise
-        return MissingStep(name=settings.get("name"), stored_kind=kind, settings=settings)
-
-
-def _write_step(step: Step) -> dict[str, Any]:
-    return {step.kind: step.settings if isinstance(step, MissingStep) else step.model_dump(mode="json")}
-
-
-AnyStep = Annotated[Step, PlainValidator(_read_step), PlainSerializer(_write_step)]

@@ -7,21 +7,21 @@ from typing import Any
 from PyQt6.QtCore import QTimer
 from PyQt6.QtWidgets import QApplication
 
-from labctl.console.brief import ConsoleBrief
+from labctl.console.messages import ConsoleConfig
 from labctl.console.window import ConsoleWindow
-from labctl.display.brief import DisplayReady
-from labctl.links import Closed, Link, StopLine
+from labctl.display.messages import DisplayReady
+from labctl.io.pipes import Closed, Link, StopLine
 from labctl.streams.clock import LiveClock
 from labctl.streams.lsl import Tap
 
 REFRESH_MS = 100
 
 
-def serve(connection: Any, brief: ConsoleBrief, stop_line: StopLine | None) -> None:
+def serve(connection: Any, config: ConsoleConfig, stop_line: StopLine | None) -> None:
     inbox: SimpleQueue[Any] = SimpleQueue()
     link, app = Link(connection, inbox.put), QApplication([])
-    taps = {stream: Tap(address.name, address.source_id) for stream, address in brief.streams.items()}
-    window = ConsoleWindow(brief, link.send, stop_line.release if stop_line else lambda: None)
+    taps = {stream: Tap(address.name, address.source_id) for stream, address in config.streams.items()}
+    window = ConsoleWindow(config, link.send, stop_line.release if stop_line else lambda: None)
 
     def refresh() -> None:
         # Samples first, then events: a mask that was ordered before a sample is in place before it is drawn.
@@ -38,8 +38,8 @@ def serve(connection: Any, brief: ConsoleBrief, stop_line: StopLine | None) -> N
     timer.timeout.connect(refresh)
     timer.start(REFRESH_MS)
     corners = [screen.geometry().topLeft() for screen in app.screens()]
-    free = [corner for corner in corners if (corner.x(), corner.y()) != brief.covered_monitor]
-    if brief.covered_monitor and free:
+    free = [corner for corner in corners if (corner.x(), corner.y()) != config.covered_monitor]
+    if config.covered_monitor and free:
         window.move(free[0])
     window.show()
     gc.freeze()

@@ -8,6 +8,8 @@ from labctl.config.protocol import Protocol
 from labctl.config.quantities import clock_text
 from labctl.messages import Message
 from labctl.session import events
+from labctl.tasks.reach.records import HomeFound, TrialEnded, WorkspaceFound
+from labctl.tasks.reach.settings import Reach
 
 Tone = Literal["step", "plain", "good", "warning", "alarm"]
 
@@ -25,9 +27,9 @@ class Board:
     current: events.CurrentOn | None = None
     delivered: float = 0.0
     scene: events.Scene = field(default_factory=lambda: events.Scene(kind="text"))
-    home: events.HomeFound | None = None
-    workspace: events.WorkspaceFound | None = None
-    trials: list[events.TrialEnded] = field(default_factory=list)
+    home: HomeFound | None = None
+    workspace: WorkspaceFound | None = None
+    trials: list[TrialEnded] = field(default_factory=list)
     gamma: deque[events.Gamma] = field(default_factory=lambda: deque(maxlen=3600))
     _unconfirmed: events.CurrentOff | None = None
 
@@ -64,17 +66,17 @@ class Board:
                 self._unconfirmed = None if event.confirmed else event
             case events.Onset():
                 self.scene = event.scene
-            case events.HomeFound():
+            case HomeFound():
                 self.home = event
-            case events.WorkspaceFound():
+            case WorkspaceFound():
                 self.workspace = event
-            case events.TrialEnded():
+            case TrialEnded():
                 self.trials.append(event)
             case events.Gamma():
                 self.gamma.append(event)
 
     def stimulation_text(self, now: float) -> str:
-        planned = sum(seconds for _, seconds in self.protocol.blocks.values())
+        planned = sum(seconds for _, seconds in self.protocol.stimulated_blocks.values())
         if not planned:
             return "No stimulation in this session"
         flowing = min(max(now - self.current.time, 0), self.current.seconds) if self.current else 0
@@ -90,11 +92,15 @@ class Board:
                 details = ", ".join(filter(None, [clock_text(seconds) if seconds else "", step.summary()]))
                 again = f", attempt {event.attempt}" * (event.attempt > 1)
                 return ("step", f"Step {event.step + 1} of {len(self.protocol.steps)}: {event.title}{again}  {details}")
-            case events.TrialEnded(kinematics=reach) if reach:
-                scored = getattr(reach, self.protocol.task.score_by)
+            case TrialEnded(kinematics=reach) if reach:
+                step = self.protocol.steps[event.step]
+                assert isinstance(step, Reach)
+                scored = getattr(reach, step.own_task(self.protocol.task).score_by)
                 measures = f"{reach.mean_speed_m_s:.2f} m/s, NARJ {scored:.1f}, score {event.score}"
+                if event.target_angle_deg is not None and event.direction_error_deg is not None:
+                    measures += f", {event.direction_error_deg:+.0f}° off"
                 return "plain", f"Trial {event.trial}: reached, {measures}"
-            case events.TrialEnded():
+            case TrialEnded():
                 return "plain", f"Trial {event.trial}: {event.outcome}" + f" ({event.reason})" * bool(event.reason)
             case events.RestEnded(features=features) if not features.problems:
                 used = features.seconds if features.used_seconds is None else features.used_seconds

@@ -30,20 +30,20 @@ class EegViews(QStackedWidget):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()
-        self._layout, labels = setup.eeg, setup.eeg.labels
-        self._meter = Meter(setup.eeg.sfreq, (setup.mains,))
+        self._layout, labels = setup.required_eeg, setup.required_eeg.labels
+        self._meter = Meter(setup.required_eeg.sfreq, (setup.mains,))
         spec = setup.spec_of_rest(-1)
         watched = find_channels(spec.channels if spec else (), labels).values()
         spread = range(0, min(len(labels), 32), max(min(len(labels), 32) // TRACES, 1) + (len(labels) >= 32))
         self._picks = list(dict.fromkeys([*watched, *spread]))[:TRACES]
-        self._step = max(int(setup.eeg.sfreq / _TRACE_HZ), 1)
+        self._step = max(int(setup.required_eeg.sfreq / _TRACE_HZ), 1)
 
         traces = new_plot(f"EEG, 1-40 Hz, {SPACING_UV:g} µV between traces", x_label="s")
         traces.getAxis("left").setTicks([[(-row * SPACING_UV, labels[pick]) for row, pick in enumerate(self._picks)]])
         traces.setRange(xRange=(-TRACE_S, 0), yRange=(-len(self._picks) * SPACING_UV, SPACING_UV), padding=0)
         self._trace = traces.plot(pen=theme.BLUE, connect="finite")
         spectrum = new_plot("Spectrum, log10 µV²/Hz", x_label="Hz")
-        spectrum.setRange(xRange=(0, min(setup.eeg.sfreq / 2, 200)), yRange=(-3, 2.5))
+        spectrum.setRange(xRange=(0, min(setup.required_eeg.sfreq / 2, 200)), yRange=(-3, 2.5))
         if spec:
             spectrum.addItem(pg.LinearRegionItem(spec.band, movable=False, brush="#5aa9ff22", pen=pg.mkPen(None)))
         self._spectrum = spectrum.plot(pen=theme.BLUE)

@@ -84,6 +84,8 @@ class ReachViews(QWidget):
         for axes, plot, outline, _ in self._sides if board.workspace else ():
             assert board.workspace
             corners = np.array(board.workspace.corners)[:, axes]
+            if not np.ptp(corners, axis=0).all():  # a planar tracker's workspace, seen from behind
+                continue
             ring = corners[np.append(vertices := ConvexHull(corners).vertices, vertices[0])]
             outline.setData(ring)
             plot.setRange(

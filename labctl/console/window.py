@@ -9,11 +9,12 @@ from PyQt6.QtGui import QCloseEvent, QColor, QKeySequence, QShortcut
 from PyQt6.QtWidgets import QHBoxLayout, QListWidget, QListWidgetItem, QSlider, QVBoxLayout, QWidget
 
 from labctl.config.quantities import clock_text
+from labctl.config.roles import EEG, TRACKER
 from labctl.console import theme
 from labctl.console.board import Board, Tone
-from labctl.console.brief import ConsoleBrief, Playhead, Seek
 from labctl.console.controls import Controls, mouse_button, restyle, text_label
 from labctl.console.eeg_views import EegViews
+from labctl.console.messages import ConsoleConfig, Playhead, Seek
 from labctl.console.plots import ReachViews
 from labctl.messages import Message
 from labctl.session import events
@@ -27,12 +28,12 @@ _MARKS = {"done": "✓", "skip": "–", "end": "–"}
 class ConsoleWindow(QWidget):
     """Feed it with `receive` and `refresh`. Commands leave through `send`, and STOP also through `stop`."""
 
-    def __init__(self, brief: ConsoleBrief, send: Callable[[Message], None], stop: Callable[[], None]) -> None:
+    def __init__(self, config: ConsoleConfig, send: Callable[[Message], None], stop: Callable[[], None]) -> None:
         super().__init__()
-        self._brief, self._send, self._stop = brief, send, stop
-        self.board = Board(brief.setup.protocol)
+        self._config, self._send, self._stop = config, send, stop
+        self.board = Board(config.setup.protocol)
         self._playhead: float | None = None
-        self._arrivals: dict[str, deque[tuple[float, int]]] = {name: deque() for name in brief.streams}
+        self._arrivals: dict[str, deque[tuple[float, int]]] = {name: deque() for name in config.streams}
         self._gaps = 0
         self.setWindowTitle("labctl console")
         self.setStyleSheet(theme.STYLE)
@@ -42,12 +43,13 @@ class ConsoleWindow(QWidget):
         self.stop_button = mouse_button("STOP  (Esc)", self._press_stop)
         self.stop_button.setObjectName("stop")
         self.timetable, self.log, self.health = _list(), _list(), text_label("caption")
-        self.timetable.addItems([""] * len(brief.setup.protocol.steps))
-        self.eeg, self.reach = EegViews(brief.setup), ReachViews(brief.setup)
+        self.timetable.addItems([""] * len(config.setup.protocol.steps))
+        self.eeg = EegViews(config.setup) if config.setup.eeg else None
+        self.reach = ReachViews(config.setup)
         self.controls = Controls(send, self._press_stop)
         self.slider = QSlider(Qt.Orientation.Horizontal)
         self._lay_out()
-        if span := brief.replay_span:
+        if span := config.replay_span:
             self.slider.setFocus()
             self.slider.setRange(0, int(span[1] - span[0]))
             self.slider.actionTriggered.connect(lambda: send(Seek(time=span[0] + self.slider.sliderPosition())))
@@ -62,7 +64,8 @@ class ConsoleWindow(QWidget):
             if item.rewound:
                 self.board, self._gaps = Board(self.board.protocol), 0
                 self.log.clear()
-                self.eeg.clear()
+                if self.eeg:
+                    self.eeg.clear()
             return
         self.board.apply(item)
         self._gaps += isinstance(item, events.Notice) and item.topic == "gap"
@@ -73,8 +76,9 @@ class ConsoleWindow(QWidget):
     def refresh(self, now: float, chunks: Chunks) -> None:
         """Redraw, with the samples that have come since the last call."""
         board, time = self.board, self._playhead or now
-        self.eeg.update_from(board, self._on_session_clock(chunks.get("eeg"), time))
-        self.reach.update_from(board, chunks.get("tracker"))
+        if self.eeg:
+            self.eeg.update_from(board, self._on_session_clock(chunks.get(EEG), time))
+        self.reach.update_from(board, chunks.get(TRACKER))
         self.controls.show_prompt(board.prompt)
         self.current.setText(board.stimulation_text(time))
         restyle(self.current, "on", board.current is not None)
@@ -82,17 +86,17 @@ class ConsoleWindow(QWidget):
         self.alarm.setVisible(bool(board.alarms))
         self._draw_timetable(time)
         self._draw_health(now, chunks)
-        if (span := self._brief.replay_span) and not self.slider.isSliderDown():
+        if (span := self._config.replay_span) and not self.slider.isSliderDown():
             self.slider.setValue(int(time - span[0]))
 
     def closeEvent(self, event: QCloseEvent | None) -> None:
-        if event and not self._brief.replay_span:
+        if event and not self._config.replay_span:
             event.ignore()
             self._log("warning", "This window closes with the session. Use End.")
 
     def _lay_out(self) -> None:
         top, titles, middle, left = QHBoxLayout(), QVBoxLayout(), QHBoxLayout(), QVBoxLayout()
-        titles.addWidget(text_label("caption", self._brief.title))
+        titles.addWidget(text_label("caption", self._config.title))
         titles.addWidget(self.heading)
         top.addLayout(titles, 1)
         top.addWidget(self.current)
@@ -102,15 +106,16 @@ class ConsoleWindow(QWidget):
         self.timetable.setFixedWidth(250)
         self.log.setFixedHeight(118)
         middle.addLayout(left)
-        middle.addWidget(self.eeg, 7)
+        if self.eeg:
+            middle.addWidget(self.eeg, 7)
         middle.addWidget(self.reach, 3)
         page = QVBoxLayout(self)
         page.addLayout(top)
         page.addWidget(self.alarm)
         page.addLayout(middle, 1)
         page.addWidget(self.log)
-        page.addWidget(self.slider if self._brief.replay_span else self.controls)
-        self.stop_button.setEnabled(not self._brief.replay_span)
+        page.addWidget(self.slider if self._config.replay_span else self.controls)
+        self.stop_button.setEnabled(not self._config.replay_span)
         self.alarm.hide()
 
     def _press_stop(self) -> None:
@@ -121,7 +126,7 @@ class ConsoleWindow(QWidget):
         self, chunk: tuple[np.ndarray, np.ndarray] | None, time: float
     ) -> tuple[np.ndarray, np.ndarray] | None:
         """A replay's samples carry today's timestamps, and belong at its playhead."""
-        return (np.full(len(chunk[0]), time), chunk[1]) if chunk and self._brief.replay_span else chunk
+        return (np.full(len(chunk[0]), time), chunk[1]) if chunk and self._config.replay_span else chunk
 
     def _log(self, tone: Tone, text: str) -> None:
         item = QListWidgetItem(" ".join(text.split()))
@@ -143,7 +148,7 @@ class ConsoleWindow(QWidget):
         for index, step in enumerate(protocol.steps):
             item, seconds = self.timetable.item(index), step.seconds(protocol.task)
             mark = "▶" if index == board.step else _MARKS.get(board.outcomes.get(index, ""), "·")
-            label = protocol.blocks[index][0] if index in protocol.blocks else ""
+            label = protocol.stimulated_blocks[index][0] if index in protocol.stimulated_blocks else ""
             text = "  ".join(filter(None, [mark, step.title, label, clock_text(seconds) if seconds else ""]))
             if item and item.text() != text:
                 item.setText(text)
@@ -160,7 +165,9 @@ class ConsoleWindow(QWidget):
                 arrivals.popleft()
             rate = sum(count for _, count in list(arrivals)[1:]) / max(now - arrivals[0][0], 1e-3)
             state = "STOPPED" if name in self.board.alarms else f"{round(rate, -1):.0f} samples/s"
-            lines.append(f"{'EEG' if name == 'eeg' else 'Tracker'}: {state}")
+            lines.append(f"{'EEG' if name == EEG else 'Tracker'}: {state}")
+        for name in self._config.setup.others:
+            lines.append(f"{name}: {'STOPPED' if name in self.board.alarms else 'recorded'}")
         self.health.setText("\n".join([*lines, f"Gaps: {self._gaps}"]))
 
 

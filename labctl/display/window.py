@@ -9,14 +9,16 @@ import numpy as np
 from pyglet import canvas
 from pyglet.window import key
 
-from labctl.display.brief import DisplayBrief, DisplayReady
+from labctl.display.messages import DisplayConfig, DisplayReady
+from labctl.display.pointer import Pointer
 from labctl.display.stage import Stage
-from labctl.links import Closed, Link, StopLine
+from labctl.io.pipes import Closed, Link, StopLine
 from labctl.reaching.hand import locate
 from labctl.session import events
 from labctl.session.inputs import Flip, Frames, Operator
 from labctl.streams.clock import LiveClock
 from labctl.streams.lsl import Tap
+from labctl.tasks.reach.records import HomeFound, WorkspaceFound
 
 REPORT_S = 5.0
 _TRIAL_FRAMES = 30
@@ -24,15 +26,21 @@ _HAND_KEPT_S = 0.25
 
 
 class Window:
-    def __init__(self, connection: Any, brief: DisplayBrief, stop_line: StopLine | None) -> None:
+    def __init__(self, connection: Any, config: DisplayConfig, stop_line: StopLine | None) -> None:
         self._inbox: SimpleQueue[Any] = SimpleQueue()
-        self._link, self._clock, self._brief = Link(connection, self._inbox.put), LiveClock(), brief
+        self._link, self._clock, self._config = Link(connection, self._inbox.put), LiveClock(), config
         self._stop_line = stop_line
-        self._tap = Tap(brief.tracker[0].name, brief.tracker[0].source_id) if brief.tracker else None
-        self._stage = Stage(brief)
+        self._tap = Tap(config.tracker[0].name, config.tracker[0].source_id) if config.tracker else None
+        self._stage = Stage(config)
         self._stage.window.winHandle.on_key_press = self._key_pressed
         self._stage.window.winHandle.on_close = lambda: True
-        self._scene, self._unreported, self._patch_lit = events.Scene(kind="text"), 0, False
+        self._pointer: Pointer | None = None
+        if config.mouse and config.tracker:
+            self._pointer = Pointer(self._stage.window, config.tracker[0].source_id)
+        self._scene = events.Scene(kind="text")
+        self._unreported = 0
+        """The number of the scene whose onset is still to be reported."""
+        self._patch_lit = False
         self._offsets: np.ndarray | None = None
         self._hand: np.ndarray | None = None
         self._hand_seen = 0.0
@@ -40,7 +48,7 @@ class Window:
         self._ages: list[float] = []
 
     def run(self) -> None:
-        clock, period = self._clock, 1 / self._brief.settings.refresh_rate
+        clock, period = self._clock, 1 / self._config.settings.refresh_rate
         ready = self._measure_refresh(period)
         period = 1 / ready.refresh_rate if ready.synchronised else period
         gc.freeze()  # or each full collection would walk all of PsychoPy, and drop a frame
@@ -90,18 +98,20 @@ class Window:
                 case events.Show():
                     self._patch_lit ^= not self._unreported
                     self._scene, self._unreported = item.scene, item.number
-                case events.HomeFound():
+                    if self._pointer and item.scene.kind == "hold":
+                        self._pointer.centre()
+                case HomeFound():
                     self._offsets = np.array(item.offsets)
-                    self._stage.set_home(np.array(item.home))
-                case events.WorkspaceFound():
-                    self._stage.frame(np.array(item.corners))
+                    self._stage.room.set_home(np.array(item.home))
+                case WorkspaceFound():
+                    self._stage.room.frame(np.array(item.corners))
         return True
 
     def _find_hand(self) -> None:
         """Take the newest sample in which the hand was seen, however many have come since the last frame."""
         chunk, now = self._tap.pull() if self._tap else None, self._clock.now()
-        if chunk and self._brief.tracker and self._offsets is not None:
-            hand = locate(self._brief.tracker[1].metres(chunk[1][-32:]), self._offsets)
+        if chunk and self._config.tracker and self._offsets is not None:
+            hand = locate(self._config.tracker[1].metres(chunk[1][-32:]), self._offsets)
             if len(seen := np.flatnonzero(~np.isnan(hand[:, 0]))):
                 self._hand, self._hand_seen = hand[seen[-1]], now
                 self._ages.append(now - chunk[0][-32:][seen[-1]])
@@ -122,9 +132,9 @@ class Window:
         return True
 
 
-def serve(connection: Any, brief: DisplayBrief, stop_line: StopLine | None) -> None:
-    if brief.settings.screen <= len(_monitors()):
-        Window(connection, brief, stop_line).run()
+def serve(connection: Any, config: DisplayConfig, stop_line: StopLine | None) -> None:
+    if config.settings.screen <= len(_monitors()):
+        Window(connection, config, stop_line).run()
     else:  # PsychoPy would take the first monitor, and cover the console
         connection.send(DisplayReady(monitors=_monitors()))
 

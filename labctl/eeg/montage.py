@@ -2,10 +2,16 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from labctl.eeg.names import identify
+
+if TYPE_CHECKING:
+    import mne
+
+HEAD_RADIUS_M = 0.095
 
 
 @cache
@@ -21,6 +27,14 @@ def positions(labels: Sequence[str]) -> dict[str, np.ndarray]:
     """Return unit vectors (right, front, up) for those of `labels` that have a standard place."""
     places, sites = _standard(), zip(labels, identify(labels), strict=True)
     return {label: places[site.electrode] for label, site in sites if site.electrode and site.electrode in places}
+
+
+def for_mne(labels: Sequence[str]) -> "mne.channels.DigMontage | None":
+    """Return the same on a head of usual size, or None if no label has a place."""
+    import mne
+
+    places = {label: HEAD_RADIUS_M * place for label, place in positions(labels).items()}
+    return mne.channels.make_dig_montage(places, coord_frame="head") if places else None
 
 
 def flat_positions(labels: Sequence[str]) -> dict[str, np.ndarray]:

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import model_validator
 
-from labctl.eeg.montage import positions
+from labctl.eeg.montage import for_mne
 from labctl.eeg.names import find_channels
 from labctl.errors import InputError
 from labctl.messages import Record
@@ -80,8 +80,7 @@ class Unmixing(Record):
         import mne
 
         info = mne.create_info(list(self.labels), self.sfreq, "eeg")
-        places = {label: 0.095 * place for label, place in positions(self.labels).items()}
-        info.set_montage(mne.channels.make_dig_montage(places, coord_frame="head"), on_missing="ignore")
+        info.set_montage(for_mne(self.labels), on_missing="ignore")
         axes, scales, rotation = np.linalg.svd(self.mixing, full_matrices=False)
         ica = mne.preprocessing.ICA(len(self.components), method="infomax", verbose="error")
         ica.info, ica.ch_names, ica.current_fit = info, list(self.labels), "raw"

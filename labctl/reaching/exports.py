@@ -8,7 +8,7 @@ from pathlib import Path
 
 from labctl.config.quantities import parse_number
 from labctl.errors import InputError
-from labctl.tables import MISSING, NumberedRows, Table, find_table, is_number, make_table, read_rows
+from labctl.io.tables import MISSING, NumberedRows, Table, find_table, is_number, make_table, read_rows
 
 # Units that labctl cannot convert are known too, so that an option cannot silently overrule them.
 UNIT = r"[mc]?m|(?:milli|centi)?met(?:er|re)s?|m?s|sec|seconds|[uµμ][ms]|ns|inch|inches|px|pixels"

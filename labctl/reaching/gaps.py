@@ -7,7 +7,6 @@ import numpy as np
 
 from labctl.errors import InputError
 from labctl.reaching.hand import Trace
-from labctl.reaching.judge import first_gap
 from labctl.reaching.losses import AFTER, BEFORE, Track, frozen_rows, hidden_rows
 
 MIN_ROWS = 10
@@ -65,7 +64,7 @@ def _check_gaps(rows: _Rows, max_gap: float) -> None:
     trace = Trace(1)
     trace.extend(rows.times[seen], rows.positions[seen])
     trace.horizon = trace.times[-1]
-    start = first_gap(trace, trace.times[0], np.inf, max_gap + _SLACK_S)
+    start = trace.first_gap(trace.times[0], np.inf, max_gap + _SLACK_S)
     if start is None:
         return
     place = trace.times.searchsorted(start)

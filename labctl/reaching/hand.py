@@ -21,9 +21,11 @@ class Trace:
     """The recent past of the hand's markers, in the order of their timestamps.
 
     A marker that repeats its last position exactly counts as hidden: real measurements are never so still.
+    But a `planar` tracker's are, since a tablet or a mouse counts in whole steps.
     """
 
-    def __init__(self, n_markers: int) -> None:
+    def __init__(self, n_markers: int, *, planar: bool = False) -> None:
+        self._may_stick = not planar
         self.times = np.empty(0)
         self.hand = np.empty((0, 3))
         self.horizon = -np.inf
@@ -34,7 +36,8 @@ class Trace:
         """Take the next samples: drop those out of order, and hide markers that are stuck."""
         newest = np.maximum.accumulate(np.concatenate([[self.horizon], times]))
         same = markers == np.concatenate([self._previous, markers[:-1]])
-        stuck, in_order = same[:, :, :1] & same[:, :, 1:2] & same[:, :, 2:], times > newest[:-1]
+        stuck = same[:, :, :1] & same[:, :, 1:2] & same[:, :, 2:] & self._may_stick
+        in_order = times > newest[:-1]
         self.horizon, self._previous = float(newest[-1]), markers[-1:]
         if in_order.all() and not stuck.any():
             return times, markers
@@ -50,6 +53,12 @@ class Trace:
         """Return the samples with ``start <= time < stop``."""
         window = slice(self.times.searchsorted(start), self.times.searchsorted(stop))
         return self.times[window], self.hand[window]
+
+    def first_gap(self, start: float, stop: float, max_gap: float) -> float | None:
+        """Return when the hand first vanished for more than `max_gap` between `start` and `stop`."""
+        seen = np.concatenate([[start], self.between(start, stop)[0], [min(self.horizon, stop)]])
+        too_long = np.diff(seen) > max_gap
+        return float(seen[too_long.argmax()]) if too_long.any() else None
 
     def forget(self, before: float) -> None:
         self.times, self.hand = self.between(before)

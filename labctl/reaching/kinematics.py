@@ -1,13 +1,12 @@
 """Speed and smoothness of a movement."""
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft, signal
 
-from labctl.config.protocol import Task
 from labctl.messages import Record
-from labctl.reaching.hand import Trace
 
 GRID_HZ = 1000.0
 _SPARC_STEP = 5
@@ -36,12 +35,19 @@ def _lowpass(cutoff: float) -> np.ndarray:
     return signal.butter(4, cutoff, fs=GRID_HZ, output="sos")
 
 
-def measure(times: np.ndarray, positions: np.ndarray, *, start: float, stop: float, cutoff: float = 6.0) -> Kinematics:
-    """Measure the movement from `start` to `stop` in `positions` of shape ``(n_times, 3)``.
+class Motion(NamedTuple):
+    """A movement at 1 kHz: ``(3, n_times)`` places, and the size of its velocity and of its jerk."""
+
+    places: np.ndarray
+    speed: np.ndarray
+    jerkiness: np.ndarray
+
+
+def smoothed(times: np.ndarray, positions: np.ndarray, *, start: float, stop: float, cutoff: float) -> Motion:
+    """Return the movement from `start` to `stop` in `positions` of shape ``(n_times, 3)``.
 
     All the data are resampled to 1 kHz and low-passed (fourth order, zero phase) before they are
-    differentiated, so pass some from beyond each end if there are any. NARJ is T³ times the mean
-    magnitude of jerk (Mastakouri 2020, 4.3.4). Movement begins at a tenth of peak speed.
+    differentiated, so pass some from beyond each end if there are any.
     """
     before = int((start - times[0]) * GRID_HZ)
     grid = start + np.arange(-before, int((times[-1] - start) * GRID_HZ + 1e-6) + 1) / GRID_HZ
@@ -51,11 +57,18 @@ def measure(times: np.ndarray, positions: np.ndarray, *, start: float, stop: flo
     smooth = signal.sosfiltfilt(_lowpass(cutoff), padded)
     velocity = np.gradient(smooth, axis=1) * GRID_HZ
     jerk = np.gradient(np.gradient(velocity, axis=1), axis=1) * GRID_HZ**2
+    window = slice(margin + before, margin + before + round((stop - start) * GRID_HZ) + 1)
+    speed, jerkiness = (np.linalg.norm(rate[:, window], axis=0) for rate in (velocity, jerk))
+    return Motion(smooth[:, window], speed, jerkiness)
 
+
+def measure(times: np.ndarray, positions: np.ndarray, *, start: float, stop: float, cutoff: float = 6.0) -> Kinematics:
+    """Measure a movement, once it is `smoothed`.
+
+    NARJ is T³ times the mean magnitude of jerk (Mastakouri 2020, 4.3.4). Movement begins at a tenth of peak speed.
+    """
+    places, speed, jerkiness = smoothed(times, positions, start=start, stop=stop, cutoff=cutoff)
     duration = stop - start
-    window = slice(margin + before, margin + before + round(duration * GRID_HZ) + 1)
-    speed = np.linalg.norm(velocity[:, window], axis=0)
-    jerkiness = np.linalg.norm(jerk[:, window], axis=0)
     slow = np.flatnonzero(speed[: speed.argmax()] < _MOVING_SHARE * speed.max())
     onset = int(slow[-1]) + 1 if len(slow) else 0
     marks = np.linspace(0, len(speed) - 1, _PATH_POINTS).round().astype(int)
@@ -69,7 +82,7 @@ def measure(times: np.ndarray, positions: np.ndarray, *, start: float, stop: flo
         narj=duration**3 * jerkiness.mean(),
         movement_narj=max(duration - onset / GRID_HZ, 0.0) ** 3 * jerkiness[onset:].mean(),
         sparc=sparc(speed[::_SPARC_STEP], GRID_HZ / _SPARC_STEP) if speed.max() > 1e-9 else None,
-        path=smooth[:, window][:, marks].T.round(4).tolist(),
+        path=places[:, marks].T.round(4).tolist(),
     )
 
 
@@ -84,25 +97,3 @@ def sparc(speed: np.ndarray, sfreq: float, *, fmax: float = 10.0, threshold: flo
     magnitude /= magnitude.max()
     curve = magnitude[: np.flatnonzero(magnitude >= threshold)[-1] + 1]
     return -float(np.hypot(1 / max(len(curve) - 1, 1), np.diff(curve)).sum())
-
-
-def score(narj: float, *, best: float, worst: float) -> int:
-    """Map log NARJ linearly from 100 at `best` to 0 at `worst`."""
-    return round(float(np.interp(np.log(max(narj, best)), np.log([best, worst]), [100, 0])))
-
-
-def margin(task: Task) -> float:
-    """Return the seconds of data that are needed beyond each end of a reach."""
-    return max(task.padding, task.max_gap)
-
-
-def window(task: Task, *, start: float, go: float, reached: float) -> tuple[float, float]:
-    """Return the span of samples from which a reach is measured, in a trial that began at `start`."""
-    return max(start, go - margin(task)), reached + margin(task)
-
-
-def assess(trace: Trace, task: Task, *, start: float, go: float, reached: float) -> tuple[Kinematics, int]:
-    """Return a reach's measures, and its score."""
-    times, hand = trace.between(*window(task, start=start, go=go, reached=reached))
-    measures = measure(times, hand, start=go, stop=reached, cutoff=task.smoothing)
-    return measures, score(getattr(measures, task.score_by), best=task.best_narj, worst=task.worst_narj)

@@ -6,9 +6,9 @@ import numpy as np
 
 from labctl.config.quantities import TIME
 from labctl.errors import InputError
+from labctl.io.tables import Table
 from labctl.reaching.columns import is_frame_counter, unit_size
 from labctl.reaching.exports import Export
-from labctl.tables import Table
 
 SLOWEST_HZ = 10.0
 _ASK_RATE = "--rate and the frames per second, such as --rate 100"

@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from labctl.predictor.features import Features
 from labctl.report.page import COLOURS, GREY, literal, new_figure
 from labctl.report.topography import draw_topography
-from labctl.session.events import TrialEnded
 
 _KIND_COLOURS = {"rest": COLOURS[0], "reach": COLOURS[3], "practice": COLOURS[5], "calibrate": COLOURS[2]}
 
@@ -38,46 +36,6 @@ def timeline(steps: list[dict[str, Any]], currents: list[tuple[float, float]], a
     )
     panel.plot(np.array(alarms) / scale, np.zeros(len(alarms)), "v", color=COLOURS[4])
     panel.set(yticks=[0, 1, 2], yticklabels=["alarms", "stimulation", "steps"], ylim=(-0.5, 2.5), xlabel=unit)
-    return figure
-
-
-def trajectories(blocks: dict[str, list[TrialEnded]]) -> Figure | None:
-    if not any(trial.kinematics for trials in blocks.values() for trial in trials):
-        return None
-    figure, panels = new_figure(9.5, 3.1, columns=3)
-    views = (("From behind", 0, 1), ("From above", 0, 2), ("From the side", 2, 1))
-    names = ("right", "up", "forward")
-    for panel, (title, x, y) in zip(panels, views, strict=True):
-        for trials, colour in zip(blocks.values(), cycle(COLOURS)):
-            paths = [np.vstack([trial.kinematics.path, [np.nan] * 3]) * 100 for trial in trials if trial.kinematics]
-            if paths:
-                joined = np.vstack(paths)
-                panel.plot(joined[:, x], joined[:, y], color=colour, linewidth=0.7, alpha=0.6)
-        panel.set(title=title, xlabel=f"{names[x]}, cm", ylabel=f"{names[y]}, cm", aspect="equal")
-    return figure
-
-
-def by_trial(blocks: dict[str, list[TrialEnded]], scored: str) -> Figure | None:
-    """`scored` names the NARJ that gave the score."""
-    if not any(trial.kinematics for trials in blocks.values() for trial in trials):
-        return None
-    figure, (speed, narj) = new_figure(9.5, 3.8, rows=2, sharex=True)
-    first = 1
-    for (title, trials), colour in zip(blocks.items(), cycle(COLOURS)):
-        reached = [(first + index, trial.kinematics) for index, trial in enumerate(trials) if trial.kinematics]
-        places = [place for place, _ in reached]
-        speed.plot(
-            places, [reach.mean_speed_m_s for _, reach in reached], "o", ms=3.5, color=colour, label=literal(title)
-        )
-        narj.plot(places, [getattr(reach, scored) for _, reach in reached], "o", ms=3.5, color=colour)
-        first += len(trials)
-    speed.set(ylabel="mean speed, m/s")
-    narj.set(ylabel="NARJ" if scored == "narj" else "NARJ from onset", yscale="log", xlabel="trial")
-    narj.xaxis.set_major_locator(MaxNLocator(integer=True))
-    narj.yaxis.set_major_formatter(LogFormatter())
-    narj.yaxis.set_minor_formatter(LogFormatter())
-    narj.tick_params(which="minor", labelsize=8)
-    figure.legend(loc="outside upper center", ncols=4, frameon=False, fontsize=8)
     return figure
 
 

@@ -6,27 +6,24 @@ from typing import Any
 
 from labctl.archive.sessions import RecordedSession
 from labctl.archive.summary import dose_text, summarise
-from labctl.files import replace
-from labctl.report import figures
+from labctl.io.files import replace
+from labctl.report import figures, reach
 from labctl.report.page import image, render
 from labctl.session import events
+from labctl.tasks.reach.records import TrialEnded
 
 
 def write_report(session: RecordedSession) -> Path:
-    setup, summary, progress = session.header.setup, summarise(session), session.progress()
+    setup, summary, so_far = session.header.setup, summarise(session), session.so_far()
     steps, history = setup.protocol.steps, list(_on_one_clock(session))
-    trials = [
-        trial for trial in session.messages(events.TrialEnded) if trial.attempt == progress.repeats[trial.step] + 1
-    ]
+    trials = [trial for trial in session.messages(TrialEnded) if trial.attempt == so_far.repeats[trial.step] + 1]
     blocks = {
         " ".join(filter(None, [f"{block['step']}", block["title"], block["stimulation"], block["condition"]])): [
             trial for trial in trials if trial.step == block["step"] - 1
         ]
         for block in summary["blocks"]
     }
-    rests = {
-        f"{index + 1} {steps[index].name or 'rest'}": features for index, features in sorted(progress.rests.items())
-    }
+    rests = {f"{index + 1} {steps[index].name or 'rest'}": features for index, features in sorted(so_far.rests.items())}
     spec = setup.spec_of_rest(-1)
     spans = _step_spans(history, session)
     page = render(
@@ -50,8 +47,9 @@ def write_report(session: RecordedSession) -> Path:
         timeline=image(
             figures.timeline(spans, _current_spans(history), [t for t, e in history if isinstance(e, events.Alarm)])
         ),
-        trajectories=image(figures.trajectories(blocks)),
-        by_trial=image(figures.by_trial(blocks, setup.protocol.task.score_by)),
+        trajectories=image(reach.trajectories(blocks)),
+        adaptation=image(reach.adaptation(blocks)),
+        by_trial=image(reach.by_trial(blocks, setup.protocol.task.score_by)),
         spectra=image(figures.spectra(rests, spec.band if spec else None)),
         topographies=image(figures.topographies(rests)),
     )

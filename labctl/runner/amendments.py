@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from labctl.config.protocol import Protocol, Stimulation
 from labctl.config.steps import Predict, Step
 from labctl.errors import InputError
-from labctl.files import first_cause
+from labctl.io.files import first_cause
 
 Holds = Literal["session", "file"]
 
@@ -34,7 +34,9 @@ def why_file_cannot_hold(own: Protocol, in_file: Protocol) -> str | None:
         return "it has another name, or other steps"
     if in_file.stimulation and own.blinded != in_file.blinded:
         return "a session cannot change whether it is blinded"
-    if any(own.blocks.get(index, ("", 0))[0] != label for index, (label, _) in in_file.blocks.items()):
+    if any(
+        own.stimulated_blocks.get(index, ("", 0))[0] != label for index, (label, _) in in_file.stimulated_blocks.items()
+    ):
         return "it stimulates other blocks, or in another order"
     if any(isinstance(one, Predict) and one != other for one, other in zip(own.steps, in_file.steps, strict=True)):
         return "a session keeps its 'predict' steps"
@@ -49,7 +51,7 @@ def amend(own: Protocol, in_file: Protocol, holds: Holds) -> Protocol:
         stimulation = _lower(chosen.stimulation, other.stimulation)
     counterparts = _counterparts(chosen, other)
     steps = [
-        _no_longer_than(step, counterparts.get(index)) if index in chosen.blocks else step
+        _no_longer_than(step, counterparts.get(index)) if index in chosen.stimulated_blocks else step
         for index, step in enumerate(chosen.steps)
     ]
     try:
@@ -71,15 +73,15 @@ def _lower(chosen: Stimulation, other: Stimulation) -> Stimulation:
 def _counterparts(chosen: Protocol, other: Protocol) -> dict[int, float]:
     """Return, for each of the chosen protocol's blocks that the other stimulates too, how long it is there."""
     if _aligned(chosen, other):
-        return {index: seconds for index, (_, seconds) in other.blocks.items()}
-    theirs = {name: other.blocks[index][1] for name, index in _named_blocks(other)}
+        return {index: seconds for index, (_, seconds) in other.stimulated_blocks.items()}
+    theirs = {name: other.stimulated_blocks[index][1] for name, index in _named_blocks(other)}
     return {index: theirs[name] for name, index in _named_blocks(chosen) if name in theirs}
 
 
 def _named_blocks(protocol: Protocol) -> Iterator[tuple[tuple[str, int], int]]:
     """Yield each block's step, as the first A, the first B, the second A, and so on."""
     counts: Counter[str] = Counter()
-    for index, (label, _) in protocol.blocks.items():
+    for index, (label, _) in protocol.stimulated_blocks.items():
         counts[label] += 1
         yield (label, counts[label]), index
 

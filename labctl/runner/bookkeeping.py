@@ -7,28 +7,28 @@ from pathlib import Path
 
 from labctl.archive.codec import DEFINITIONS, JournalHeader
 from labctl.archive.recorder import Recorder
-from labctl.files import set_aside, write_durably
+from labctl.config.roles import EEG, MARKERS
+from labctl.io.files import set_aside, write_durably
 from labctl.runner.job import Job
 from labctl.runner.room import Room
-from labctl.session.current import RECOVERY_S
 from labctl.session.engine import REVISION
 from labctl.session.setup import Setup
+from labctl.session.stimulation import RECOVERY_S
 from labctl.store import adoption, entries
 from labctl.store.journal import Check
 from labctl.store.ledger import write_ledger
 from labctl.store.testimony import read_testimony
-from labctl.streams.header import marker_header
 
 
 def setup_for(job: Job, room: Room) -> Setup:
-    assert room.eeg
-    person, answers = job.person(), job.progress().answers
+    person, answers = job.person(), job.so_far().answers
     corrections = session.corrections if (session := person.sessions.get(job.session)) else {}
     return Setup(
         protocol=job.experiment.protocol,
         models=job.experiment.models,
         eeg=room.eeg,
         tracker=room.tracker,
+        others=room.others,
         mains=room.rig.mains,
         seed=job.seed,
         left_handed=job.participant.left_handed,
@@ -49,9 +49,10 @@ def open_part(job: Job, room: Room, setup: Setup, checks: list[Check]) -> Record
         set_aside(part.file(name))
     for name, source in sources.items():
         write_durably(part.file(name), source)
-    notes = {"labctl_layout": setup.eeg.model_dump_json(), "labctl_mains": repr(setup.mains)}
-    eeg = room.headers["eeg"]
-    streams = room.headers | {"eeg": eeg.with_notes(notes), "markers": marker_header(eeg)}
+    streams = room.headers | {MARKERS: room.marker_header}
+    if setup.eeg:
+        notes = {"labctl_layout": setup.eeg.model_dump_json(), "labctl_mains": repr(setup.mains)}
+        streams[EEG] = streams[EEG].with_notes(notes)
     header = _header(job, setup, tuple(streams), checks, wall=room.clock.wall())
     recorder = Recorder(part, header, streams, sync=not job.options.fast)
     try:
@@ -111,6 +112,7 @@ def _header(job: Job, setup: Setup, streams: tuple[str, ...], checks: list[Check
         rig_path=as_stored(job.rig_path),
         protocol_path=as_stored(job.experiment.path),
         amendments=job.amendments,
+        mouse=job.options.mouse,
         streams=streams,
         preflight=tuple(checks),
         setup=setup,

@@ -15,10 +15,10 @@ from labctl.config.quantities import RESISTANCE, SWING, TIME, Dimension
 from labctl.config.rig import Calibration, Rig
 from labctl.console.words import means_stop
 from labctl.errors import DeviceError, InputError
-from labctl.files import replace
+from labctl.io.files import replace
 from labctl.messages import Message
-from labctl.runner.guardian import PREPARING_S, Guardian
-from labctl.stimulation import bench, requests
+from labctl.stimulation import dummy_load, requests
+from labctl.stimulation.guard.client import PREPARING_S, GuardClient
 from labctl.stimulation.interface import driver_for
 from labctl.stimulation.measurements import note_gain
 from labctl.streams.clock import LiveClock
@@ -52,14 +52,14 @@ def calibrate(path: Path, ask: Ask) -> Calibration:
 def _measure_source(rig: Rig, guard: "_BenchGuard", ask: Ask, ohms: float) -> Calibration:
     assert rig.stimulator
     gains = []
-    for level in range(len(bench.LEVELS)):
+    for level in range(len(dummy_load.LEVELS)):
         with guard.playing(level):
-            which = f"Level {level + 1} of {len(bench.LEVELS)}" + ", higher than the last" * bool(level)
-            gains.append(bench.measured_gain(rig, level, _milliamps(ask, ohms, f"{which}. ")))
+            which = f"Level {level + 1} of {len(dummy_load.LEVELS)}" + ", higher than the last" * bool(level)
+            gains.append(dummy_load.measured_gain(rig, level, _milliamps(ask, ohms, f"{which}. ")))
             # Even if it is refused, a reading may show that the old calibration no longer holds.
             note_gain(rig.stimulator.wiring, gains[-1], saved=False)
-        bench.check_gains(rig, gains)  # before the next level, which a wrong gain would take past the limit
-    return bench.source_calibration(rig, guard.device, gains)
+        dummy_load.check_gains(rig, gains)  # before the next level, which a wrong gain would take past the limit
+    return dummy_load.source_calibration(rig, guard.device, gains)
 
 
 def _measure_stored_program(rig: Rig, guard: "_BenchGuard", ask: Ask, ohms: float) -> Calibration:
@@ -68,7 +68,7 @@ def _measure_stored_program(rig: Rig, guard: "_BenchGuard", ask: Ask, ohms: floa
         ask("Start it, unless the trigger has. Press Enter once it has ramped up")
         current = _milliamps(ask, ohms)
         seconds = _quantity(ask, "Let it finish. How long did it run, ramps included", TIME)
-    return bench.stored_calibration(rig, guard.device, current, seconds)
+    return dummy_load.stored_calibration(rig, guard.device, current, seconds)
 
 
 def _milliamps(ask: Ask, ohms: float, level: str = "") -> float:
@@ -93,7 +93,7 @@ def _quantity(ask: Ask, question: str, dimension: Dimension) -> float:
 class _BenchGuard:
     def __init__(self, rig: Rig) -> None:
         self._replies: SimpleQueue[Message] = SimpleQueue()
-        self.guardian = Guardian(bench.BenchPrescriber(rig), self._replies.put)
+        self.client = GuardClient(dummy_load.DummyLoadPrescriber(rig), self._replies.put)
         self.device = ""
 
     def open(self) -> None:
@@ -104,19 +104,19 @@ class _BenchGuard:
 
     @contextmanager
     def playing(self, level: int) -> Iterator[None]:
-        self.guardian.send(requests.Prepare(step=level))
+        self.client.send(requests.Prepare(step=level))
         self._expect(requests.Prepared)
-        self.guardian.send(requests.Arm(step=level, by="operator"))
-        self.guardian.send(requests.Start(step=level))
+        self.client.send(requests.Arm(step=level, by="operator"))
+        self.client.send(requests.Start(step=level))
         stored = isinstance(self._expect(requests.Reply), requests.ConfirmStart)
         yield
         if not self._replies.empty():
             raise DeviceError("The test current ended before the reading was entered. Calibrate again.")
-        self.guardian.send(requests.Halt())
+        self.client.send(requests.Halt())
         if not self._expect(requests.Stopped).confirmed:
             if not stored:
                 raise DeviceError("The stop could not be confirmed. Switch the stimulator off by hand.")
-            self.guardian.send(requests.Confirm(state="off"))
+            self.client.send(requests.Confirm(state="off"))
 
     def _expect(self, kind: type[R]) -> R:
         try:
@@ -136,7 +136,7 @@ def _bench(rig: Rig) -> Iterator[_BenchGuard]:
 
     def beat() -> None:
         while not closing.wait(0.05):
-            guard.guardian.supervise(LiveClock.now())
+            guard.client.supervise(LiveClock.now())
 
     heart = threading.Thread(target=beat, daemon=True)
     heart.start()
@@ -146,7 +146,7 @@ def _bench(rig: Rig) -> Iterator[_BenchGuard]:
     finally:
         closing.set()
         heart.join()
-        guard.guardian.close()
+        guard.client.close()
 
 
 def _with_calibration(source: bytes, calibration: Calibration, name: str) -> bytes:

@@ -64,7 +64,10 @@ class Experiment:
 
     def dose(self, rig: Rig | None = None) -> list[dict[str, Any]]:
         """Return what each condition gives in the longest block, and with a rig, what its device can match."""
-        stimulation, durations = (self.protocol.stimulation, [seconds for _, seconds in self.protocol.blocks.values()])
+        stimulation, durations = (
+            self.protocol.stimulation,
+            [seconds for _, seconds in self.protocol.stimulated_blocks.values()],
+        )
         if not stimulation or not durations:
             return []
         rows = []
@@ -90,7 +93,7 @@ class Experiment:
 
     def worst_case(self) -> dict[str, Any] | None:
         """Return the whole session's dose under the allocation that gives the most."""
-        stimulation, blocks = self.protocol.stimulation, self.protocol.blocks.values()
+        stimulation, blocks = self.protocol.stimulation, self.protocol.stimulated_blocks.values()
         if not stimulation or not blocks:
             return None
 

@@ -5,18 +5,19 @@ from collections.abc import Iterator
 
 from labctl.config.loading import parse_settings
 from labctl.config.rig import Rig
+from labctl.config.roles import EEG
 from labctl.errors import LabctlError
-from labctl.links import Beat
+from labctl.io.pipes import Beat
 from labctl.messages import Message
 from labctl.runner import preflight
 from labctl.runner.job import Job
 from labctl.runner.room import Room, Take
 from labctl.runner.simulator import create_world
 from labctl.session.events import Measure, Show
-from labctl.session.inputs import DisplayLost, Flip, GuardLost
+from labctl.session.inputs import DisplayLost, Flip
 from labctl.session.setup import Setup
-from labctl.stimulation.guard import Guard
-from labctl.stimulation.requests import Request
+from labctl.stimulation.guard.machine import Guard
+from labctl.stimulation.requests import GuardLost, Request
 from labctl.store.journal import Check
 
 _VIRTUAL_PORT = "socket://127.0.0.1:0"
@@ -61,9 +62,11 @@ class FastRoom(Room):
         super().__init__(job.experiment, parse_settings(self.rig_source, Rig, "the simulator's rig"))
 
     def connect(self, *, left_handed: bool) -> Iterator[Check]:
-        if self.experiment.protocol.blocks:
+        if self.experiment.protocol.stimulated_blocks:
             yield self._start_guard()
-        self.headers = {stream: self._world.headers[stream] for stream in self.streams}
+        protocol = self.experiment.protocol
+        self.headers = {name: one for name, one in self._world.headers.items() if name == EEG or name in protocol.needs}
+        yield from preflight.needs_checks(protocol, self.headers)
         yield from self.read_layouts(left_handed=left_handed)
 
     def begin(self, setup: Setup) -> None:
@@ -76,7 +79,7 @@ class FastRoom(Room):
             self.inbox += guard.stop("stop")
         if not self.inbox:
             self._pass_time(until)
-        for stream, times, data in self._world.samples(self.streams):
+        for stream, times, data in self._world.samples(self.headers):
             take(stream, times, data)
 
     def send(self, output: Message | Measure) -> None:

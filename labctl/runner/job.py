@@ -10,10 +10,10 @@ from labctl.config.simulation import Fault, Simulation
 from labctl.predictor.unmixing import Unmixing
 from labctl.runner.experiment import Experiment
 from labctl.runner.prescribing import Case, StudyPrescriber
-from labctl.session.current import RECOVERY_S
 from labctl.session.events import Event
-from labctl.session.progress import Progress
 from labctl.session.setup import rest_specs
+from labctl.session.so_far import SoFar
+from labctl.session.stimulation import RECOVERY_S
 from labctl.stimulation.interface import Clock
 from labctl.store.entries import new_key
 from labctl.store.journal import PartFiles
@@ -33,6 +33,8 @@ class Options:
     """Run the simulator and everything else in this process, on a virtual clock."""
     manual: bool = False
     """On a simulated rig too, wait for the operator to arm and answer."""
+    mouse: bool = False
+    """Take the mouse in the participant's window for the tracker."""
     terminal: bool = False
     """Print progress to standard error, and take commands from standard input."""
     report: bool = True
@@ -74,8 +76,8 @@ class Job:
         """Return what the register has on the participant, which for a new one is nothing."""
         return self.study.register().people.get(self.participant.key) or Person(self.participant)
 
-    def progress(self) -> Progress:
-        return Progress.after(self.history)
+    def so_far(self) -> SoFar:
+        return SoFar.after(self.history)
 
     def unmixing(self) -> Unmixing | None:
         """Return the participant's stored components, if the protocol's features need them."""

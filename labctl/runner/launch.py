@@ -9,20 +9,22 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from labctl import progress
+from labctl.archive.derived import write_tables
 from labctl.archive.sessions import RecordedSession
-from labctl.archive.tables import write_tables
 from labctl.config.bundled import find_protocol
 from labctl.config.loading import load_settings, parse_settings
 from labctl.config.rig import Rig
 from labctl.config.simulation import Simulation
 from labctl.errors import InputError
+from labctl.io import log
+from labctl.io.children import has_screen
 from labctl.runner import preflight
 from labctl.runner.amendments import Holds
-from labctl.runner.attendant import SCRIPTED
 from labctl.runner.bookkeeping import close_part
 from labctl.runner.experiment import Experiment
 from labctl.runner.job import Job, Options
 from labctl.runner.loop import conduct, run_checks
+from labctl.runner.operator_stand_in import SCRIPTED
 from labctl.runner.resuming import Ask, resumed_job, stop_device_left_running
 from labctl.runner.room import Room
 from labctl.runner.simulator import check_faults, simulator_process
@@ -56,9 +58,13 @@ def run(
     reason for running a session that the participant has had already. The earlier one is kept.
     """
     experiment, place = Experiment.load(find_protocol(protocol, study)), Study(study)
+    if isinstance(rig, Simulation):
+        seed = _seed_of(rig, seed, participant)
+        options = replace(options, faults=(*rig.faults, *options.faults))
     if seed is not None and not 0 <= seed < 2**32:
         raise InputError(f"The seed must be from 0 to {2**32 - 1}, not {seed}.")
-    drawn, name = secrets.randbits(32) if seed is None else seed, experiment.protocol.name
+    drawn = secrets.randbits(32) if seed is None else seed
+    name = experiment.protocol.name
     simulation = None
     if isinstance(rig, Simulation):
         simulation = rig.model_copy(update={"seed": drawn, "participant": participant, "session": name})
@@ -72,7 +78,7 @@ def run(
             participant=place.admit(participant, left_handed=left_handed, stratum=stratum, simulated=simulated),
             seed=drawn,
             options=options,
-            rig_path=rig if isinstance(rig, Path) else None,
+            rig_path=None if isinstance(rig, Simulation) else rig,
             simulation=simulation,
             folder_name=free_folder(place.register().by_id.get(participant), name),
             again=again or "",
@@ -131,6 +137,16 @@ def check_rig(
         return [*books, *run_checks(job, room)]
 
 
+def _seed_of(simulation: Simulation, seed: int | None, participant: str) -> int | None:
+    """Return the seed that was given to either. Nothing that a simulation says may be ignored."""
+    given = simulation.model_fields_set
+    if "session" in given or ("participant" in given and simulation.participant != participant):
+        raise InputError("Leave 'participant' and 'session' out of the Simulation. They are those of the run.")
+    if "seed" in given and seed not in (None, simulation.seed):
+        raise InputError(f"The seed is given twice, as {seed} and as {simulation.seed}.")
+    return simulation.seed if "seed" in given else seed
+
+
 def _require_new_session(job: Job, again: str | None) -> None:
     person, name = job.person(), job.experiment.protocol.name
     earlier = person.counting_sessions().get(name)
@@ -173,17 +189,20 @@ def carry_out(job: Job) -> RecordedSession:
         raise InputError("--fast and --fault work only with --sim.")
     if options.fast and options.manual:
         raise InputError("--manual needs real time, so it cannot go with --fast.")
+    if options.mouse and (options.fast or options.headless or not has_screen()):
+        raise InputError("The mouse needs the participant's window: a screen, and neither --fast nor --headless.")
     if job.simulation:
         job = replace(job, simulation=job.simulation.model_copy(update={"faults": options.faults}))
         assert job.simulation
         check_faults(job.simulation, also=(*SCRIPTED, *CRASHES))
-    with _room(job) as room:
-        conduct(job, room)
-    with suppress(InputError, OSError):  # the next run does it, or says what is wrong
-        close_part(job)  # only now has the guard left, and written all that it knows
-    session = RecordedSession.open(job.part.folder)
-    with progress.shown("Writing the report") if options.terminal else nullcontext():
-        rebuild(session, report=options.report)
+    with log.collected():
+        with _room(job) as room:
+            conduct(job, room)
+        with suppress(InputError, OSError):  # the next run does it, or says what is wrong
+            close_part(job)  # only now has the guard left, and written all that it knows
+        session = RecordedSession.open(job.part.folder)
+        with progress.shown("Writing the report") if options.terminal else nullcontext():
+            rebuild(session, report=options.report)
     return session
 
 
@@ -202,6 +221,6 @@ def _room(job: Job) -> Iterator[Room]:
         else:
             assert job.rig_path
             settings, source = load_settings(job.rig_path, Rig)
-        from labctl.runner.live import LiveRoom
+        from labctl.runner.live.room import LiveRoom
 
         yield stack.enter_context(closing(LiveRoom(job, settings, source)))

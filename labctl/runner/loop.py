@@ -4,18 +4,20 @@ from contextlib import ExitStack, suppress
 
 import numpy as np
 
+from labctl.config.roles import MARKERS
 from labctl.console.terminal import Terminal
 from labctl.errors import LabctlError
 from labctl.messages import Message
-from labctl.runner import bookkeeping, preflight, signals
-from labctl.runner.attendant import SCRIPTED, Attendant
+from labctl.runner import bookkeeping, logbook, preflight, signals
 from labctl.runner.job import Job
 from labctl.runner.markers import marker_text
+from labctl.runner.operator_stand_in import SCRIPTED, OperatorStandIn
 from labctl.runner.room import Room
 from labctl.session import events
 from labctl.session.engine import Engine
 from labctl.session.inputs import ClockOffset, Operator, Remark, Tick
 from labctl.store.journal import Check
+from labctl.tasks.catalogue import carry_out_step
 
 FLUSH_S = 0.04
 OFFSET_S = 5.0
@@ -62,15 +64,16 @@ class Loop:
     def __init__(self, job: Job, room: Room, checks: list[Check], terminal: Terminal | None) -> None:
         self.room, self.terminal = room, terminal
         setup = bookkeeping.setup_for(job, room)
-        self.engine = Engine(setup, job.progress())
+        self.engine = Engine(setup, carry_out_step, job.so_far())
         room.begin(setup)
         self.recorder = bookkeeping.open_part(job, room, setup, checks)
+        logbook.begin(job.part, checks)
         autopilot = job.participant.simulated and not job.options.manual
 
         def attended() -> bool:
             return room.has_console() or bool(terminal and terminal.attended(expected=not autopilot))
 
-        self.attendant = Attendant(
+        self.stand_in = OperatorStandIn(
             autopilot=autopilot,
             attended=attended,
             faults=job.options.faults,
@@ -113,11 +116,13 @@ class Loop:
         try:
             outputs = self.engine.handle(message, now)
         finally:
-            self.recorder.entry(now, message, said := [output for output in outputs if isinstance(output, Message)])
+            said = [output for output in outputs if isinstance(output, Message)]
+            self.recorder.entry(now, message, said)
         for output in outputs:
             self.room.send(output)
         for output in said:
-            self.attendant.hear(output)
+            self.stand_in.hear(output)
+            logbook.note(output)
             if self.terminal:
                 self.terminal.show(output)
             if text := marker_text(output):
@@ -127,17 +132,17 @@ class Loop:
 
     def _note_offsets(self) -> float:
         now = self.room.clock.now()
-        self.recorder.clock_offset("markers", now, 0.0)
-        for stream in self.room.streams:
+        self.recorder.clock_offset(MARKERS, now, 0.0)
+        for stream in self.room.headers:
             offset = self.room.clock_offset(stream)
             self.recorder.clock_offset(stream, now, offset)
-            self._give(ClockOffset.model_validate({"stream": stream, "offset": offset}))
+            self._give(ClockOffset(stream=stream, offset=offset))
         return now + OFFSET_S
 
     def _attend(self) -> None:
-        if command := self.attendant.command():
+        if command := self.stand_in.command():
             self.command(command)
-        elif (fault := self.attendant.due(self.room.clock.now())) in SCRIPTED:
+        elif (fault := self.stand_in.due(self.room.clock.now())) in SCRIPTED:
             self.command(Operator.model_validate({"action": fault, "text": "rehearsed", "by": "simulator"}))
         elif fault:
             self.room.break_down(fault)

@@ -1,11 +1,12 @@
 """Which events leave the runner as markers. Notes, answers and hidden predictions never do."""
 
 import json
-from typing import get_args
 
 from labctl.archive.codec import NAMES
 from labctl.messages import Message
 from labctl.session import events
+from labctl.tasks.reach import scenes
+from labctl.tasks.reach.records import TrialEnded
 
 _FIELDS: dict[type[Message], set[str] | None] = {
     events.SessionStarted: None,
@@ -13,7 +14,7 @@ _FIELDS: dict[type[Message], set[str] | None] = {
     events.StepStarted: None,
     events.StepEnded: None,
     events.Onset: None,
-    events.TrialEnded: {"time", "step", "trial", "outcome", "reason", "score"},
+    TrialEnded: {"time", "step", "trial", "outcome", "reason", "score"},
     events.CurrentOn: None,
     events.CurrentOff: None,
     events.Alarm: {"time", "key"},
@@ -22,10 +23,15 @@ _FIELDS: dict[type[Message], set[str] | None] = {
     events.Logged: None,
 }
 
-CODES: dict[str, int] = {
-    kind: code for code, kind in enumerate(get_args(events.Scene.model_fields["kind"].annotation), 1)
-}
-"""Trigger-box codes of scene onsets. They fit in five lines, which leaves three for starting a stimulator."""
+CODES = {"text": 1, "fixation": 2} | scenes.CODES | {"feedback": 11}
+"""Trigger-box codes of scene onsets. They never change. A lab's own scenes have those from 16 to 31.
+
+All fit in five lines, which leaves three for starting a stimulator.
+"""
+
+
+def trigger_code(scene: events.Scene) -> int | None:
+    return scene.code or CODES.get(scene.kind)
 
 
 def marker_text(event: Message) -> str | None:

@@ -12,15 +12,17 @@ import numpy as np
 
 from labctl.archive.codec import read_entries
 from labctl.archive.sessions import Part, RecordedSession
+from labctl.archive.streams import may_be_shown
 from labctl.archive.summary import revealed_order
 from labctl.config.rig import Display
-from labctl.console.brief import ConsoleBrief, Playhead, Seek
+from labctl.config.roles import EEG, TRACKER
+from labctl.console.messages import ConsoleConfig, Playhead, Seek
 from labctl.console.terminal import Terminal
-from labctl.display.brief import DisplayBrief, StreamAddress
+from labctl.display.messages import DisplayConfig, StreamAddress
 from labctl.errors import InputError
+from labctl.io.children import has_screen
 from labctl.messages import Message
-from labctl.runner import windows
-from labctl.runner.children import has_screen
+from labctl.runner.live import windows
 from labctl.session import events
 from labctl.session.inputs import ClockOffset
 from labctl.streams import loopback, lsl, xdf
@@ -42,7 +44,7 @@ def play(
     """Play each part at `speed` times real time, in the windows where there is a screen.
 
     With `stream`, wait a moment for other programs to connect. The streams stay on this computer unless
-    `lan` is set. Until unblinding, the EEG of blinded blocks is left out.
+    `lan` is set. Until unblinding, the EEG and further streams of blinded blocks are left out.
     """
     if not 0 < speed <= 1000:
         raise InputError(f"The speed must be above 0 and at most 1000, not {speed:g}.")
@@ -117,17 +119,14 @@ class _Player:
 
     def open_windows(self, stack: ExitStack, earlier: list[events.Event]) -> None:
         header, setup = self._part.header, self._part.header.setup
-        brief = DisplayBrief(
-            settings=Display(fullscreen=False),
-            target_radius=setup.protocol.task.target_radius,
-            left_handed=setup.left_handed,
-            tracker=(self._addresses["tracker"], setup.tracker) if setup.tracker else None,
-        )
-        self._display = windows.open_display(brief, None, lambda message: None)
+        tracker = (self._addresses[TRACKER], setup.tracker) if setup.tracker else None
+        settings = Display(fullscreen=False)
+        config = DisplayConfig.of(setup.protocol, settings, tracker=tracker, left_handed=setup.left_handed)
+        self._display = windows.open_display(config, None, lambda message: None)
         stack.callback(self._display.close)
-        streams = {name: address for name, address in self._addresses.items() if name != "markers"}
+        streams = {name: address for name, address in self._addresses.items() if name in (EEG, TRACKER)}
         title = f"Replay of sub-{header.participant} · {setup.protocol.name}"
-        overview = ConsoleBrief(title=title, setup=setup, streams=streams, replay_span=self._span)
+        overview = ConsoleConfig(title=title, setup=setup, streams=streams, replay_span=self._span)
         self._console = windows.open_console(overview, None, self._inbox.append)
         stack.callback(self._console.close)
         self._outputs[:0] = [(self._span[0], event) for event in earlier if isinstance(event, windows.CARRIED_OVER)]
@@ -135,7 +134,7 @@ class _Player:
             window.wait_until_ready()
 
     def wait_for_listeners(self) -> None:
-        if self._outlets["eeg"].wait_for_consumers(LISTENER_WAIT_S):
+        if next(iter(self._outlets.values())).wait_for_consumers(LISTENER_WAIT_S):
             self._clock.sleep(1.0)
 
     def run(self, speed: float) -> None:
@@ -166,13 +165,10 @@ class _Player:
         self._clock.sleep(0.5 if self._outlets else 0)  # for the last samples to leave
 
     def _publish(self, name: str, times: np.ndarray, data: np.ndarray, stamps: np.ndarray) -> None:
-        shown = np.ones(len(times), bool)
-        for start, stop in self._hidden if name == "eeg" else ():
-            shown &= (times < start) | (times > stop)
+        shown = may_be_shown(name, times, self._hidden)
         if shown.any():
-            self._outlets[name].push_chunk(
-                data[shown].tolist() if name == "markers" else data[shown], stamps[shown].tolist()
-            )
+            is_text = data.dtype == object
+            self._outlets[name].push_chunk(data[shown].tolist() if is_text else data[shown], stamps[shown].tolist())
 
     def _open_tracks(self, reader: xdf.Reader) -> None:
         blocks, ticks = (
@@ -189,4 +185,4 @@ class _Player:
             noted = reader.headers[number].with_notes({"simulator/token": "", "labctl_replay": "true"})
             header = replace(noted, source_id=f"replay-{secrets.token_hex(6)}")
             self._outlets[name] = lsl.open_outlet(header)
-            self._addresses[name] = StreamAddress(name=header.name, source_id=header.source_id)
+            self._addresses[name] = StreamAddress.of(header)

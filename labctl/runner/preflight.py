@@ -1,16 +1,18 @@
 """Checks before a session. Each has a status, a message and, unless all is well, a remedy."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from labctl.archive.sessions import RecordedSession
+from labctl.config.protocol import Protocol
 from labctl.config.quantities import clock_text
 from labctl.config.rig import Display, Limits, Rig
+from labctl.config.roles import EEG
 from labctl.config.steps import Predict, Rest
-from labctl.display.brief import DisplayReady
+from labctl.display.messages import DisplayReady
 from labctl.eeg.names import mirror
 from labctl.errors import InputError
 from labctl.predictor.rest import MAX_VALUES
@@ -83,32 +85,44 @@ def rig_checks(job: Job, rig: Rig) -> Iterator[Check]:
         if any(model.simulated for model in experiment.models.values()):
             yield fail("model", "The model was trained on simulated data.", "Train one on real participants.")
     reasons = limits.objections(protocol, rig)
-    if protocol.blocks and not rig.simulator_token and (outdated := outdated_calibration(rig)):
+    if protocol.stimulated_blocks and not rig.simulator_token and (outdated := outdated_calibration(rig)):
         reasons.append(outdated)
-    if protocol.blocks and job.rig_path and session_key(job.rig_path.resolve().parent):
+    if protocol.stimulated_blocks and job.rig_path and session_key(job.rig_path.resolve().parent):
         reasons.append(
             f"{job.rig_path} is a session's copy of a rig, and may be out of date. Give the rig file itself."
         )
     yield from (fail("stimulation", reason, "" if ". " in reason else "Change the protocol.") for reason in reasons)
-    if protocol.blocks and rig.calibration and not reasons:
+    if protocol.stimulated_blocks and rig.calibration and not reasons:
         yield ok("stimulation", f"Within the rig's limits; calibrated on {rig.calibration.date}.")
 
 
 _NO_TOKEN = "Use the rig that the running 'labctl sim' wrote, or for real devices remove 'simulator_token'."
 
 
-def simulator_check(rig: Rig, eeg: Header) -> Iterator[Check]:
-    """A token counts only if the EEG stream shows it too, along with the very port that the rig names."""
+def simulator_check(rig: Rig, headers: dict[str, Header]) -> Iterator[Check]:
+    """A token counts only if the first stream shows it too, along with the very port that the rig names."""
+    if not headers:
+        return
+    name, first = next(iter(headers.items()))
+    title = "EEG" if name == EEG else name
     port = rig.stimulator.port if rig.stimulator else None
-    vouched = eeg.note("simulator/token") == rig.simulator_token and port in (None, eeg.note("simulator/port"))
+    vouched = first.note("simulator/token") == rig.simulator_token and port in (None, first.note("simulator/port"))
     if vouched:
         yield ok("simulator", "This is a rehearsal.")
     elif rig.simulator_token:
         yield fail("simulator", "The rig is not the running simulator's.", _NO_TOKEN)
-    elif eeg.note("labctl_replay"):
-        yield fail("eeg", "The EEG stream is a replay of a recording.", "Stop 'labctl replay'.")
-    elif eeg.note("simulator/token"):
-        yield warn("simulator", "The EEG comes from labctl's simulator, but the rig counts as real.", _NO_TOKEN)
+    elif first.note("labctl_replay"):
+        yield fail(name, f"The {title} stream is a replay of a recording.", "Stop 'labctl replay'.")
+    elif first.note("simulator/token"):
+        yield warn("simulator", f"The {title} comes from labctl's simulator, but the rig counts as real.", _NO_TOKEN)
+
+
+def needs_checks(protocol: Protocol, offered: Collection[str]) -> Iterator[Check]:
+    """Refuse a protocol whose steps read a stream that the rig does not offer."""
+    for name, index in protocol.needs.items():
+        if name not in offered:
+            problem = f"Step {index + 1}, {protocol.steps[index].title}, needs the stream '{name}'."
+            yield fail(name, problem, "Give the rig an 'eeg'." if name == EEG else "List it under 'record' in the rig.")
 
 
 def participant_checks(job: Job, rig: Rig, clock: Clock) -> Iterator[Check]:
@@ -129,7 +143,7 @@ def participant_checks(job: Job, rig: Rig, clock: Clock) -> Iterator[Check]:
             yield warn(
                 "participant", f"The last {who} was renamed to {other.id}.", "Go on only if this is someone new."
             )
-    if person.order and protocol.blinded and protocol.blocks:
+    if person.order and protocol.blinded and protocol.stimulated_blocks:
         yield warn("blinding", f"Participant {who} has been unblinded.", "Whoever saw that should not run this.")
     for name in protocol.requires:
         if problem := _lack(job.study.session_folder(who, name)):
@@ -137,7 +151,7 @@ def participant_checks(job: Job, rig: Rig, clock: Clock) -> Iterator[Check]:
             yield verdict(name, f"Session {name} of participant {who} {problem}.", "Check the ID, or finish it first.")
         else:
             yield ok(name, f"Participant {who} completed it.")
-    if protocol.blocks and rig.limits:
+    if protocol.stimulated_blocks and rig.limits:
         yield _dose_check(job, rig.limits, clock)
     if job.participant.left_handed:
         yield _handedness_check(job)
@@ -165,11 +179,11 @@ def _lack(folder: Path) -> str:
 
 
 def _dose_check(job: Job, rig_limits: Limits, clock: Clock) -> Check:
-    protocol, person, finished = job.experiment.protocol, job.person(), job.progress().finished
+    protocol, person, finished = job.experiment.protocol, job.person(), job.so_far().finished
     given = given_today(person, job.session, clock)
     planned = sum(
         max(seconds - person.most_in_block(job.session, step), 0)
-        for step, (_, seconds) in protocol.blocks.items()
+        for step, (_, seconds) in protocol.stimulated_blocks.items()
         if step not in finished
     )
     if reason := limits.daily_objection(given, planned, rig_limits):
@@ -238,7 +252,12 @@ def monitor_checks(job: Job, display: Display, ready: DisplayReady) -> Iterator[
         problem = f"'display.screen' is {display.screen}, but there {'is 1 monitor' if count == 1 else f'are {count}'}."
         yield fail("display", problem, "Switch the participant's monitor on, or correct the rig.")
         return
-    if display.fullscreen and len(set(ready.monitors)) == 1 and job.options.console and job.experiment.protocol.blocks:
+    if (
+        display.fullscreen
+        and len(set(ready.monitors)) == 1
+        and job.options.console
+        and job.experiment.protocol.stimulated_blocks
+    ):
         problem = "The participant's window would fill the only monitor, and cover STOP and the alarms."
         yield fail("display", problem, "Extend the desktop to a second monitor, or set 'display.fullscreen: false'.")
     yield refresh_check(ready.refresh_rate, ready.synchronised, display.refresh_rate)

@@ -12,7 +12,7 @@ from labctl.config.protocol import Protocol
 from labctl.config.quantities import clock_text
 from labctl.config.rig import Rig
 from labctl.errors import InputError
-from labctl.files import append_line
+from labctl.io.files import append_line
 from labctl.messages import Record
 from labctl.stimulation import limits
 from labctl.stimulation.allocation import Name, Use
@@ -85,7 +85,7 @@ class StudyPrescriber(Prescriber):
         protocol = self._case.protocol
         if reasons := limits.objections(protocol, self.rig):
             raise InputError(" ".join(reasons))
-        if step not in protocol.blocks:
+        if step not in protocol.stimulated_blocks:
             raise InputError(f"Step {step + 1} of the protocol is not stimulated.")
         with self._checked_books() as person:
             left = self._left_of_block(person, step, clock)
@@ -177,7 +177,7 @@ class StudyPrescriber(Prescriber):
             raise InputError(reason)
         if case.protocol_path and case.protocol_in_file and case.protocol_path.exists():
             before, after = case.protocol_in_file, load_settings(case.protocol_path, Protocol)[0]
-            if (after.stimulation, after.blocks) != (before.stimulation, before.blocks):
+            if (after.stimulation, after.stimulated_blocks) != (before.stimulation, before.stimulated_blocks):
                 raise InputError(f"The stimulation in {case.protocol_path} has changed. {_END_AND_RESUME}")
 
     def _left_of_block(self, person: Person, step: int, clock: Clock) -> float:
@@ -185,7 +185,7 @@ class StudyPrescriber(Prescriber):
         protocol, session = self._case.protocol, self._case.session
         assert protocol.stimulation and self.rig.limits
         given = person.most_in_block(session, step)
-        left = protocol.blocks[step][1] - given
+        left = protocol.stimulated_blocks[step][1] - given
         too_short = left < 2 * protocol.stimulation.ramp + _SHORTEST_PLATEAU_S
         if given and (too_short or not self._can.programmable):
             return 0.0
@@ -202,7 +202,7 @@ class StudyPrescriber(Prescriber):
         order = self._study.sealed.order(placed.drawn_from, person.participant.list_name, placed.place)
         if use not in person.places:
             self._study.record(placed)
-        name = order[protocol.blocks[step][0]]
+        name = order[protocol.stimulated_blocks[step][0]]
         condition, gain = getattr(stimulation.conditions, name), limits.gain_of(self.rig)
         wave = limits.waveform(stimulation, name, seconds, gain)
         self.seal(

@@ -10,13 +10,16 @@ import numpy as np
 from labctl.archive.codec import DEFINITIONS
 from labctl.archive.samples import on_session_clock, read_rests
 from labctl.archive.sessions import Part
-from labctl.config.protocol import Task
+from labctl.config.roles import TRACKER
 from labctl.config.steps import Predict
 from labctl.predictor import model
-from labctl.reaching import hand, kinematics
-from labctl.reaching.judge import judge
+from labctl.reaching import hand
 from labctl.session import events
-from labctl.session.progress import Progress
+from labctl.session.so_far import SoFar
+from labctl.tasks.reach import measures
+from labctl.tasks.reach.judge import Goal, judge
+from labctl.tasks.reach.records import SINCE_REVISION, HomeFound, TrialEnded
+from labctl.tasks.reach.settings import Task, block_tasks
 
 
 class Result(NamedTuple):
@@ -26,50 +29,55 @@ class Result(NamedTuple):
     derived: Any
 
 
-def results(part: Part, progress: Progress) -> Iterator[Result]:
-    """Yield each result whose definition is still the one that it was recorded by. `progress` is of earlier parts."""
+def results(part: Part, so_far: SoFar) -> Iterator[Result]:
+    """Yield each result whose definition is still the one that it was recorded by. `so_far` is of earlier parts."""
     unchanged = {kind for kind, revision in part.header.definitions.items() if DEFINITIONS.get(kind) == revision}
-    trials: list[tuple[events.TrialEnded, events.HomeFound]] = []
+    trials: list[tuple[TrialEnded, HomeFound]] = []
     for event in part.messages(events.Event):
-        if isinstance(event, events.TrialEnded) and event.outcome != "void" and progress.home:
-            trials.append((event, progress.home))
+        if isinstance(event, TrialEnded) and event.outcome != "void" and (home := so_far.latest(HomeFound)):
+            trials.append((event, home))
         elif isinstance(event, events.Predicted) and "prediction" in unchanged:
-            yield from _prediction(part, event, progress)
-        progress.apply(event)
+            yield from _prediction(part, event, so_far)
+        so_far.apply(event)
     if trials and "trial" in unchanged:
         yield from _trials(part, deque(trials))
     if "rest" in unchanged:
         yield from _rests(part)
 
 
-def _trials(part: Part, waiting: deque[tuple[events.TrialEnded, events.HomeFound]]) -> Iterator[Result]:
-    layout, task = part.header.setup.tracker, part.header.setup.protocol.task
+def _trials(part: Part, waiting: deque[tuple[TrialEnded, HomeFound]]) -> Iterator[Result]:
+    layout, protocol = part.header.setup.tracker, part.header.setup.protocol
     assert layout
-    trace = hand.Trace(len(layout.markers))
+    tasks = block_tasks(protocol.steps, protocol.task)
+    trace = hand.Trace(len(layout.markers), planar=layout.planar)
     for stream, stamps, data in on_session_clock(part):
-        if stream == "tracker" and waiting:
-            times, markers = trace.clean(stamps, layout.metres(data))
-            trace.extend(times, hand.locate(markers, np.array(waiting[0][1].offsets)))
-            trace.forget(before=waiting[0][0].start)
-        while waiting and trace.horizon >= waiting[0][0].time + kinematics.margin(task):
-            yield _trial(waiting.popleft()[0], trace, task)
-    for trial, _ in waiting:  # a failed trial needs no samples after its end
+        if stream != TRACKER or not waiting:
+            continue
+        trial, home = waiting[0]
+        times, markers = trace.clean(stamps, layout.metres(data))
+        trace.extend(times, hand.locate(markers, np.array(home.offsets)))
+        trace.forget(before=trial.start)
+        while waiting and trace.horizon >= waiting[0][0].time + measures.margin(tasks[waiting[0][0].step]):
+            trial, home = waiting.popleft()
+            yield _trial(part, trial, home, trace, tasks[trial.step])
+    for trial, home in waiting:  # a failed trial needs no samples after its end
         if trace.horizon >= trial.time:
-            yield _trial(trial, trace, task)
+            yield _trial(part, trial, home, trace, tasks[trial.step])
 
 
-def _trial(trial: events.TrialEnded, trace: hand.Trace, task: Task) -> Result:
+def _trial(part: Part, trial: TrialEnded, home: HomeFound, trace: hand.Trace, task: Task) -> Result:
     planning, go = (math.inf if onset is None else onset for onset in (trial.planning, trial.go))
-    verdict = judge(trace, np.array(trial.target), task, planning=planning, go=go)
-    derived: dict[str, Any] = {"outcome": None, "time": None, "kinematics": None, "score": None}
-    if verdict:
-        derived |= {"outcome": verdict.outcome, "time": verdict.time}
-    if verdict and verdict.outcome == "reached":
-        measures, score = kinematics.assess(trace, task, start=trial.start, go=go, reached=verdict.time)
-        if trial.kinematics and trial.kinematics.movement_narj is None:  # it was not yet measured then
-            measures = measures.model_copy(update={"movement_narj": None})
-        derived |= {"kinematics": measures.model_dump(mode="json"), "score": score}
-    recorded = trial.model_dump(mode="json", include=set(derived))
+    goal = Goal(np.array(home.home), np.array(trial.target), trial.rotation_deg, trial.cursor)
+    found: dict[str, Any] = dict.fromkeys(["outcome", "time", *measures.Measures._fields])
+    if verdict := judge(trace, goal, task, planning=planning, go=go):
+        found |= {"outcome": verdict.outcome, "time": verdict.time}
+        found |= measures.assess(trace, task, goal, verdict, start=trial.start, go=go)._asdict()
+    not_yet_measured = {name for name, revision in SINCE_REVISION.items() if revision > part.header.engine}
+    left_out: dict[str, Any] = {"kinematics": not_yet_measured} | dict.fromkeys(not_yet_measured, True)
+    recorded, derived = (
+        one.model_dump(mode="json", include=set(found), exclude=left_out, warnings=False)
+        for one in (trial, trial.model_copy(update=found))
+    )
     return Result("trial", f"trial {trial.trial} of step {trial.step + 1}", recorded, derived)
 
 
@@ -81,13 +89,13 @@ def _rests(part: Part) -> Iterator[Result]:
             yield Result("rest", f"the rest of step {ended.step + 1}, log_power", ended.features.log_power, derived)
 
 
-def _prediction(part: Part, predicted: events.Predicted, progress: Progress) -> Iterator[Result]:
+def _prediction(part: Part, predicted: events.Predicted, so_far: SoFar) -> Iterator[Result]:
     """Policy 'wait' decides by a run of looks, which only the engine follows."""
     setup = part.header.setup
     step = setup.protocol.steps[predicted.step]
     assert isinstance(step, Predict)
     rest = setup.protocol.rest_read_by(predicted.step, step)
-    if step.policy != "wait" and rest in progress.rests:
-        derived = model.predict(progress.rests[rest], setup.models.get(predicted.step), left_handed=setup.left_handed)
+    if step.policy != "wait" and rest in so_far.rests:
+        derived = model.predict(so_far.rests[rest], setup.models.get(predicted.step), left_handed=setup.left_handed)
         recorded, again = (one.model_dump(include={"prediction", "probability"}) for one in (predicted.result, derived))
         yield Result("prediction", f"the prediction of step {predicted.step + 1}", recorded, again)

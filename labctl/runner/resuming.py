@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from labctl.archive.sessions import RecordedSession
@@ -56,7 +57,7 @@ def resumed_job(
         study=study,
         participant=study.admit(person.id, left_handed=None, stratum=None, simulated=simulated),
         seed=earlier.header.setup.seed,
-        options=options,
+        options=replace(options, mouse=last.header.mouse),  # its calibration holds for no other tracker
         rig_path=rig_path,
         simulation=simulation,
         session=session.key,
@@ -102,7 +103,7 @@ def _rig_path(earlier: RecordedSession, given: Path | None) -> Path:
         return path
     if given:
         raise InputError(f"There is no rig file {given}.")
-    if last.header.setup.protocol.blocks:
+    if last.header.setup.protocol.stimulated_blocks:
         lack = (
             f"The session's rig file, {path}, is gone." if path else "This session did not note where its rig file is."
         )
@@ -116,7 +117,7 @@ def _experiment(
     """Return what the session goes on by, and the amendments to log."""
     header = earlier.parts[-1].header
     own, models = header.setup.protocol, header.setup.models
-    finished = earlier.progress().finished
+    finished = earlier.so_far().finished
     for index, step in enumerate(own.steps):
         if isinstance(step, MissingStep) and index not in finished:
             raise InputError(f"Step {index + 1} is a '{step.kind}', and the package that has it is not installed.")

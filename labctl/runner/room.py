@@ -7,17 +7,18 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from labctl.config.rig import Rig
+from labctl.config.roles import EEG, TRACKER
 from labctl.errors import InputError
 from labctl.messages import Message
 from labctl.predictor.spec import FeatureSpec
 from labctl.runner import preflight
 from labctl.runner.experiment import Experiment
 from labctl.session.events import Measure
-from labctl.session.setup import Setup, rest_specs
+from labctl.session.setup import Setup, possible_specs
 from labctl.stimulation.interface import Clock
 from labctl.store.journal import Check
-from labctl.streams.header import Header
-from labctl.streams.layouts import EegLayout, TrackerLayout, eeg_layout, tracker_layout
+from labctl.streams.header import Header, marker_header
+from labctl.streams.layouts import EegLayout, OtherLayout, TrackerLayout, eeg_layout, other_layout, tracker_layout
 
 Take = Callable[[str, np.ndarray, np.ndarray], None]
 
@@ -32,39 +33,43 @@ class Room(ABC):
         self.experiment, self.rig = experiment, rig
         self.inbox: deque[Message] = deque()
         self.headers: dict[str, Header] = {}
+        """Of the streams to record, by their names in the session. The EEG comes first."""
         self.eeg: EegLayout | None = None
         self.tracker: TrackerLayout | None = None
+        self.others: dict[str, OtherLayout] = {}
 
     @property
-    def streams(self) -> tuple[str, ...]:
-        return ("eeg", "tracker") if self.experiment.protocol.needs_tracker else ("eeg",)
+    def marker_header(self) -> Header:
+        return marker_header(next(iter(self.headers.values())))
 
     def read_layouts(self, *, left_handed: bool) -> Iterator[Check]:
-        """Work out `eeg` and `tracker` from the headers that were found, and check them."""
-        for key, header in self.headers.items():
+        """Work out each stream's layout from the headers that were found, and check them."""
+        yield from preflight.simulator_check(self.rig, self.headers)
+        for name, header in self.headers.items():
             try:
-                if key == "eeg":
-                    yield from preflight.simulator_check(self.rig, header)
-                    self.eeg = eeg_layout(header, self.rig.eeg)
-                    yield preflight.ok(key, f"'{header.name}', {len(self.eeg.labels)} channels with known units.")
-                    yield from preflight.channel_checks(self.experiment, self.eeg, left_handed=left_handed)
-                    yield from preflight.memory_checks(self.experiment, self.eeg)
-                else:
-                    self.tracker = tracker_layout(header, self.rig.tracker)
-                    yield preflight.ok(key, f"'{header.name}', {len(self.tracker.markers)} markers with known units.")
+                yield from self._read_layout(name, header, left_handed=left_handed)
             except InputError as error:
-                yield preflight.fail(key, error)
+                yield preflight.fail(name, error)
+
+    def _read_layout(self, name: str, header: Header, *, left_handed: bool) -> Iterator[Check]:
+        if name == EEG and self.rig.eeg:
+            self.eeg = eeg_layout(header, self.rig.eeg)
+            yield preflight.ok(name, f"'{header.name}', {len(self.eeg.labels)} channels with known units.")
+            yield from preflight.channel_checks(self.experiment, self.eeg, left_handed=left_handed)
+            yield from preflight.memory_checks(self.experiment, self.eeg)
+        elif name == TRACKER:
+            self.tracker = tracker_layout(header, self.rig.tracker)
+            yield preflight.ok(name, f"'{header.name}', {len(self.tracker.markers)} markers with known units.")
+        else:
+            self.others[name] = other_layout(header)
+            yield preflight.ok(name, f"'{header.name}' is recorded too, with {header.n_channels} channel(s).")
 
     def needed_specs(self, *, left_handed: bool) -> list[FeatureSpec]:
         """Return the features that the protocol's steps read, as far as this EEG can give them."""
         assert self.eeg
-        try:
-            specs = rest_specs(
-                self.experiment.protocol, self.experiment.models, self.eeg.labels, left_handed=left_handed
-            )
-        except InputError:  # `read_layouts` has said so
-            return []
-        return [spec for spec in dict.fromkeys(specs.values()) if not spec.objections(self.eeg.labels, self.eeg.sfreq)]
+        experiment, labels = self.experiment, self.eeg.labels
+        specs = possible_specs(experiment.protocol, experiment.models, labels, left_handed=left_handed)
+        return [spec for spec in dict.fromkeys(specs.values()) if not spec.objections(labels, self.eeg.sfreq)]
 
     @abstractmethod
     def connect(self, *, left_handed: bool) -> Iterator[Check]:

@@ -12,8 +12,8 @@ import numpy as np
 from labctl import plugins
 from labctl.config.simulation import Simulation
 from labctl.errors import InputError, LabctlError, suggest
-from labctl.links import Closed, Link
-from labctl.runner.children import Child
+from labctl.io.children import Child
+from labctl.io.pipes import Closed, Link
 from labctl.stimulation.interface import Clock
 from labctl.streams import loopback
 from labctl.streams.header import Header
@@ -45,16 +45,30 @@ class World(Protocol):
     def open_port(self, port: str, **options: Any) -> Any:
         """Return a connection to the stimulator's emulator that runs on the world's clock."""
 
-    @classmethod
+
+class Simulator(Protocol):
+    """The module that the entry point names."""
+
+    World: type[World]
+
     def serve(
-        cls, simulation: Simulation, *, ready: Callable[[str], None], done: Callable[[], bool], current_log: Path | None
+        self,
+        simulation: Simulation,
+        *,
+        ready: Callable[[str], None],
+        done: Callable[[], bool],
+        current_log: Path | None,
     ) -> None:
         """Run in real time over LSL and a socket until `done`. `ready` gets the rig's text."""
 
 
+def _simulator() -> Simulator:
+    simulator: Simulator = plugins.load("simulators", "default")
+    return simulator
+
+
 def world_class() -> type[World]:
-    world: type[World] = plugins.load("simulators", "default")
-    return world
+    return _simulator().World
 
 
 def create_world(simulation: Simulation, clock: Clock, port: str) -> World:
@@ -78,7 +92,7 @@ def serve(
 ) -> None:
     """Run the simulated devices in this process, with LSL kept on this computer."""
     loopback.confine()
-    world_class().serve(simulation, ready=ready, done=done, current_log=current_log)
+    _simulator().serve(simulation, ready=ready, done=done, current_log=current_log)
 
 
 @contextmanager

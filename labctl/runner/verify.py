@@ -9,9 +9,9 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from labctl.archive.codec import NAMES, encode
+from labctl.archive.derived import trials_table
 from labctl.archive.samples import SampleReader, check_recording
 from labctl.archive.sessions import Part, RecordedSession
-from labctl.archive.tables import trials_table
 from labctl.archive.verdict import journal_damage
 from labctl.config.steps import MissingStep
 from labctl.errors import InputError
@@ -20,12 +20,21 @@ from labctl.runner import rederive
 from labctl.session import events
 from labctl.session.engine import REVISION, Engine
 from labctl.session.inputs import Measured, Tick
-from labctl.session.progress import Progress
+from labctl.session.so_far import SoFar
 from labctl.streams import xdf
+from labctl.tasks.catalogue import carry_out_step
+from labctl.tasks.reach.records import TrialEnded
 
 # Other processors and library versions round differently. Samples themselves must match to the bit.
 TOLERANCE = 1e-6
-_WIDER = {"spectrum": 2e-3, "topography": 2e-3, "path": 2e-4, "narj": 1e-4, "movement_narj": 1e-4}
+_WIDER = {
+    "spectrum": 2e-3,
+    "topography": 2e-3,
+    "path": 2e-4,
+    "narj": 1e-4,
+    "movement_narj": 1e-4,
+    "hand_angle_deg": 1e-4,
+}
 # Wording may change. Of these it counts only whether anything was said.
 _PROSE = {"text", "remedy", "reason", "problems", "caveats", "notes", "title"}
 
@@ -58,11 +67,11 @@ def verify(path: Path) -> Verification:
             result.not_replayed = next(filter(None, obstacles))
         with threadpool_limits(1):
             for part, obstacle in zip(session.parts, obstacles, strict=True):
-                progress = session.progress(part.number - 1)
+                so_far = session.so_far(part.number - 1)
                 if obstacle:
-                    _derive_results(part, progress, result)
+                    _derive_results(part, so_far, result)
                 elif part.entries:
-                    _replay(part, Engine(part.header.setup, progress), result)
+                    _replay(part, Engine(part.header.setup, carry_out_step, so_far), result)
         for lack in journal_damage(session):
             raise InputError(lack)
         _verify_table(session)
@@ -80,9 +89,9 @@ def _obstacle_to_replay(part: Part) -> str:
     return f"the package with the step '{missing[0]}' is not installed" if missing else ""
 
 
-def _derive_results(part: Part, progress: Progress, result: Verification) -> None:
+def _derive_results(part: Part, so_far: SoFar, result: Verification) -> None:
     check_recording(part)
-    for one in rederive.results(part, progress) if part.entries else ():
+    for one in rederive.results(part, so_far) if part.entries else ():
         for difference in _differences(one.recorded, one.derived, one.name, TOLERANCE):
             raise InputError(f"{part.journal.name}: {difference}")
         result.trials += one.kind == "trial"
@@ -111,7 +120,7 @@ def _replay(part: Part, engine: Engine, result: Verification) -> None:
             ):
                 raise InputError(f"{part.journal.name}:{line}, {entry.time - start:.1f} s in: {found}")
             result.inputs += 1
-            result.trials += sum(isinstance(output, events.TrialEnded) for output in derived)
+            result.trials += sum(isinstance(output, TrialEnded) for output in derived)
             result.predictions += sum(isinstance(output, events.Predicted) for output in derived)
         if engine.finished and recorded.leftover() and isinstance(entry.input, Tick) and not entry.outputs:
             raise InputError(f"{part.recording.name} has samples from after the session's end.")
@@ -144,7 +153,7 @@ def _without_prose(data: Any) -> Any:
 
 
 def _name(message: Message) -> str:
-    if isinstance(message, events.TrialEnded):
+    if isinstance(message, TrialEnded):
         return f"trial {message.trial} of step {message.step + 1}"
     return type(message).__name__
 

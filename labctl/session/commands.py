@@ -28,7 +28,7 @@ def obey(s: Session, command: Operator) -> None:
             s.end("ended", command.text)
         case "skip" if not step.skippable:
             _hint(s, f"The step '{step.title}' cannot be skipped.")
-        case "repeat" if s.step in s.protocol.blocks:
+        case "repeat" if s.step in s.protocol.stimulated_blocks:
             _hint(s, "A stimulated block cannot be repeated, since that would repeat its dose.")
         case "skip" | "repeat" if not s.ending:
             _log(

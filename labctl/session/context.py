@@ -8,24 +8,28 @@ import math
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
+from labctl.config.roles import EEG, TRACKER
 from labctl.messages import Message
 from labctl.predictor.features import Features
 from labctl.predictor.rest import RestData
 from labctl.predictor.spec import FeatureSpec
 from labctl.session import events
-from labctl.session.feeds import EegFeed, TrackerFeed
+from labctl.session.feeds import EegFeed, TrackerFeed, feeds_for
 from labctl.session.inputs import Measured, Operator
-from labctl.session.progress import Progress
 from labctl.session.setup import Setup
+from labctl.session.so_far import SoFar
 from labctl.stimulation import requests
 
 T = TypeVar("T")
 Plan = Generator[float, None, T]
 """Yields the time by which it wants to go on."""
+
+StepPlan = Callable[["Session", Any], Plan[None]]
+"""Carries out a step, given its settings."""
 
 WATCH_S = 0.05
 """How often to look at the hand when the screen must answer it."""
@@ -57,13 +61,14 @@ class Round:
 class Session:
     """The state that steps share, and their ways to wait."""
 
-    def __init__(self, setup: Setup, progress: Progress) -> None:
-        self.setup, self.protocol, self.progress = setup, setup.protocol, progress
+    def __init__(self, setup: Setup, so_far: SoFar) -> None:
+        self.setup = setup
+        self.protocol = setup.protocol
+        self.so_far = so_far
         self.now = 0.0
         self.step = 0
         self.outputs: list[Message | events.Measure] = []
-        self.eeg = EegFeed(setup.eeg)
-        self.tracker = TrackerFeed(setup.tracker, setup.protocol.task.max_gap) if setup.tracker else None
+        self.streams = feeds_for(setup)
         self.alarms: dict[str, events.Alarm] = {}
         self.shown: events.Show | None = None
         self.onset: float | None = None
@@ -73,6 +78,8 @@ class Session:
         self.measured: Measured | None = None
         self.round: Round | None = None
         self.in_doubt: requests.Stopped | None = None
+        self.saturating = False
+        """From arming until the amplifier has recovered, in either condition."""
         self.recovered_at = -math.inf
         """When the amplifier is sure to have recovered from the last current."""
         self.pause: events.Prompt | None = None
@@ -82,16 +89,28 @@ class Session:
         self._shielded = False
         self._measures = 0
 
+    @property
+    def eeg(self) -> EegFeed:
+        feed = self.streams.get(EEG)
+        assert isinstance(feed, EegFeed), "a step that reads the EEG must say so, with 'reads_eeg'"
+        return feed
+
+    @property
+    def tracker(self) -> TrackerFeed:
+        feed = self.streams.get(TRACKER)
+        assert isinstance(feed, TrackerFeed), "a step that reads the tracker must have it among its 'needs'"
+        return feed
+
     def emit(self, output: Message | events.Measure) -> None:
         """Record an event, or send a command."""
         if isinstance(output, events.Event):
             output = output if output.time else output.model_copy(update={"time": self.now})
-            self.progress.apply(output)
+            self.so_far.apply(output)
         self.outputs.append(output)
 
     def rng(self, *key: int) -> np.random.RandomState:
         """Return random numbers that depend only on the session's seed, the step, its attempt and `key`."""
-        return np.random.RandomState([self.setup.seed, 2, self.step, self.progress.repeats[self.step], *key])
+        return np.random.RandomState([self.setup.seed, 2, self.step, self.so_far.repeats[self.step], *key])
 
     def wait(
         self, until: float = math.inf, *, done: Callable[[], object] = lambda: False, every: float = math.inf
@@ -113,7 +132,6 @@ class Session:
     def wait_for_hand(self, time: float) -> Plan[bool]:
         """Wait until the tracker's samples have reached `time`. Returns False if they stop short of it."""
         tracker = self.tracker
-        assert tracker
         yield from self.wait(time)
         yield from self.wait(time + LATE_S, done=lambda: tracker.trace.horizon >= time or tracker.stale, every=0.02)
         return tracker.trace.horizon >= time

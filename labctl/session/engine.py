@@ -4,14 +4,12 @@ from typing import Literal
 
 import numpy as np
 
-from labctl.config.steps import Reach
+from labctl.config.steps import Block
 from labctl.messages import Message
-from labctl.session import commands, current, events, inputs
-from labctl.session.context import Interrupted, Plan, Session
-from labctl.session.feeds import Feed
-from labctl.session.progress import Progress
+from labctl.session import commands, events, inputs, stimulation
+from labctl.session.context import Interrupted, Plan, Session, StepPlan
 from labctl.session.setup import Setup
-from labctl.session.steps.catalogue import plan_for
+from labctl.session.so_far import SoFar
 from labctl.stimulation import requests
 
 REVISION = 4
@@ -19,38 +17,27 @@ REVISION = 4
 TICK_S = 0.25
 OUTAGE_S = 10.0
 
-_EEG = events.Alarm(
-    key="eeg", text="The EEG stream has stopped or frozen.", remedy="Check the amplifier and its LSL connector."
-)
-_TRACKER = events.Alarm(
-    key="tracker", text="The tracker stream has stopped.", remedy="Check the tracker and its LSL connector."
-)
-_HAND = events.Alarm(
-    key="hand",
-    text="The hand is hidden, or the tracker repeats its last position.",
-    remedy="Clear the cameras' view of the markers, or restart the tracker.",
-)
 _DISPLAY = events.Alarm(
     key="display", text="The participant's window was lost.", remedy="Wait: labctl is reopening it."
 )
 
 
 class Engine:
-    """Runs one protocol.
+    """Runs one protocol. It knows no task: `carry_out` gives the plan for each step.
 
     `push` samples as they come. Call `handle` with every other input, and with a `Tick` at `deadline`.
     The same calls always give the same outputs.
     """
 
-    def __init__(self, setup: Setup, progress: Progress | None = None) -> None:
-        self._session = s = Session(setup, progress or Progress())
-        self._feeds: dict[str, Feed] = {"eeg": s.eeg} | ({"tracker": s.tracker} if s.tracker else {})
-        self._plan = _run_protocol(s)
+    def __init__(self, setup: Setup, carry_out: StepPlan, so_far: SoFar | None = None) -> None:
+        self._session = Session(setup, so_far or SoFar())
+        self._feeds = self._session.streams
+        self._plan = _run_protocol(self._session, carry_out)
         self.deadline = -np.inf
         self.finished = False
 
     def push(self, stream: str, times: np.ndarray, data: np.ndarray) -> None:
-        """Queue samples of 'eeg' or 'tracker', with their source's timestamps. The arrays are kept."""
+        """Queue a stream's samples, with their source's timestamps. The arrays are kept."""
         self._feeds[stream].push(times, data)
 
     def handle(self, message: Message, now: float) -> list[Message | events.Measure]:
@@ -88,21 +75,20 @@ class Engine:
                 commands.obey(s, message)
             case inputs.Measured():
                 s.measured = message
-            case inputs.GuardLost(how=how):
+            case requests.GuardLost(how=how):
                 s.emit(events.Notice(topic="deviation", text=f"The guard {how}, and was replaced."))
             case inputs.Remark(text=text):
                 s.emit(events.Notice(topic="deviation", text=text))
             case requests.Reply():
-                current.hear_guard(s, message)
+                stimulation.hear_guard(s, message)
 
     def _watch(self) -> None:
         s = self._session
-        current.unmask_if_recovered(s)
-        s.set_alarm(_EEG, on=s.eeg.stale)
-        if s.tracker:
-            s.set_alarm(_TRACKER, on=s.tracker.stale)
-            s.set_alarm(_HAND, on=s.tracker.hidden)
-        if s.alarms and not s.pause and isinstance(s.protocol.steps[s.step], Reach):
+        stimulation.unmask_if_recovered(s)
+        for feed in self._feeds.values():
+            for alarm, due in feed.alarms():
+                s.set_alarm(alarm, on=due)
+        if s.alarms and not s.pause and isinstance(s.protocol.steps[s.step], Block):
             oldest = next(iter(s.alarms.values()))
             if s.now - oldest.time >= OUTAGE_S and oldest.key != "current":
                 s.emit(events.Notice(topic="deviation", text=f"Paused by labctl. {oldest.text}"))
@@ -110,35 +96,35 @@ class Engine:
                 s.halt()
 
 
-def _run_protocol(s: Session) -> Plan[None]:
+def _run_protocol(s: Session, carry_out: StepPlan) -> Plan[None]:
     s.emit(events.SessionStarted(left_handed=s.setup.left_handed))
-    current.begin_recovering(s)
+    stimulation.begin_recovering(s)
     for step, question, answer in s.setup.corrections:
         s.emit(events.Answered(step=step, question=question, answer=answer))
     for s.step in range(len(s.protocol.steps)):  # noqa: B020
-        while s.step not in s.progress.finished and not s.ending:
-            outcome = yield from _attempt_step(s)
+        while s.step not in s.so_far.finished and not s.ending:
+            outcome = yield from _attempt_step(s, carry_out)
             s.emit(events.StepEnded(step=s.step, outcome=outcome))
     s.request_scene(events.Scene(kind="text"))
-    completed = len(s.progress.finished) == len(s.protocol.steps)
+    completed = len(s.so_far.finished) == len(s.protocol.steps)
     s.emit(events.SessionEnded(outcome="completed") if completed or not s.ending else s.ending)
 
 
-def _attempt_step(s: Session) -> Plan[Literal["done", "skip", "repeat", "end"]]:
-    step, s.interruption = s.protocol.steps[s.step], None
-    s.emit(events.StepStarted(step=s.step, title=step.title, attempt=s.progress.repeats[s.step] + 1))
+def _attempt_step(s: Session, carry_out: StepPlan) -> Plan[Literal["done", "skip", "repeat", "end"]]:
+    step = s.protocol.steps[s.step]
+    s.interruption = None
+    s.emit(events.StepStarted(step=s.step, title=step.title, attempt=s.so_far.repeats[s.step] + 1))
     outcome: Literal["done", "skip", "repeat", "end"] = "done"
     try:
-        yield from current.checkpoint(s)
+        yield from stimulation.checkpoint(s)
         if step.reads_eeg:
-            yield from current.await_recovery(s)
-        yield from plan_for(step)(s, step)
+            yield from stimulation.await_recovery(s)
+        yield from carry_out(s, step)
     except Interrupted as interruption:
         outcome = interruption.action
-    s.eeg.listener = None
-    if s.tracker:
-        s.tracker.unfollow()
+    for feed in s.streams.values():
+        feed.unfollow()
     if s.round:
         s.request_scene(events.Scene(kind="text"))
-        yield from current.switch_off(s)
+        yield from stimulation.switch_off(s)
     return outcome

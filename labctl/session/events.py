@@ -1,15 +1,15 @@
 """What the engine says happened. Times are seconds on the recording's clock."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from labctl.messages import Message, Record
 from labctl.predictor.features import Features
 from labctl.predictor.model import Prediction
 from labctl.predictor.rest import RestData
 from labctl.predictor.spec import FeatureSpec
-from labctl.reaching.judge import Outcome
-from labctl.reaching.kinematics import Kinematics
 from labctl.session.inputs import Action, Measured
 from labctl.streams.marks import Marks
 
@@ -18,13 +18,20 @@ Point = tuple[float, float, float]
 
 
 class Scene(Record):
-    """What the participant sees."""
+    """What the participant sees. A kind that the display has no picture for shows only its `text`."""
 
-    kind: Literal[
-        "text", "fixation", "hold", "explore", "return", "baseline", "planning", "go", "score", "failure", "feedback"
-    ]
-    target: Point | None = None
+    kind: Annotated[str, Field(pattern=r"^[a-z][a-z_]{0,29}$")]
     text: str = ""
+    code: Annotated[int, Field(ge=16, le=31)] | None = None
+    """For a trigger box, if the kind is a lab's own. Higher ones would reach the lines that start a stimulator."""
+    target: Point | None = None
+    radius: float | None = None
+    """Of the target."""
+    flat: bool = False
+    """It is seen from above, and height plays no part."""
+    cursor: bool = True
+    rotation: float = 0.0
+    """Of the cursor round home, in degrees."""
     level: float | None = None
     """Of a feedback bar, from 0 to 1."""
     frozen: bool = False
@@ -87,30 +94,14 @@ class Onset(Event):
     scene: Scene
 
 
-class HomeFound(Event):
-    home: Point
-    offsets: tuple[Point, ...]
-
-
-class WorkspaceFound(Event):
-    corners: tuple[Point, ...]
-
-
-class TrialEnded(Event):
-    """`time` is when the outcome was decided: for a reach, the timestamp of the sample in the target."""
+class Trial(Event):
+    """What the engine knows of any task's trial. A task's own record adds to it. A `void` one is replaced."""
 
     step: int
     attempt: int
     trial: int
-    outcome: Outcome
+    outcome: str
     reason: str = ""
-    target: Point
-    distance_m: float
-    start: float
-    planning: float | None = None
-    go: float | None = None
-    kinematics: Kinematics | None = None
-    score: int | None = None
     stimulation: str | None = None
     ramp: bool = False
     block_time: float
@@ -211,8 +202,13 @@ class PromptClosed(Event):
     pass
 
 
+OTHER_ALARMS = "hand", "display", "current", "stall"
+
+
 class Alarm(Event):
-    key: Literal["eeg", "tracker", "hand", "display", "current", "stall"]
+    """`key` is a stream's name, or one of `OTHER_ALARMS`."""
+
+    key: str
     text: str
     remedy: str
 
@@ -226,3 +222,5 @@ class Notice(Event):
 
     topic: Literal["gap", "clock", "channel", "deviation", "note", "hint"]
     text: str
+    stream: str = ""
+    """The one that had a gap, or whose clock jumped."""

@@ -4,20 +4,30 @@ Samples only queue up when they are pushed. They are looked at all together at t
 they were chunked cannot matter.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from labctl.config.roles import EEG, TRACKER
 from labctl.eeg.quality import FLAT_UV
 from labctl.reaching import hand
-from labctl.session.events import HomeFound, Notice
+from labctl.session.events import Alarm, Notice
+from labctl.session.setup import Setup
 from labctl.streams.gaps import GapWatch
-from labctl.streams.layouts import EegLayout, TrackerLayout
+from labctl.streams.layouts import EegLayout, OtherLayout, TrackerLayout
 
 STALE_S = 0.48
 JUMP_S = 0.25
 HIDDEN_S = 0.7
 FLAT_S = 2.0
+OTHER_STALE_S = 2.5
+"""Beyond two of its intervals. Wireless devices may send a second's samples at once."""
+
+_HAND = Alarm(
+    key="hand",
+    text="The hand is hidden, or the tracker repeats its last position.",
+    remedy="Clear the cameras' view of the markers, or restart the tracker.",
+)
 
 Listener = Callable[[np.ndarray, np.ndarray], None]
 
@@ -25,8 +35,11 @@ Listener = Callable[[np.ndarray, np.ndarray], None]
 class Feed:
     """One stream. `listener`, while there is one, gets each batch of samples in its device's units."""
 
-    def __init__(self, title: str) -> None:
-        self.title = title
+    stale_after = STALE_S
+    regular = True
+
+    def __init__(self, name: str, title: str, silence: Alarm) -> None:
+        self.name, self.title, self._silence = name, title, silence
         self.offset = 0.0
         self.listener: Listener | None = None
         self.origin: float | None = None
@@ -40,9 +53,16 @@ class Feed:
         self._fresh_at: float | None = None
         self._newest = self._shift = self._lag = 0.0
 
+    def alarms(self) -> list[tuple[Alarm, bool]]:
+        """Return each alarm that the stream can raise, and whether it is due."""
+        return [(self._silence, self.stale)]
+
     def push(self, times: np.ndarray, data: np.ndarray) -> None:
         self._times.append(times)
         self._data.append(data)
+
+    def unfollow(self) -> None:
+        self.listener = None
 
     def advance(self, now: float) -> list[Notice]:
         """Take in what was pushed, and return what was wrong with it."""
@@ -55,7 +75,8 @@ class Feed:
             if self.origin is None:
                 self.origin = self._newest = float(times[0])
             steps = times - np.concatenate([[self._newest], times[:-1]])
-            if (longest := np.abs(steps).max()) > JUMP_S:
+            longest = np.abs(steps).max()
+            if self.regular and longest > JUMP_S:
                 notices += self._follow_jump(times, steps, now)
             notices += self._gaps(times, steps, longest)
             self._newest, self._lag = float(times[-1]), min(now - float(times[-1]), 1.0)
@@ -65,7 +86,7 @@ class Feed:
             if self.listener:
                 self.listener(times, _joined(self._data))
             self._times, self._data, self.count = [], [], self.count + len(times)
-        self.stale = now - self._fresh_at >= STALE_S
+        self.stale = now - self._fresh_at >= self.stale_after
         return notices
 
     def _follow_jump(self, times: np.ndarray, steps: np.ndarray, now: float) -> list[Notice]:
@@ -85,11 +106,11 @@ class Feed:
         steps[index] += change
         self._shift += change
         self.jumps += 1
-        return [Notice(topic="clock", text=text)]
+        return [Notice(topic="clock", text=text, stream=self.name)]
 
     def _gap(self, time: float, seconds: float) -> Notice:
         text = f"The {self.title} stream has a gap: {seconds * 1000:.0f} ms are missing or out of order."
-        return Notice(time=time, topic="gap", text=text)
+        return Notice(time=time, topic="gap", text=text, stream=self.name)
 
     def _gaps(self, times: np.ndarray, steps: np.ndarray, longest: float) -> list[Notice]:
         raise NotImplementedError
@@ -112,7 +133,8 @@ def _joined(arrays: list[np.ndarray]) -> np.ndarray:
 
 class EegFeed(Feed):
     def __init__(self, layout: EegLayout) -> None:
-        super().__init__("EEG")
+        text, remedy = "The EEG stream has stopped or frozen.", "Check the amplifier and its LSL connector."
+        super().__init__(EEG, "EEG", Alarm(key=EEG, text=text, remedy=remedy))
         self.may_saturate = False
         """While set, samples that repeat are not taken for a frozen amplifier: that would betray real current."""
         self._layout = layout
@@ -163,23 +185,24 @@ class TrackerFeed(Feed):
     """While `follow` is in force, `trace` holds the hand's recent path."""
 
     def __init__(self, layout: TrackerLayout, max_gap: float) -> None:
-        super().__init__("tracker")
+        text, remedy = "The tracker stream has stopped.", "Check the tracker and its LSL connector."
+        super().__init__(TRACKER, "tracker", Alarm(key=TRACKER, text=text, remedy=remedy))
         self.layout, self._max_gap = layout, max_gap
-        self.trace = hand.Trace(len(layout.markers))
+        self.trace = hand.Trace(len(layout.markers), planar=layout.planar)
         self._seen = np.inf
 
-    @property
-    def hidden(self) -> bool:
-        """Whether samples keep coming in which the followed hand is not to be seen."""
-        return self.listener is not None and self.trace.horizon - self._seen > HIDDEN_S
+    def alarms(self) -> list[tuple[Alarm, bool]]:
+        hidden = self.listener is not None and self.trace.horizon - self._seen > HIDDEN_S
+        return [*super().alarms(), (_HAND, hidden)]
 
     def markers(self, times: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return a batch as ``(n_times, n_markers, 3)`` in metres, NaN where hidden or stuck."""
         return self.trace.clean(times, self.layout.metres(data))
 
-    def follow(self, home: HomeFound) -> None:
-        offsets = np.array(home.offsets)
-        self.trace, self._seen = hand.Trace(len(offsets)), np.inf
+    def follow(self, marker_offsets: Sequence[Sequence[float]] | None = None) -> None:
+        """Without the markers' offsets from the hand, it is the mean of those in view."""
+        offsets = np.array(marker_offsets) if marker_offsets else np.zeros(3)
+        self.trace, self._seen = hand.Trace(len(self.layout.markers), planar=self.layout.planar), np.inf
 
         def extend(times: np.ndarray, data: np.ndarray) -> None:
             times, markers = self.markers(times, data)
@@ -189,10 +212,34 @@ class TrackerFeed(Feed):
         self.listener = extend
 
     def unfollow(self) -> None:
-        self.listener, self._seen = None, np.inf
+        super().unfollow()
+        self._seen = np.inf
 
     def _gaps(self, times: np.ndarray, steps: np.ndarray, longest: float) -> list[Notice]:
         if longest <= self._max_gap:
             return []
         found = np.flatnonzero(np.abs(steps) > self._max_gap)[:1]
         return [self._gap(float(times[i] - steps[i]), abs(steps[i])) for i in found]
+
+
+class OtherFeed(Feed):
+    """A stream whose values mean nothing to labctl. An irregular one may be silent for any time."""
+
+    def __init__(self, name: str, layout: OtherLayout) -> None:
+        text, remedy = f"The stream '{layout.name}' has stopped.", "Check its device and its LSL connector."
+        super().__init__(name, f"'{layout.name}'", Alarm(key=name, text=text, remedy=remedy))
+        self.regular = bool(layout.rate)
+        self.stale_after = OTHER_STALE_S + 2 / layout.rate if layout.rate else np.inf
+        self._gap_watch = GapWatch(layout.rate) if layout.rate else None
+
+    def _gaps(self, times: np.ndarray, steps: np.ndarray, longest: float) -> list[Notice]:
+        found = self._gap_watch.extend(times) if self._gap_watch else []
+        return [self._gap(time, seconds) for time, seconds in found]
+
+
+def feeds_for(setup: Setup) -> dict[str, Feed]:
+    feeds: list[Feed] = [EegFeed(setup.eeg)] if setup.eeg else []
+    if setup.tracker:
+        feeds.append(TrackerFeed(setup.tracker, setup.protocol.task.max_gap))
+    feeds += [OtherFeed(name, layout) for name, layout in setup.others.items()]
+    return {feed.name: feed for feed in feeds}

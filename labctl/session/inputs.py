@@ -34,14 +34,8 @@ class DisplayLost(Message):
     """The participant's window died or froze, and is being reopened."""
 
 
-class GuardLost(Message):
-    """The guard's process is being replaced."""
-
-    how: Literal["died", "froze"]
-
-
 class ClockOffset(Message):
-    stream: Literal["eeg", "tracker"]
+    stream: str
     offset: float
 
 

@@ -9,7 +9,7 @@ from labctl.messages import Record
 from labctl.predictor.model import Model, step_spec
 from labctl.predictor.spec import FeatureSpec
 from labctl.predictor.unmixing import Unmixing
-from labctl.streams.layouts import EegLayout, TrackerLayout
+from labctl.streams.layouts import EegLayout, OtherLayout, TrackerLayout
 
 
 class Setup(Record):
@@ -17,8 +17,10 @@ class Setup(Record):
 
     protocol: Protocol
     models: dict[int, Model]
-    eeg: EegLayout
+    eeg: EegLayout | None
     tracker: TrackerLayout | None
+    others: dict[str, OtherLayout] = {}
+    """The further streams that the rig records, by their names in the session."""
     mains: float
     seed: int
     left_handed: bool = False
@@ -28,8 +30,16 @@ class Setup(Record):
     recovering: float = 0.0
     """The seconds for which the amplifier may still be at its rail from earlier current."""
 
+    @property
+    def required_eeg(self) -> EegLayout:
+        if not self.eeg:
+            raise InputError("This session has no EEG.")
+        return self.eeg
+
     def spec_of_rest(self, index: int) -> FeatureSpec | None:
         """Return the features to take from a rest: its predict step's, else any that this EEG can give."""
+        if not self.eeg:
+            return None
         specs = self._needed_specs()
         default = FeatureSpec().mirrored() if self.left_handed else FeatureSpec()
         candidates = [specs[index]] if index in specs else [*specs.values(), default]
@@ -40,10 +50,17 @@ class Setup(Record):
         return index in self._needed_specs()
 
     def _needed_specs(self) -> dict[int, FeatureSpec]:
-        try:
-            return rest_specs(self.protocol, self.models, self.eeg.labels, left_handed=self.left_handed)
-        except InputError:  # preflight refuses channels that cannot be mirrored, but stored sessions may have them
-            return {}
+        return possible_specs(self.protocol, self.models, self.required_eeg.labels, left_handed=self.left_handed)
+
+
+def possible_specs(
+    protocol: Protocol, models: dict[int, Model], cap: Sequence[str], *, left_handed: bool
+) -> dict[int, FeatureSpec]:
+    """As `rest_specs`, but none if they cannot be mirrored. Preflight refuses that, but stored sessions may have it."""
+    try:
+        return rest_specs(protocol, models, cap, left_handed=left_handed)
+    except InputError:
+        return {}
 
 
 def rest_specs(

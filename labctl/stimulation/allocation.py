@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import ValidationError
 
 from labctl.errors import InputError, suggest
-from labctl.files import write_durably
+from labctl.io.files import write_durably
 from labctl.messages import Record
 
 PLACES = 1000
@@ -89,7 +89,7 @@ class Sealed:
 
     def unused_codes(self, used: Collection[str]) -> dict[str, list[str]]:
         """Return the stimulator's study codes that are left. Refuses unless both conditions have one."""
-        from labctl.tables import read_table  # which loads NumPy, as the books need not
+        from labctl.io.tables import read_table  # which loads NumPy, as the books need not
 
         if not self.codes.exists():
             raise InputError(

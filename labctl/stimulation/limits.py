@@ -57,7 +57,7 @@ def gain_of(rig: Rig) -> float:
 def objections(protocol: Protocol, rig: Rig | None) -> list[str]:
     """Return every reason why the protocol's blocks may not be delivered. With no rig, ceilings only."""
     stimulation = protocol.stimulation
-    durations = [duration for _, duration in protocol.blocks.values()]
+    durations = [duration for _, duration in protocol.stimulated_blocks.values()]
     if not stimulation or not durations:
         return []
     reasons = list(_over_limits(stimulation, durations, CEILINGS, "labctl's ceiling"))

@@ -4,7 +4,7 @@ import datetime
 from pathlib import Path
 
 from labctl.config.rig import Rig
-from labctl.files import append_line, computer_folder, read_lines
+from labctl.io.files import append_line, computer_folder, read_lines
 from labctl.messages import Record
 
 SAME_GAIN = 0.05

@@ -51,6 +51,12 @@ class Mark(Request):
     code: int
 
 
+class GuardLost(Message):
+    """The guard's process is being replaced."""
+
+    how: Literal["died", "froze"]
+
+
 class Reply(Message):
     """From the guard to the engine."""
 

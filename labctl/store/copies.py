@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from labctl.errors import InputError
-from labctl.files import first_cause, replace, write_durably
+from labctl.io.files import first_cause, replace, write_durably
 from labctl.store.entries import AnyEntry, Entry
 from labctl.store.register import Register
 

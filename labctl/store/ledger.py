@@ -2,7 +2,7 @@
 
 import json
 
-from labctl.files import replace
+from labctl.io.files import replace
 from labctl.store.register import Person
 from labctl.store.study import Study
 

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from labctl.errors import InputError
-from labctl.files import set_aside
+from labctl.io.files import set_aside
 from labctl.store import entries, format1
 from labctl.store.copies import Copy, unite
 from labctl.store.entries import Entry

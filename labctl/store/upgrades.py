@@ -39,4 +39,6 @@ def message(data: Json, written_in: int) -> Json:
         if kind not in _KINDS_OF_FORMAT_1:  # a lab's own event, which was stored under its class's name
             values = {key: value for key, value in data.items() if key not in ("kind", "time")}
             return {"kind": "Logged", "time": data["time"], "name": kind, "values": values}
+    if written_in < 3 and kind == "Notice" and data["topic"] in ("gap", "clock"):  # only its text named the stream
+        return data | {"stream": "eeg" if data["text"].startswith("The EEG") else "tracker"}
     return data

@@ -111,7 +111,7 @@ class Header:
     def matches(self, source: Source) -> bool:
         """Return whether this is the stream that a rig asks for."""
         return (
-            self.type.casefold() == source.type.casefold()
+            (source.type or self.type).casefold() == self.type.casefold()
             and source.name in (None, self.name)
             and source.source_id in (None, self.source_id)
         )
@@ -141,13 +141,17 @@ def _add_children(parent: ElementTree.Element, fields: dict[str, str]) -> None:
         ElementTree.SubElement(parent, tag).text = text
 
 
-def marker_header(eeg: Header) -> Header:
-    """Describe labctl's marker stream. Its source ID names the EEG that it belongs to."""
+def is_own_markers(header: Header) -> bool:
+    return header.name == "labctl" and header.source_id.startswith("labctl:")
+
+
+def marker_header(first: Header) -> Header:
+    """Describe labctl's marker stream. Its source ID names the session's first stream: the EEG, if there is any."""
     return Header.create(
         "labctl",
         "Markers",
         rate=0.0,
         channels=[{"label": "event"}],
         format="string",
-        source_id=f"labctl:{eeg.source_id or eeg.name}",
+        source_id=f"labctl:{first.source_id or first.name}",
     )

@@ -47,12 +47,19 @@ def unseen(places: np.ndarray) -> np.ndarray:
 
 
 class TrackerLayout(Record):
-    """Where each hand marker's right, up, forward and validity columns are in a stream."""
+    """Where each hand marker's right, up, forward and validity columns are in a stream.
+
+    In a tracker of one plane, the scale of "up" is zero.
+    """
 
     markers: tuple[str, ...]
     columns: tuple[tuple[int, int, int], ...]
     scales: tuple[tuple[float, float, float], ...]
     validity: tuple[int | None, ...]
+
+    @property
+    def planar(self) -> bool:
+        return not self.scales[0][1]
 
     @cached_property
     def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
@@ -68,6 +75,33 @@ class TrackerLayout(Record):
                 hidden[:, marker] |= ~(data[:, column] > 0)
         places[hidden] = np.nan
         return places
+
+
+class OtherLayout(Record):
+    """A stream that is recorded as it comes. `rate` is 0 if it is irregular."""
+
+    name: str
+    type: str
+    rate: float
+    text: bool
+    labels: tuple[str, ...]
+    units: tuple[str, ...]
+
+
+def other_layout(header: Header) -> OtherLayout:
+    """Channels are numbered unless each has a label of its own."""
+    header.require_supported()
+    labels = [channel.get("label", "") for channel in header.channels]
+    if len({*labels, "", "time", "part"}) < len(labels) + 3:  # its tables have those two columns as well
+        labels = [f"channel{number}" for number in range(1, len(labels) + 1)]
+    return OtherLayout(
+        name=header.name,
+        type=header.type,
+        rate=header.rate,
+        text=header.format == "string",
+        labels=tuple(labels),
+        units=tuple(channel.get("unit", "") for channel in header.channels),
+    )
 
 
 def could_be_eeg(header: Header) -> bool:
@@ -123,10 +157,16 @@ def _excluded(names: Sequence[str], labels: Sequence[str], *, option: str) -> se
 def tracker_layout(header: Header, settings: Tracker) -> TrackerLayout:
     """Find the hand's markers in a stream, or say what the rig must add."""
     header.require_supported()
-    points = _tracked_points(header)
+    axes = (settings.axes.right, settings.axes.up, settings.axes.forward)
+    used = sorted(axis[-1] for axis in axes if axis != "none")
+    points = _tracked_points(header, used)
     names = [name for name, _ in points]
     if not points or header.format == "string":
-        raise InputError(f"Stream '{header.name}' has no X, Y and Z channels. Check 'tracker.name'.")
+        advice = "Check 'tracker.name'."
+        if header.format != "string" and _tracked_points(header, ["x", "y"]):
+            advice = "If it tracks one plane, set 'tracker.axes' like {right: x, up: none, forward: y}."
+        wanted = f"{', '.join(used[:-1])} and {used[-1]}".upper().replace("AND", "and")
+        raise InputError(f"Stream '{header.name}' has no {wanted} channels. {advice}")
     if not settings.markers and len(points) > 3:
         advice = f"List those on the hand in 'tracker.markers': {', '.join(names)}."
         raise InputError(f"Stream '{header.name}' tracks {len(points)} points. {advice}")
@@ -142,27 +182,32 @@ def tracker_layout(header: Header, settings: Tracker) -> TrackerLayout:
     # OptiTrack's confidence is really the mean error, so 0 is a perfect fit. A lost body repeats its position.
     makers = (header.name, header.note("acquisition/manufacturer"), header.note("acquisition/model"))
     has_validity = not _OPTITRACK.search(" ".join(makers))
-    axes = (settings.axes.right, settings.axes.up, settings.axes.forward)
+
+    def column(point: dict[str, int], axis: str) -> int:
+        return point[used[0] if axis == "none" else axis[-1]]
 
     def signed_scale(point: dict[str, int], axis: str) -> float:
+        if axis == "none":
+            return 0.0
         size = _scale(header, point[axis[-1]], LENGTH, settings.unit, "'tracker.unit'")
         return -size if axis.startswith("-") else size
 
     return TrackerLayout.model_validate(
         {
             "markers": markers,
-            "columns": [[point[axis[-1]] for axis in axes] for point in chosen],
+            "columns": [[column(point, axis) for axis in axes] for point in chosen],
             "scales": [[signed_scale(point, axis) for axis in axes] for point in chosen],
             "validity": [point.get("valid") if has_validity else None for point in chosen],
         }
     )
 
 
-def _tracked_points(header: Header) -> list[tuple[str, dict[str, int]]]:
+def _tracked_points(header: Header, axes: list[str]) -> list[tuple[str, dict[str, int]]]:
     """Group columns by marker, as ``(name, {'x': column, 'y': ..., 'z': ..., 'valid': ...})``. Names may repeat."""
-    if not any(header.channels) and len(header.channels) % 3 == 0:
-        starts = range(0, len(header.channels), 3)
-        return [(str(start // 3 + 1), {"x": start, "y": start + 1, "z": start + 2}) for start in starts]
+    count = len(header.channels)
+    if not any(header.channels) and (count == 2 or count % 3 == 0):
+        unlabelled = [dict(zip("xyz", range(start, count), strict=False)) for start in range(0, count, 3)]
+        return [(str(number), point) for number, point in enumerate(unlabelled, 1) if point.keys() >= set(axes)]
     points: list[tuple[str, dict[str, int]]] = []
     latest: dict[str, dict[str, int]] = {}
     for column, channel in enumerate(header.channels):
@@ -178,7 +223,7 @@ def _tracked_points(header: Header) -> list[tuple[str, dict[str, int]]]:
             latest[name] = {}
             points.append((name, latest[name]))
         latest[name].setdefault(part, column)
-    return [(name, point) for name, point in points if point.keys() >= {"x", "y", "z"}]
+    return [(name, point) for name, point in points if point.keys() >= set(axes)]
 
 
 def _scale(header: Header, column: int, dimension: Dimension, rig_unit: str | None, key: str) -> float:

@@ -18,6 +18,7 @@ from labctl.streams.layouts import could_be_eeg
 CONNECT_S = 10.0
 SILENT_S = 3.0
 _LOOK_EVERY_S = 0.02
+_FEWEST_EXPECTED = 10
 
 
 class Directory:
@@ -47,13 +48,14 @@ class Directory:
             advice = f"Close one, or set '{key}.name' or '{key}.source_id' in the rig."
             raise InputError(f"{len(found)} streams match: {_listing(found)}. {advice}")
         if not found:
-            wanted = ", ".join(
-                f"{field} '{value}'" for field in Source.model_fields if (value := getattr(source, field))
-            )
-            seen = _listing([info for _, info in self.all()]) or "none"
-            advice = f"Start the device's LSL connector, or correct '{key}' in the rig."
-            raise InputError(f"No stream has {wanted} (in sight: {seen}). {advice}")
+            raise self.lack_of(source, key)
         return found[0]
+
+    def lack_of(self, source: Source, key: str) -> InputError:
+        wanted = ", ".join(f"{field} '{value}'" for field in Source.model_fields if (value := getattr(source, field)))
+        seen = _listing([info for _, info in self.all()]) or "none"
+        advice = f"Start the device's LSL connector, or correct '{key}' in the rig."
+        return InputError(f"No stream has {wanted} (in sight: {seen}). {advice}")
 
 
 def _listing(infos: list[pylsl.StreamInfo]) -> str:
@@ -90,6 +92,12 @@ class Inlet:
 
         If nothing has, wait up to `timeout` for one sample.
         """
+        times, data = self._pull(timeout)
+        if self.header.format == "string" and len(times):
+            data = np.array([[text.decode(errors="replace") for text in row] for row in data], object)
+        return times, data
+
+    def _pull(self, timeout: float) -> tuple[np.ndarray, np.ndarray]:
         try:
             # Asking only for what is there spares pylsl from allocating room for a thousand samples each time.
             data, times = self._inlet.pull_chunk(timeout, 1) if timeout else self._empty[::-1]
@@ -143,6 +151,10 @@ class Connection:
             threading.Thread(target=self._search, daemon=True).start()
         return times, data
 
+    @property
+    def uid(self) -> str:
+        return self._inlet.uid
+
     def clock_offset(self) -> float:
         return self._inlet.clock_offset()
 
@@ -166,6 +178,9 @@ class Connection:
 
     def _open(self, info: pylsl.StreamInfo) -> Inlet | None:
         if info.uid() in self._refused:
+            return None
+        # Markers are silent for long. Changing to a second connection to the same source could lose one.
+        if info.uid() == self._inlet.uid and not self._inlet.lost and self.header.rate * SILENT_S < _FEWEST_EXPECTED:
             return None
         try:
             inlet = Inlet(info, buffer_s=self._buffer_s)

@@ -12,12 +12,12 @@ import numpy as np
 from labctl.config.quantities import POTENTIAL
 from labctl.config.rig import Amplifier
 from labctl.errors import InputError
+from labctl.io.tables import read_table
 from labctl.streams import edf
 from labctl.streams.eeg_file import OPTION, Chunks, EegFile
 from labctl.streams.header import Header
 from labctl.streams.layouts import eeg_channels, eeg_layout
 from labctl.streams.marks import Marks
-from labctl.tables import read_table
 
 _READ_S = 30
 _FORMATS = "XDF, BrainVision (.vhdr), EDF, BDF, EEGLAB (.set) and FIF"

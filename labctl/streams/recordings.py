@@ -1,6 +1,7 @@
 """Open recordings: XDF, and all that MNE reads."""
 
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -84,7 +85,13 @@ def _pick_stream(path: Path, headers: dict[int, Header], filled: set[int], setti
     else:
         found = [number for number, header in candidates.items() if header.matches(settings)]
     # Devices often give one name to all their streams, and the type EEG to a stream of impedances.
-    for narrowing in (could_be_eeg, lambda header: header.type.casefold() == settings.type.casefold()):
+    # Of a session's streams, its own EEG is the one with a layout.
+    narrowings: list[Callable[[Header], object]] = [
+        could_be_eeg,
+        lambda header: header.type.casefold() == settings.type.casefold(),
+        lambda header: header.note("labctl_layout"),
+    ]
+    for narrowing in narrowings:
         found = [number for number in found if narrowing(headers[number])] or found
     if len(found) == 1:
         return found[0]

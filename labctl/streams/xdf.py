@@ -50,6 +50,11 @@ def is_xdf(path: Path) -> bool:
     return path.name.lower().endswith((".xdf", *_PACKED))
 
 
+def stamped_sample(header: Header) -> np.dtype:
+    """Return the layout of one numeric sample that has its timestamp."""
+    return _stamped_sample(header.format, len(header.channels))
+
+
 @cache
 def _stamped_sample(format: str, n_channels: int) -> np.dtype:
     return np.dtype([("flag", "u1"), ("time", "<f8"), ("values", FORMATS[format], (n_channels,))])
@@ -74,7 +79,7 @@ def encode_samples(header: Header, times: Sequence[float] | np.ndarray, data: np
             struct.pack("<Bd", _STAMPED, time) + b"".join(_varlen(len(text)) + text for text in row)
             for time, row in zip(times, rows, strict=True)
         )
-    samples = np.empty(len(times), _stamped_sample(header.format, len(header.channels)))
+    samples = np.empty(len(times), stamped_sample(header))
     samples["flag"], samples["time"], samples["values"] = _STAMPED, times, data
     return samples.tobytes()
 
@@ -252,7 +257,7 @@ class Reader:
         header, raw = self.headers[block.stream], raw or self.raw(block)
         header.require_supported()
         if header.format != "string":
-            stamped = _stamped_sample(header.format, len(header.channels))
+            stamped = stamped_sample(header)
             if len(raw) == block.n_samples * stamped.itemsize:
                 samples = np.frombuffer(raw, stamped)
                 if (samples["flag"] == _STAMPED).all():

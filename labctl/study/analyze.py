@@ -7,18 +7,18 @@ import numpy as np
 
 from labctl.config.rig import Amplifier
 from labctl.errors import InputError
-from labctl.outputs import OutputFolder
+from labctl.io.outputs import OutputFolder
+from labctl.io.tables import format_table
 from labctl.predictor.model import Model
 from labctl.predictor.offline import read_rest
 from labctl.predictor.spec import FeatureSpec
 from labctl.report.study import study_page
 from labctl.store.study import Study
 from labctl.streams.recordings import open_eeg
-from labctl.study import effects, findings, results
-from labctl.study.methods import methods_paragraph
+from labctl.study.analysis import effects, findings, results
+from labctl.study.analysis.methods_text import methods_paragraph
+from labctl.study.analysis.profiles import Profile, cohort_of, profile_study, raw_spectra
 from labctl.study.parallel import Workers
-from labctl.study.profiles import Profile, cohort_of, profile_study, raw_spectra
-from labctl.tables import format_table
 
 MIN_UNBLINDED = 3
 _TABLES = (

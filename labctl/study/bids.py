@@ -1,11 +1,9 @@
-"""Export a study as EEG-BIDS and Motion-BIDS. Samples are streamed, so memory stays small."""
+"""Export a study as EEG-BIDS and Motion-BIDS."""
 
-import csv
 import datetime
-import json
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -14,32 +12,31 @@ from typing import Any
 import mne
 import mne_bids
 import numpy as np
-import pyarrow
-import pyarrow.csv
-import pybv
 from filelock import FileLock
 
-from labctl.archive.samples import on_session_clock
 from labctl.archive.sessions import Part, RecordedSession
+from labctl.archive.spans import Grid
 from labctl.archive.verdict import damage
+from labctl.config.roles import EEG
 from labctl.errors import InputError
+from labctl.io.tables import format_table
+from labctl.session.setup import Setup
 from labctl.store.study import Study
-from labctl.streams.layouts import TrackerLayout
+from labctl.streams.gaps import find_breaks
+from labctl.study import bids_streams as streams
 from labctl.study.bids_events import event_table
+from labctl.study.bids_streams import TASK
 from labctl.study.members import Member, readable_ids
 from labctl.study.parallel import Workers
-from labctl.tables import format_table
 
-TASK = "reach"
 _LOCK = ".export.lock"
 _DRAFT = ".labctl-draft"
-_MOTION_ROWS = 100_000
 
 
 def export_bids(folder: Path, root: Path, *, workers: Workers = Workers()) -> dict[str, Any]:
     """Write a new BIDS data set, and return the sessions in it and those left out.
 
-    Condition and dose are there only for participants who have been unblinded. The raw EEG always is.
+    Condition and dose are there only for participants who have been unblinded. All samples always are.
     """
     study = Study(folder.resolve())
     ids = readable_ids(study)
@@ -91,110 +88,70 @@ def _export_participant(study: Study, root: Path, id: str) -> dict[str, str]:
         except (InputError, OSError) as error:
             outcomes[name] = str(error)
             continue
-        parts = [part for part in session.parts if part.entries and part.entries[-1].seen["eeg"][0] > 1]
+        parts = [
+            part for part in session.parts if part.entries and part.entries[-1].seen[part.header.streams[0]][0] > 1
+        ]
         for part in parts:
             _export_part(session, part, root)
-        outcomes[name] = "" if parts else "it holds no EEG"
+        outcomes[name] = "" if parts else "it holds no samples"
     return outcomes
 
 
 def _export_part(session: RecordedSession, part: Part, root: Path) -> None:
-    setup, began = part.header.setup, datetime.datetime.fromisoformat(part.header.started).astimezone(datetime.UTC)
-    run = part.number if len(session.parts) > 1 else None
-    path = mne_bids.BIDSPath(session.participant, setup.protocol.name, TASK, run=run, datatype="eeg", root=root)
-    with mne.use_log_level("error"):
-        # mne-bids describes one blank sample, which the recording then replaces. It would load a whole recording, or
-        # guess a file's format from its path, where it is misled by a folder such as "study.data".
-        labels = list(setup.eeg.labels)
-        raw = mne.io.RawArray(np.zeros((len(labels), 1)), mne.create_info(labels, setup.eeg.sfreq, "eeg"))
-        raw.set_meas_date(began)
-        raw.info["line_freq"], raw.info["subject_info"] = setup.mains, {"hand": 2 if setup.left_handed else 1}
-        with FileLock(root / _LOCK):  # mne-bids also edits the files that all participants share
-            path = mne_bids.write_raw_bids(raw, path, allow_preload=True, format="BrainVision")
-        motion = path.directory / "motion.tsv"
-        eeg_times, motion_times = _convert(part, path.fpath, motion)
-        duration = (len(eeg_times) - 1) / setup.eeg.sfreq
-        described = {"RecordingDuration": duration, "ElectricalStimulation": bool(setup.protocol.blocks)}
-        mne_bids.update_sidecar_json(path.copy().update(extension=".json"), described)
-
-    columns, rows = event_table(session, part, eeg_times)
-    table = path.copy().update(suffix="events", extension=".tsv").fpath
-    table.write_bytes(format_table(["onset", "duration", *columns], rows))
-    _write_json(table.with_suffix(".json"), columns)
-    if setup.tracker and len(motion_times) > 1:
-        stem = f"sub-{path.subject}_ses-{path.session}_task-{TASK}_tracksys-hand" + f"_run-{path.run}" * bool(run)
-        start = began + datetime.timedelta(seconds=float(motion_times[0] - eeg_times[0]))
-        _file_motion(motion, path.directory.parent / "motion" / stem, setup.tracker, motion_times, start)
-    else:
-        motion.unlink()
-
-
-def _convert(part: Part, vhdr: Path, motion_table: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Write the EEG and the motion, and return the times of the samples in each."""
+    """Events and further streams lie beside the EEG. Without any, they are behavioural data."""
     setup = part.header.setup
-    labels, times = list(setup.eeg.labels), {"eeg": [np.empty(0)], "tracker": [np.empty(0)]}
-    # pybv writes the header, for float32 in µV. The data file is then plain samples, one after another.
-    header = {"sfreq": setup.eeg.sfreq, "ch_names": labels, "resolution": 1, "unit": "µV", "fmt": "binary_float32"}
-    place = {"fname_base": vhdr.stem, "folder_out": vhdr.parent, "overwrite": True}
-    pybv.write_brainvision(data=np.zeros((len(labels), 1)), **header, **place)
-    with ExitStack() as stack:
-        eeg = stack.enter_context(vhdr.with_suffix(".eeg").open("wb"))
-        motion = stack.enter_context(_motion_writer(motion_table))
-        for stream, stamps, data in on_session_clock(part):
-            times[stream].append(stamps)
-            if stream == "eeg":
-                eeg.write(setup.eeg.microvolts(data).astype("<f4").tobytes())
-            elif setup.tracker:
-                motion(setup.tracker.metres(data).reshape(len(data), -1), stamps - times[stream][1][0])
-    return np.concatenate(times["eeg"]), np.concatenate(times["tracker"])
+    began = datetime.datetime.fromisoformat(part.header.started).astimezone(datetime.UTC)
+    run = part.number if len(session.parts) > 1 else None
+    datatype = "eeg" if setup.eeg else "beh"
+    path = mne_bids.BIDSPath(session.participant, setup.protocol.name, TASK, run=run, datatype=datatype, root=root)
+    folder = path.mkdir().directory
+    with FileLock(root / _LOCK):  # some files are shared by all participants
+        if setup.eeg:
+            path = _describe_eeg(setup, path, began)
+        else:
+            streams.add_row(root / "participants.tsv", {"participant_id": f"sub-{path.subject}"})
+    converted = streams.convert(part, folder, path.fpath if setup.eeg else None)
+    if setup.eeg:
+        eeg_times = converted.times.pop(EEG)
+        grid, gaps = Grid.of(setup.eeg.sfreq, eeg_times), [gap.index for gap in find_breaks(eeg_times, setup.eeg.sfreq)]
+        duration = (len(eeg_times) - 1) / setup.eeg.sfreq
+        described = {"RecordingDuration": duration, "ElectricalStimulation": bool(setup.protocol.stimulated_blocks)}
+        mne_bids.update_sidecar_json(path.copy().update(extension=".json"), described, verbose="error")
+    else:
+        grid, gaps = _milliseconds(part), []
+
+    task = f"sub-{path.subject}_ses-{path.session}_task-{TASK}"
+    of_run = f"_run-{path.run}" if run else ""
+    columns, rows = event_table(session, part, grid, converted.markers, gaps)
+    (folder / f"{task}{of_run}_events.tsv").write_bytes(format_table(["onset", "duration", *columns], rows))
+    streams.write_json(folder / f"{task}{of_run}_events.json", columns | ({} if setup.eeg else {"TaskName": TASK}))
+    for name, times in converted.times.items():
+        table, start_s = streams.draft_table(folder, name), float(times[0] - grid.times[0])
+        if name in setup.others:
+            stem = folder / f"{task}{of_run}_recording-{name}"
+            streams.file_physio(table, stem, setup.others[name], times, start_s=start_s)
+        elif setup.tracker and len(times) > 1:
+            stem = folder.parent / "motion" / f"{task}_tracksys-hand{of_run}"
+            streams.file_motion(table, stem, setup.tracker, times, began + datetime.timedelta(seconds=start_s))
+        else:
+            table.unlink()
 
 
-@contextmanager
-def _motion_writer(path: Path) -> Iterator[Any]:
-    waiting: list[np.ndarray] = []
-    options = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t", null_string="n/a")
+def _describe_eeg(setup: Setup, path: mne_bids.BIDSPath, began: datetime.datetime) -> mne_bids.BIDSPath:
+    """mne-bids describes one blank sample, which the recording then replaces.
 
-    def flush() -> None:
-        *places, latency = np.concatenate(waiting).T
-        columns = [pyarrow.array(column.astype(np.float32), from_pandas=True) for column in places]
-        table = pyarrow.table([*columns, latency.round(6)], names=[str(n) for n in range(len(columns) + 1)])
-        pyarrow.csv.write_csv(table, file, options)
-        waiting.clear()
-
-    def write(places: np.ndarray, latency: np.ndarray) -> None:
-        waiting.append(np.column_stack([places, latency]))
-        if len(waiting) * len(places) > _MOTION_ROWS:
-            flush()
-
-    with path.open("wb") as file:
-        yield write
-        if waiting:
-            flush()
+    It would load a whole recording, or guess a file's format from its path, and be misled by a folder "study.data".
+    """
+    eeg = setup.required_eeg
+    with mne.use_log_level("error"):
+        raw = mne.io.RawArray(np.zeros((len(eeg.labels), 1)), mne.create_info(list(eeg.labels), eeg.sfreq, "eeg"))
+        raw.set_meas_date(began)
+        raw.info["line_freq"] = setup.mains
+        raw.info["subject_info"] = {"hand": 2 if setup.left_handed else 1}
+        return mne_bids.write_raw_bids(raw, path, allow_preload=True, format="BrainVision")
 
 
-def _file_motion(table: Path, stem: Path, layout: TrackerLayout, times: np.ndarray, start: datetime.datetime) -> None:
-    stem.parent.mkdir(exist_ok=True)
-    target = table.rename(f"{stem}_motion.tsv")
-    channels = [
-        {"name": f"{marker}_{axis}", "component": axis, "type": "POS", "tracked_point": marker, "units": "m"}
-        for marker in layout.markers
-        for axis in "xyz"
-    ] + [{"name": "latency", "type": "LATENCY", "units": "s"}]
-    Path(f"{stem}_channels.tsv").write_bytes(format_table(list(channels[0]), channels))
-    sidecar = {
-        "TaskName": TASK,
-        "TaskDescription": "Reaching in three dimensions. x points to the participant's right, y up and z forward.",
-        "SamplingFrequency": round(1 / float(np.median(np.diff(times)))),
-        "SamplingFrequencyEffective": (len(times) - 1) / float(times[-1] - times[0]),
-        "MissingValues": "n/a",
-        "TrackedPointsCount": len(layout.markers),
-    }
-    _write_json(target.with_suffix(".json"), sidecar)
-    (scans,) = stem.parents[1].glob("*_scans.tsv")
-    row = {"filename": f"motion/{target.name}", "acq_time": f"{start:%Y-%m-%dT%H:%M:%S.%fZ}"}
-    listed = list(csv.DictReader(scans.read_text(encoding="utf-8-sig").splitlines(), delimiter="\t"))
-    scans.write_bytes(format_table(list(listed[0]), [*listed, row]))
-
-
-def _write_json(path: Path, content: dict[str, Any]) -> None:
-    path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+def _milliseconds(part: Part) -> Grid:
+    start = part.entries[0].time
+    ends = np.array([0, round(1000 * (part.entries[-1].time - start))])
+    return Grid.of(1000.0, start + ends / 1000, ends)

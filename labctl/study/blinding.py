@@ -8,9 +8,10 @@ from labctl.archive.samples import begins_as_recorded
 from labctl.archive.sessions import Part, RecordedSession
 from labctl.archive.summary import revealed_order
 from labctl.errors import InputError
-from labctl.session.current import LEAD_S, RECOVERY_S
 from labctl.session.inputs import ClockOffset
+from labctl.session.stimulation import LEAD_S, RECOVERY_S
 from labctl.streams import xdf
+from labctl.streams.header import is_own_markers
 
 Span = tuple[float, float]
 
@@ -46,10 +47,11 @@ def refuse_blinded_eeg(path: Path, start: float, stop: float | None) -> None:
 
 def _masked_in_session(path: Path, part: Part) -> list[Span]:
     """Return the spans in seconds from the first EEG sample."""
+    first_stream = part.header.streams[0]
     with xdf.Reader(path) as reader:
         first = next((block for block in reader.blocks() if block.stream == 1), None)
         origin = float(reader.decode(first)[0][0]) if first else 0.0
-    origin += next((note.offset for note in part.messages(ClockOffset) if note.stream == "eeg"), 0.0)
+    origin += next((note.offset for note in part.messages(ClockOffset) if note.stream == first_stream), 0.0)
     return [(begin - origin, end - origin) for begin, end in part.masked_spans()]
 
 
@@ -60,9 +62,9 @@ def _masked_by_markers(path: Path) -> list[Span]:
     markers = []
     with xdf.Reader(path) as reader:
         for block in reader.blocks():
-            if not (eeg := reader.headers.get(1)) or not eeg.note("labctl_layout"):
+            if not any(map(is_own_markers, reader.headers.values())):
                 return []  # another program's
-            if reader.headers[block.stream].name == "labctl":
+            if is_own_markers(reader.headers[block.stream]):
                 markers += [json.loads(text) for (text,) in reader.decode(block)[1]]
     origin = markers[0]["time"] if markers else 0.0  # the session and its EEG begin together
     ends = [marker["time"] for marker in markers if marker["kind"] == "CurrentOff" and marker["confirmed"]]

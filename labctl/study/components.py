@@ -6,7 +6,7 @@ from pathlib import Path
 
 from labctl.eeg.names import find_channels
 from labctl.errors import InputError, suggest
-from labctl.files import read_record, replace
+from labctl.io.files import read_record, replace
 from labctl.predictor.decompose import decompose
 from labctl.predictor.offline import read_rest
 from labctl.predictor.unmixing import Unmixing
@@ -22,8 +22,9 @@ def fit_participant(study: Study, id: str, *, exclude: Sequence[str] = (), n_com
     member = Member.open(study, id)
     if member.first_day is None:
         raise InputError("there is no session without stimulation to fit components to")
-    _check_names(exclude, member.first_day.header.setup.eeg.labels)
-    first, *others = (session.header.setup.eeg.labels for session in (member.first_day, *member.sessions))
+    _check_names(exclude, member.first_day.header.setup.required_eeg.labels)
+    first = member.first_day.header.setup.required_eeg.labels
+    others = [eeg.labels for session in member.sessions if (eeg := session.header.setup.eeg)]
     absent = [label for cap in others for label in set(first) - set(find_channels(first, cap))]
     rests = (rest for _, _, rest in unstimulated_rests(member.first_day))
     return decompose(rests, without=[*exclude, *absent], n_components=n_components)

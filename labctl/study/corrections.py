@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from labctl.archive.derived import write_tables
 from labctl.archive.sessions import RecordedSession
-from labctl.archive.tables import write_tables
 from labctl.config.steps import Question, Questionnaire
 from labctl.errors import InputError, matching, suggest
 from labctl.session import events

@@ -8,7 +8,6 @@ import numpy as np
 
 from labctl.archive.samples import read_rests
 from labctl.archive.sessions import RecordedSession
-from labctl.config.steps import Practice
 from labctl.errors import InputError
 from labctl.predictor.rest import RestData
 from labctl.predictor.unmixing import Unmixing
@@ -16,8 +15,10 @@ from labctl.session import events
 from labctl.store.reconciliation import require_readable, trouble
 from labctl.store.register import Participant
 from labctl.store.study import Study
-from labctl.study.drift import Trials
-from labctl.study.statistics import inliers
+from labctl.study.analysis.drift import Trials
+from labctl.study.analysis.statistics import inliers
+from labctl.tasks.reach.records import TrialEnded
+from labctl.tasks.reach.settings import Practice
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Member:
         sessions.sort(key=lambda session: session.header.started)
 
         def labels(session: RecordedSession) -> set[str]:
-            return {label for label, _ in session.header.setup.protocol.blocks.values()}
+            return {label for label, _ in session.header.setup.protocol.stimulated_blocks.values()}
 
         both = [session for session in sessions if labels(session) == {"A", "B"}]
         crossover = min(both, key=lambda session: not session.header.setup.protocol.blinded, default=None)
@@ -70,25 +71,25 @@ def fingerprint(session: RecordedSession) -> str:
         return hashlib.sha256(file.readline()).hexdigest()[:16]
 
 
-def tried_trials(session: RecordedSession) -> list[events.TrialEnded]:
+def tried_trials(session: RecordedSession) -> list[TrialEnded]:
     """Leave out practice, attempts that were repeated, and trials on a ramp."""
-    steps, repeats = session.header.setup.protocol.steps, session.progress().repeats
+    steps, repeats = session.header.setup.protocol.steps, session.so_far().repeats
     return [
         trial
-        for trial in session.messages(events.TrialEnded)
+        for trial in session.messages(TrialEnded)
         if not trial.ramp and trial.attempt == repeats[trial.step] + 1
         if not isinstance(steps[trial.step], Practice)
     ]
 
 
-def counting_trials(session: RecordedSession) -> list[events.TrialEnded]:
+def counting_trials(session: RecordedSession) -> list[TrialEnded]:
     """Leave out failed and void trials as well."""
     return [trial for trial in tried_trials(session) if trial.kinematics]
 
 
 def block_trials(session: RecordedSession) -> dict[str | int, Trials]:
     """Return the trials by stimulation label, or by step index for a block with none, less each block's outliers."""
-    by_step: dict[int, list[events.TrialEnded]] = {}
+    by_step: dict[int, list[TrialEnded]] = {}
     for trial in counting_trials(session):
         by_step.setdefault(trial.step, []).append(trial)
     by_label: dict[str | int, list[np.ndarray]] = {}
@@ -107,14 +108,14 @@ def unstimulated_rests(
 ) -> Iterator[tuple[str, events.RestEnded, RestData]]:
     """Yield the rests that come before any stimulated block."""
     protocol = session.header.setup.protocol
-    return rests_at(session, range(min(protocol.blocks, default=len(protocol.steps))), unmixing)
+    return rests_at(session, range(min(protocol.stimulated_blocks, default=len(protocol.steps))), unmixing)
 
 
 def rests_at(
     session: RecordedSession, steps: Container[int], unmixing: Unmixing | None = None
 ) -> Iterator[tuple[str, events.RestEnded, RestData]]:
     """Yield, with its name, the last attempt at each rest among these steps."""
-    protocol, kept = session.header.setup.protocol, session.progress().rests
+    protocol, kept = session.header.setup.protocol, session.so_far().rests
     wanted = {
         rest.step: rest for rest in session.messages(events.RestEnded) if rest.step in kept and rest.step in steps
     }

@@ -11,7 +11,8 @@ from typing import Any
 from labctl.config.bundled import find_protocol
 from labctl.config.simulation import Simulation
 from labctl.errors import InputError, suggest
-from labctl.files import replace
+from labctl.io.files import replace
+from labctl.io.tables import format_table
 from labctl.runner import launch
 from labctl.runner.experiment import Experiment
 from labctl.runner.job import Job, Options
@@ -21,7 +22,6 @@ from labctl.store import entries
 from labctl.store.register import Participant
 from labctl.store.study import Study
 from labctl.study.parallel import Workers
-from labctl.tables import format_table
 
 FULL, SMALL = ("day1", "day2"), ("day1-small", "day2-small")
 LINKS = ("beta-cause", "beta-mediator")
@@ -85,7 +85,7 @@ def simulate(
 
 def _enrol(study: Study, people: list[Simulation], experiments: list[Experiment]) -> None:
     """Give out the places in order, and not as the workers happen to finish."""
-    stimulated = [experiment.protocol for experiment in experiments if experiment.protocol.blocks]
+    stimulated = [experiment.protocol for experiment in experiments if experiment.protocol.stimulated_blocks]
     uses: set[Use] = {"blinded" if protocol.blinded else "open" for protocol in stimulated}
     new: list[entries.Entry] = []
     for place, person in enumerate(people):
@@ -102,7 +102,7 @@ def _run_days(study: Study, experiments: list[Experiment], reports: bool, person
         another_day = person.model_copy(
             update={"participant": f"{person.participant} {experiment.protocol.name}", "rank": None}
         )
-        traits = {} if experiment.protocol.blocks else {"gamma": world_class().truth(another_day)["gamma"]}
+        traits = {} if experiment.protocol.stimulated_blocks else {"gamma": world_class().truth(another_day)["gamma"]}
         simulation = person.model_copy(
             update={"session": experiment.protocol.name, "answers": answers, "traits": person.traits | traits}
         )

@@ -11,17 +11,17 @@ import numpy as np
 
 from labctl.config.rig import Amplifier
 from labctl.errors import InputError, suggest
+from labctl.io.tables import MISSING, read_table
 from labctl.predictor import grid
 from labctl.predictor.model import Model
 from labctl.predictor.offline import read_rest
 from labctl.predictor.spec import BANDS, FeatureSpec
 from labctl.store.study import Study
 from labctl.streams.recordings import open_eeg
+from labctl.study.analysis.profiles import Band, RestProfile, profile_study, rest_profile
 from labctl.study.blinding import refuse_blinded_eeg, session_part
 from labctl.study.members import fingerprint
 from labctl.study.parallel import Workers
-from labctl.study.profiles import Band, RestProfile, profile_study, rest_profile
-from labctl.tables import MISSING, read_table
 
 THESIS = {"participants": 19, "band": "90-160 Hz", "accuracy": 0.8947, "p_value": "< 0.001"}
 _MOST_LACKING = 0.1  # of the rests; one band among eight is not worth more of them

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from labctl.tasks.reach.geometry import turned
 from labctl_sim.participant import Participant
 
 HOME = np.array([0.25, 0.55, 0.10])
@@ -18,6 +19,10 @@ _FORM = {60.0: 0.045, 1.5: 0.035}
 
 As in real reaches, successive blocks then differ by about 4 %, and successive trials correlate by 0.1 to 0.2.
 """
+_RETENTION, _LEARNING = np.array([0.75, 0.995]), np.array([0.15, 0.05])
+"""A fast and a slow process adapt the aim. Each keeps this share from trial to trial, and learns this of an error."""
+_USUAL_MISS_FROM_M = 0.15  # a shorter reach misses by less
+_LIFT = np.array([0.0, 0.1, 0.0])
 
 
 class _Form:
@@ -53,6 +58,8 @@ class Arm:
         self._mistake = ""
         self._phases = rng.uniform(0, 2 * np.pi, 3)
         self._form = _Form(rng.spawn(1)[0])
+        self._adapted = np.zeros(2)
+        """By how many degrees each process turns the aim."""
 
     def moving(self, now: float) -> float:
         """Return the speed of the strokes that are under way, against that of a usual reach."""
@@ -89,22 +96,35 @@ class Arm:
             if self._mistake == "early":
                 self._move(home + 0.4 * (np.array(scene["target"]) - home), start - 0.1, 0.3)
         elif scene["kind"] == "go":
-            self._reach(np.array(scene["target"]), onset, ma_pp, brain_pace)
+            self._reach(*self._aim(scene), onset, ma_pp, brain_pace)
+        elif scene["kind"] == "cue":
+            self._reach(home + _LIFT, home + _LIFT, onset, ma_pp, brain_pace)
         elif np.linalg.norm(self._goal() - home) > 0.008:
             self._move(home + rng.uniform(-0.003, 0.003, 3), start, 0.7)
 
-    def _reach(self, target: np.ndarray, onset: float, ma_pp: float, brain_pace: float) -> None:
+    def _aim(self, scene: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+        """Return where the hand sets out for, and where it ends. Only a cursor that is seen corrects it, or teaches."""
+        home, target = HOME * self._side, np.array(scene["target"])
+        rotation, seen = scene.get("rotation", 0.0), scene.get("cursor", True)
+        aim = turned(target, home, self._adapted.sum())
+        error = self._adapted.sum() + rotation if seen else 0.0
+        self._adapted = _RETENTION * self._adapted - _LEARNING * error
+        return aim, turned(target, home, -rotation) if seen else aim
+
+    def _reach(self, aim: np.ndarray, end: np.ndarray, onset: float, ma_pp: float, brain_pace: float) -> None:
         rng, person = self._rng, self._person
         self._trials += 1
         practice = 1 - 0.08 * np.exp(-self._trials / 20)
         stimulation = 1 + person.effect * _SPEED_SPREAD * min(ma_pp, 1.0)
         pace = brain_pace * person.vigour * practice * self._form.next() * stimulation
-        reaction, miss = 0.27 * rng.lognormal(0, 0.18) / pace, rng.normal(0, 0.016, 3) / practice
-        duration = (0.35 + 1.1 * np.linalg.norm(target - self._goal())) * rng.lognormal(0, 0.1) / pace
+        distance = float(np.linalg.norm(aim - self._goal()))
+        reaction = 0.27 * rng.lognormal(0, 0.18) / pace
+        miss = rng.normal(0, 0.016, 3) / practice * min(distance / _USUAL_MISS_FROM_M, 1.0)
+        duration = (0.35 + 1.1 * distance) * rng.lognormal(0, 0.1) / pace
         if self._mistake != "lapse":
             start = max(onset + reaction, self._now)
-            self._move(target + miss, start, duration)
-            self._move(target + miss / 8, start + 0.8 * duration, 0.35 / pace)
+            self._move(aim + miss, start, duration)
+            self._move(end + miss / 8, start + 0.8 * duration, 0.35 / pace)
 
     def _goal(self) -> np.ndarray:
         return self._settled + sum(stroke.step for stroke in self._strokes)

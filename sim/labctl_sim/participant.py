@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from labctl.config.simulation import Simulation
+from labctl.errors import InputError, suggest
 
 RESPONDER_SHARE, NEGATIVE_SHARE = 0.3, 0.2
 D_PRIME = 2.5
@@ -58,4 +59,6 @@ class Participant:
             alpha_hz=rng.normal(10, 0.7),
             muscle=rng.lognormal(0, MUSCLE_SPREAD),
         )
+        for trait in simulation.traits.keys() - vars(drawn).keys():
+            raise InputError(f"The simulated participant has no trait '{trait}'. {suggest(trait, vars(drawn))}")
         return replace(drawn, **simulation.traits)

@@ -100,9 +100,10 @@ def serve(
 
 
 def _watch_markers(world: World, lock: threading.Lock, closing: threading.Event) -> None:
-    """Follow the marker stream of whichever session uses this simulator's EEG."""
-    wanted, born, inlet = marker_header(world.headers["eeg"]), -1.0, None
-    resolver = pylsl.ContinuousResolver("source_id", wanted.source_id, forget_after=2.0)
+    """Follow the marker stream of whichever session uses this simulator's EEG, or else its tracker."""
+    wanted = " or ".join(f"source_id='{marker_header(header).source_id}'" for header in world.headers.values())
+    resolver = pylsl.ContinuousResolver(pred=wanted, forget_after=2.0)
+    born, inlet = -1.0, None
     while not closing.is_set():
         if new := [info for info in resolver.results() if info.created_at() > born]:
             with suppress(InputError):
@@ -112,4 +113,4 @@ def _watch_markers(world: World, lock: threading.Lock, closing: threading.Event)
             continue
         for (marker,) in inlet.pull(0.1)[1]:
             with lock:
-                world.hear(marker.decode())
+                world.hear(marker)

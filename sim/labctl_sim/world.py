@@ -66,7 +66,7 @@ class World:
         tracker = sources.Tracker(self._arm, f"sim-tracker-{self._token}", clock.now(), rng("tracker"))
         self._sources = {"eeg": eeg, "tracker": tracker}
         vouching = {"simulator/token": self._token, "simulator/port": port}
-        self.headers = {"eeg": eeg.header.with_notes(vouching), "tracker": tracker.header}
+        self.headers = {name: source.header.with_notes(vouching) for name, source in self._sources.items()}
 
     @classmethod
     def truth(cls, simulation: Simulation) -> dict[str, float]:
@@ -117,14 +117,6 @@ class World:
 
     def open_port(self, port: str, **options: Any) -> VirtualPort:
         return VirtualPort(self.cable, self._clock, **options)
-
-    @classmethod
-    def serve(
-        cls, simulation: Simulation, *, ready: Callable[[str], None], done: Callable[[], bool], current_log: Path | None
-    ) -> None:
-        from labctl_sim.server import serve
-
-        serve(simulation, ready=ready, done=done, current_log=current_log)
 
     def _state(self, now: float) -> tuple[float, Current]:
         return self._arm.moving(now), self.cable.device.current(now)

@@ -19,7 +19,7 @@ def feedback(s: Session, step: Feedback) -> Plan[None]:
     assert spec
     data, stop = yield from listen(s, scene, step.duration, spec)
     s.countdown(stop)
-    due, start, picks = SETTING_S, None, list(find_channels(spec.channels, s.setup.eeg.labels).values())
+    due, start, picks = SETTING_S, None, list(find_channels(spec.channels, s.setup.required_eeg.labels).values())
     while (yield from s.wait(stop, done=lambda: data.seconds >= due)):  # noqa: B023
         due = data.seconds + 1
         if start is None:

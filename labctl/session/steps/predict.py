@@ -15,7 +15,7 @@ def predict(s: Session, step: Predict) -> Plan[None]:
     else:
         rest = s.protocol.rest_read_by(s.step, step)
         assert rest is not None
-        result = _classify(s, s.progress.rests.get(rest) or Features(problems=("The rest was skipped.",)))
+        result = _classify(s, s.so_far.rests.get(rest) or Features(problems=("The rest was skipped.",)))
     s.emit(events.Predicted(step=s.step, result=result, hidden=s.protocol.blinded and step.policy == "observe"))
 
 
@@ -46,4 +46,4 @@ def _classify(s: Session, features: Features) -> model.Prediction:
 def gated_out(s: Session) -> bool:
     """Return whether a policy forbids current. Only a prediction of 'responder' lets it flow."""
     gates = [i for i, step in enumerate(s.protocol.steps) if isinstance(step, Predict) and step.policy != "observe"]
-    return any(s.progress.predictions.get(gate, model.Prediction()).prediction != "responder" for gate in gates)
+    return any(s.so_far.predictions.get(gate, model.Prediction()).prediction != "responder" for gate in gates)

@@ -45,17 +45,17 @@ def listen(s: Session, scene: events.Scene, duration: float, spec: FeatureSpec |
     """Show a scene and collect the EEG from its onset on. Returns the growing data, and when they will end."""
     early: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
     s.eeg.listener = lambda times, samples: early.append((times, samples, s.eeg.stamps))
-    start = (yield from s.show(scene)) + 0.5 / s.setup.eeg.sfreq  # so that its first sample follows the flip
+    start = (yield from s.show(scene)) + 0.5 / s.setup.required_eeg.sfreq  # so that its first sample follows the flip
     marks = Marks(not_reference=s.eeg.moved_channels())
     data = RestData(
-        s.setup.eeg, s.setup.mains, start=start, stop=start + duration, marks=marks, unmixing=s.setup.unmixing
+        s.setup.required_eeg, s.setup.mains, start=start, stop=start + duration, marks=marks, unmixing=s.setup.unmixing
     )
     due = RUNNING_EPOCHS
 
     def extend(times: np.ndarray, samples: np.ndarray, stamps: np.ndarray) -> None:
         nonlocal due
         data.origin = s.eeg.origin or 0.0
-        data.extend(times, s.setup.eeg.microvolts(samples), stamps)
+        data.extend(times, s.setup.required_eeg.microvolts(samples), stamps)
         if spec and data.seconds >= due:
             due = data.seconds + _GAMMA_EVERY
             s.emit(events.Gamma(log_power=data.running(spec)))

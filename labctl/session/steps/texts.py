@@ -21,10 +21,10 @@ def instruct(s: Session, step: Instructions) -> Plan[None]:
 
 def question(s: Session, step: Questionnaire) -> Plan[None]:
     for item in step.questions:
-        if (s.step, item.id) not in s.progress.answers:
+        if (s.step, item.id) not in s.so_far.answers:
             answer = yield from _ask_and_confirm(s, item)
             s.emit(events.Answered(step=s.step, question=item.id, answer=answer))
-        if (answer := s.progress.answers[s.step, item.id]) in item.end_if:
+        if (answer := s.so_far.answers[s.step, item.id]) in item.end_if:
             s.end("excluded", f"The answer to '{item.id}' was '{answer}'.")
             yield from s.wait()
 

@@ -9,7 +9,7 @@ from labctl.eeg.names import as_right_handed, find_channels
 from labctl.errors import InputError
 from labctl.predictor.spec import FeatureSpec
 from labctl.store.study import Study
-from labctl.study import responders
+from labctl.study.analysis import responders
 from labctl.study.causal.data import Columns, Data
 from labctl.study.causal.source import Source
 from labctl.study.members import Member, rests_at
@@ -44,7 +44,7 @@ def _change_columns(study: Study, member: Member) -> Columns:
     steps = {step for pairs in sides.values() for pair in pairs for step in pair}
 
     unmixing = study.unmixing(member.participant.id)
-    labels = tuple(find_channels(setup.eeg.labels, unmixing.labels)) if unmixing else setup.eeg.labels
+    labels = tuple(find_channels(setup.required_eeg.labels, unmixing.labels)) if unmixing else setup.required_eeg.labels
     named = as_right_handed(labels, left_handed=setup.left_handed)
     spec, powers = FeatureSpec(channels=tuple(labels[index] for index in named), ica=bool(unmixing)), {}
     for name, ended, rest in rests_at(session, steps, unmixing):
@@ -69,7 +69,7 @@ def _rests_around(protocol: Protocol) -> dict[str, set[tuple[int, int]]]:
     """Return, for A and for B, the steps of the nearest rests before and after each of its blocks."""
     rests = [index for index, step in enumerate(protocol.steps) if isinstance(step, Rest)]
     sides: dict[str, set[tuple[int, int]]] = {"A": set(), "B": set()}
-    for block, (label, _) in protocol.blocks.items():
+    for block, (label, _) in protocol.stimulated_blocks.items():
         before, after = [rest for rest in rests if rest < block], [rest for rest in rests if rest > block]
         if not (before and after):
             raise InputError("each stimulated block needs a rest before and after it")

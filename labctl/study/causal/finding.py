@@ -6,9 +6,9 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from labctl.outputs import OutputFolder
+from labctl.io.outputs import OutputFolder
+from labctl.io.tables import format_table
 from labctl.report.page import as_png
-from labctl.tables import format_table
 
 Rows = list[dict[str, Any]]
 

@@ -10,8 +10,8 @@ import numpy as np
 from labctl import progress
 from labctl.causal.granger.prepare import MAX_CLASSES
 from labctl.errors import InputError
+from labctl.io.tables import MISSING, Table, read_table
 from labctl.study.causal.data import Columns, Data
-from labctl.tables import MISSING, Table, read_table
 
 _SPLITTERS = ("participant", "subject", "replicate")
 

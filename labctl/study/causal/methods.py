@@ -14,13 +14,13 @@ from labctl.causal import features, mediation, multitask, pair, sypi
 from labctl.causal.checks import standardised
 from labctl.eeg.names import find_channels
 from labctl.errors import InputError
+from labctl.io.tables import read_table
 from labctl.report import causal as pictures
 from labctl.study.causal.bands import LANDMARKS, MOTOR_STRIP, MULTITASK_BANDS, REACH_BANDS, Bands
 from labctl.study.causal.data import Data
 from labctl.study.causal.finding import Finding, Rows
 from labctl.study.causal.from_tables import from_tables
 from labctl.study.causal.source import Source
-from labctl.tables import read_table
 
 CHANCE = 0.05
 """The most that the thesis's method picks a feature which is no cause, for one participant with independent trials."""

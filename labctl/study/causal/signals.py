@@ -13,6 +13,7 @@ from labctl.store.study import Study
 from labctl.study.causal.bands import REACH_BANDS, BandMeter
 from labctl.study.causal.data import Columns
 from labctl.study.members import Member, counting_trials
+from labctl.tasks.reach.records import HomeFound
 
 STEP_S = 0.25
 _PHASES = {kind: kind for kind in ("return", "baseline", "planning", "go")} | dict.fromkeys(
@@ -29,11 +30,11 @@ def signal_columns(study: Study, member: Member, *, channels: str) -> Columns:
     meter, parts = BandMeter(study, member, channels, REACH_BANDS, STEP_S), []
     if not (blocks := {(trial.step, trial.attempt) for trial in counting_trials(meter.session)}):
         raise InputError("the first day has no reaches")
-    offsets = np.array(meter.session.messages(events.HomeFound)[-1].offsets)
+    offsets = np.array(meter.session.messages(HomeFound)[-1].offsets)
     for part in meter.session.parts:
         spans, powers, times, places = _read(part, meter, offsets)
         phase = _phases(part, blocks, spans[:, 1])
-        seconds = meter.n_times / part.header.setup.eeg.sfreq
+        seconds = meter.n_times / part.header.setup.required_eeg.sfreq
         unbroken = np.abs(np.diff(spans[:, 1], prepend=-math.inf) - seconds) < 0.05
         columns = dict(zip(meter.names, np.log(powers).T, strict=True))
         columns |= {"hand_speed": np.where(unbroken, _speeds(times, places, spans), np.nan), "phase": phase}
@@ -48,7 +49,7 @@ def _read(part: Part, meter: BandMeter, offsets: np.ndarray) -> list[np.ndarray]
     assert setup.tracker
     spans, powers = [np.empty((0, 2))], [np.empty((0, len(meter.names)))]
     seen_at, places = [np.empty(0)], [np.empty((0, 3))]
-    stamps, eeg = np.empty(0), np.empty((0, len(setup.eeg.labels)), np.float32)
+    stamps, eeg = np.empty(0), np.empty((0, len(setup.required_eeg.labels)), np.float32)
     for stream, times, data in on_session_clock(part):
         if stream == "tracker":
             times, markers = trace.clean(times, setup.tracker.metres(data))
@@ -56,7 +57,7 @@ def _read(part: Part, meter: BandMeter, offsets: np.ndarray) -> list[np.ndarray]
             seen_at.append(times[seen])
             places.append(located[seen])
             continue
-        stamps, eeg = np.concatenate([stamps, times]), np.concatenate([eeg, setup.eeg.microvolts(data)])
+        stamps, eeg = np.concatenate([stamps, times]), np.concatenate([eeg, setup.required_eeg.microvolts(data)])
         if whole := len(stamps) // meter.n_times * meter.n_times:
             spans.append(stamps[:whole].reshape(-1, meter.n_times)[:, [0, -1]])
             powers.append(meter.powers(eeg[:whole]))

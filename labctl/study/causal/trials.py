@@ -10,11 +10,11 @@ import numpy as np
 from labctl.archive.samples import on_session_clock
 from labctl.archive.sessions import Part
 from labctl.errors import InputError
-from labctl.session import events
 from labctl.store.study import Study
 from labctl.study.causal.bands import BandMeter, Bands
 from labctl.study.causal.data import Columns
 from labctl.study.members import Member, counting_trials
+from labctl.tasks.reach.records import TrialEnded
 
 BEHAVIOUR = ("log_reach_time", "log_narj", "log_movement_narj", "mean_speed_m_s")
 
@@ -26,7 +26,7 @@ class Window(Enum):
     SECOND_AFTER_GO = auto()
     WHOLE_REACH = auto()
 
-    def span(self, trial: events.TrialEnded) -> tuple[float, int]:
+    def span(self, trial: TrialEnded) -> tuple[float, int]:
         """Return its start, and its length in whole seconds."""
         assert trial.go is not None
         if self is Window.SECOND_BEFORE_GO:
@@ -47,7 +47,7 @@ def trial_columns(study: Study, member: Member, *, channels: str, bands: Bands, 
         # A hand that is already under way at the cue has moved within the window.
         counting = [trial for trial in counting if trial.kinematics and trial.kinematics.reaction_time_s > 0]
     for part in meter.session.parts:
-        own = [trial for trial in part.messages(events.TrialEnded) if trial in counting]
+        own = [trial for trial in part.messages(TrialEnded) if trial in counting]
         for trial, eeg in _trial_eeg(part, own, window):
             reach, (before, *during) = trial.kinematics, meter.powers(eeg)
             assert reach
@@ -60,11 +60,9 @@ def trial_columns(study: Study, member: Member, *, channels: str, bands: Bands, 
     return dict(zip(names, np.array(rows).T, strict=True))
 
 
-def _trial_eeg(
-    part: Part, trials: list[events.TrialEnded], window: Window
-) -> Iterator[tuple[events.TrialEnded, np.ndarray]]:
+def _trial_eeg(part: Part, trials: list[TrialEnded], window: Window) -> Iterator[tuple[TrialEnded, np.ndarray]]:
     """Yield the EEG of each trial's window, and of the second before it. A trial whose EEG has a gap is passed over."""
-    layout, waiting = part.header.setup.eeg, deque(trials)
+    layout, waiting = part.header.setup.required_eeg, deque(trials)
     recent: deque[tuple[np.ndarray, np.ndarray]] = deque()
     for stream, times, data in on_session_clock(part) if trials else ():
         if stream != "eeg" or not waiting:

@@ -1,0 +1,5 @@
+"""What ``import labctl`` offers."""
+
+from os import PathLike
+
+AnyPath = str | PathLike[str]

@@ -1,0 +1,153 @@
+"""A recorded session, as data frames and as MNE's objects. Nothing here tells a condition before unblinding."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import mne
+import numpy as np
+import pandas as pd
+
+from labctl.api import AnyPath
+from labctl.archive.derived import TRIAL_COLUMNS, logged_rows, trial_rows
+from labctl.archive.raw import SessionRaw
+from labctl.archive.sessions import Part, RecordedSession
+from labctl.archive.streams import stream_columns
+from labctl.archive.summary import revealed_order, summarise
+from labctl.errors import InputError, suggest
+from labctl.session import events
+
+_TEXT_COLUMNS = "block", "stimulation", "condition", "outcome", "reason"
+
+
+class Session(RecordedSession):
+    """It can stand wherever its folder's path can."""
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return f"<Session {self.folder}>"
+
+    def summary(self) -> dict[str, Any]:
+        """Return what ``labctl report --json`` prints. It checks every sample."""
+        return summarise(self)
+
+    def trials(self, logged: str | None = None) -> pd.DataFrame:
+        """Return the reaching trials, or what a lab's own task `logged` under a name.
+
+        The columns are those of ``trials.tsv``, with `condition` once it is unblinded. `counts` marks the trials that
+        an analysis uses: reached, not practice, not on a ramp, and not in an attempt that was repeated.
+        """
+        if logged is not None:
+            tables = logged_rows(self)
+            if logged not in tables:
+                raise InputError(
+                    f"Nothing was logged as '{logged}'. {suggest(logged, tables) if tables else ''}".strip()
+                )
+            return pd.DataFrame(tables[logged])
+        table = pd.DataFrame(trial_rows(self), columns=TRIAL_COLUMNS)
+        table["condition"] = table.stimulation.map(revealed_order(self) or {})
+        # A column with no value at all would otherwise hold objects.
+        empty = [name for name in table if name not in _TEXT_COLUMNS and len(table) and table[name].isna().all()]
+        table = table.astype(dict.fromkeys(empty, float))
+        repeats = self.so_far().repeats
+        last_attempt = table.attempt == [repeats[step - 1] + 1 for step in table.step]
+        table["counts"] = (table.outcome == "reached") & last_attempt & ~(table.practice | table.ramp).astype(bool)
+        return table
+
+    def stream(self, name: str) -> pd.DataFrame:
+        """Return the `tracker`'s markers in metres, or a further stream, after the columns `part` and `time`."""
+        names = {one: None for part in self.parts for one in part.header.setup.others}
+        names |= {"tracker": None} if any(part.header.setup.tracker for part in self.parts) else {}
+        if name not in names:
+            raise InputError(f"This session has no stream '{name}'. {suggest(name, names) if names else ''}".strip())
+        blinded = revealed_order(self) is None
+        parts = [part for part in self.parts if name in part.header.streams]
+        frames = [pd.DataFrame({"part": part.number} | stream_columns(part, name, blinded=blinded)) for part in parts]
+        return pd.concat(frames, ignore_index=True)
+
+    def to_mne(self, part: int | None = None) -> mne.io.BaseRaw:
+        """Return the EEG with its montage, its events and its bad spans. A resumed session's parts are joined."""
+        return _joined(list(self._raws(part).values()))
+
+    def epochs(
+        self,
+        event: str,
+        tmin: float = -0.2,
+        tmax: float = 0.8,
+        *,
+        logged: str | None = None,
+        raw: mne.io.BaseRaw | None = None,
+        **options: Any,
+    ) -> mne.Epochs:
+        """Return the EEG round each onset of a scene, such as ``"go"``, with its trial as `metadata`.
+
+        To filter or re-reference first, do that to the result of `to_mne`, and pass it as `raw`. `logged` is as in
+        `trials`. The other `options` are those of `mne.Epochs`.
+        """
+        raws = self._raws(None)
+        onsets, samples_before = [], 0
+        for number, own in raws.items():
+            times = [one.time for one in self.parts[number - 1].messages(events.Onset) if one.scene.kind == event]
+            samples = samples_before + own.grid.nearest(times)
+            onsets += [(number, time, sample) for time, sample in zip(times, samples, strict=True)]
+            samples_before += own.n_times
+        if not onsets:
+            kinds = sorted({onset.scene.kind for onset in self.messages(events.Onset)})
+            raise InputError(f"No scene '{event}' was shown. {suggest(event, kinds)}")
+        table = pd.DataFrame(onsets, columns=["part", "onset", "sample"]).drop_duplicates("sample", keep="last")
+        recorded = _joined(list(raws.values()))
+        raw = recorded if raw is None else raw
+        samples = (table["sample"] * raw.info["sfreq"] / recorded.info["sfreq"]).round().astype(int)  # if resampled
+        metadata = self._trials_at(table[["part", "onset"]].reset_index(drop=True), logged)
+        found = np.column_stack([samples, np.zeros_like(samples), np.ones_like(samples)])
+        options.setdefault("baseline", (None, 0) if tmin < 0 < tmax else None)
+        return mne.Epochs(raw, found, {event: 1}, tmin, tmax, metadata=metadata, **options)
+
+    def _trials_at(self, onsets: pd.DataFrame, logged: str | None) -> pd.DataFrame:
+        """A reach's scenes follow its start. A lab's own record is the first that follows its scene."""
+        trials = self.trials(logged)
+        if logged is None and trials.empty and len(own := logged_rows(self)) == 1:
+            trials = self.trials(logged := next(iter(own)))
+        rows = []
+        for index, (part, onset) in enumerate(onsets.itertuples(index=False)):
+            in_part = trials.part.to_numpy() == part
+            if logged is None:
+                rows.append(np.flatnonzero(in_part & (trials.start.to_numpy() <= onset))[-1:])
+                continue
+            later = onsets[index + 1 : index + 2]
+            until = later.onset[later.part == part].min()
+            rows.append(np.flatnonzero(in_part & (trials.time >= onset) & ~(trials.time >= until))[:1])
+        matched = trials.drop(columns="part").reindex([row[0] if len(row) else -1 for row in rows])
+        return onsets.join(matched.reset_index(drop=True), rsuffix="_logged")
+
+    def _raws(self, only: int | None) -> dict[int, SessionRaw]:
+        if only is not None and not 1 <= only <= len(self.parts):
+            raise InputError(f"There is no part {only}. This session has {len(self.parts)}.")
+        parts = [part for part in self.parts if only in (None, part.number) and _has_eeg(part)]
+        if not parts:
+            raise InputError(f"{self.folder} has no EEG.")
+        if revealed_order(self) is None and any(part.masked_spans() for part in parts):
+            text = "This session is blinded, so its EEG under stimulation reads as zero and is marked BAD_blinded."
+            warnings.warn(text, stacklevel=3)
+        with mne.use_log_level("error"):
+            return {part.number: SessionRaw(self, part) for part in parts}
+
+
+def open_session(path: AnyPath) -> Session:
+    """Open a session by its folder, ``STUDY/sub-ID/ses-NAME``, or by any file in it."""
+    return Session.open(Path(path))
+
+
+def _has_eeg(part: Part) -> bool:
+    return bool(part.header.setup.eeg and part.entries and part.entries[-1].seen["eeg"][0] > 1)
+
+
+def _joined(raws: list[SessionRaw]) -> mne.io.BaseRaw:
+    if len({(tuple(raw.ch_names), raw.info["sfreq"]) for raw in raws}) > 1:
+        raise InputError("The session's parts differ in their channels or rate. Take one, with to_mne(part=1).")
+    bad_in_any = list(dict.fromkeys(label for raw in raws for label in raw.info["bads"]))
+    for raw in raws:
+        raw.info["bads"] = bad_in_any
+    return mne.concatenate_raws(raws) if len(raws) > 1 else raws[0]

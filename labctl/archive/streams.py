@@ -1,0 +1,35 @@
+"""The tracker's stream, or a further one, as columns on the session's clock."""
+
+import numpy as np
+
+from labctl.archive.samples import on_session_clock
+from labctl.archive.sessions import Part
+from labctl.config.roles import MARKERS, TRACKER
+
+_AXES = "right", "up", "forward"
+
+
+def may_be_shown(stream: str, times: np.ndarray, masked: list[tuple[float, float]]) -> np.ndarray:
+    """Mark the samples outside the `masked` spans. Current shows in any electrode, and labctl cannot tell which are."""
+    shown = np.ones(len(times), bool)
+    for start, stop in () if stream in (TRACKER, MARKERS) else masked:
+        shown &= (times < start) | (times > stop)
+    return shown
+
+
+def stream_columns(part: Part, name: str, *, blinded: bool) -> dict[str, np.ndarray]:
+    """Return `time` and each channel. While `blinded`, samples that could tell the condition are left out."""
+    setup = part.header.setup
+    tracker = setup.tracker if name == TRACKER else None
+    labels = (
+        [f"{marker}_{axis}" for marker in tracker.markers for axis in _AXES] if tracker else setup.others[name].labels
+    )
+    masked = part.masked_spans() if blinded else []
+    times, rows = [], []
+    for stream, stamps, data in on_session_clock(part):
+        if stream == name:
+            shown = may_be_shown(name, stamps, masked)
+            times.append(stamps[shown])
+            rows.append((tracker.metres(data).reshape(len(data), -1) if tracker else data)[shown])
+    values = np.concatenate(rows) if rows else np.empty((0, len(labels)))
+    return {"time": np.concatenate([np.empty(0), *times])} | dict(zip(labels, values.T, strict=True))

@@ -1,0 +1,1 @@
+"""Files, tables, workbooks, pipes and child processes."""

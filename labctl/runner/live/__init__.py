@@ -1,0 +1,1 @@
+"""A session in real time: its room, windows and checks of the streams."""

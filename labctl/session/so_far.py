@@ -1,0 +1,69 @@
+"""How far a session has come. It follows from the events alone, which is how a session resumes."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeVar
+
+from labctl.messages import Message
+from labctl.predictor.features import Features
+from labctl.predictor.model import Prediction
+from labctl.session import events
+
+M = TypeVar("M", bound=Message)
+
+
+@dataclass
+class TrialCount:
+    """The trials of a block's present attempt. Void ones are `tried` but not `counted`."""
+
+    tried: int = 0
+    counted: int = 0
+    seconds: float = 0.0
+
+
+@dataclass
+class SoFar:
+    finished: set[int] = field(default_factory=set)
+    repeats: Counter[int] = field(default_factory=Counter)
+    blocks: dict[int, TrialCount] = field(default_factory=dict)
+    rests: dict[int, Features] = field(default_factory=dict)
+    predictions: dict[int, Prediction] = field(default_factory=dict)
+    answers: dict[tuple[int, str], str] = field(default_factory=dict)
+    _latest: dict[type[Message], Any] = field(default_factory=dict)
+
+    @classmethod
+    def after(cls, history: Iterable[Message]) -> Self:
+        so_far = cls()
+        for event in history:
+            so_far.apply(event)
+        return so_far
+
+    def block(self, step: int) -> TrialCount:
+        return self.blocks.setdefault(step, TrialCount())
+
+    def latest(self, kind: type[M]) -> M | None:
+        """Return the last event of a kind, such as a task's calibration."""
+        return self._latest.get(kind)
+
+    def apply(self, event: Message) -> None:
+        self._latest[type(event)] = event
+        match event:
+            case events.StepStarted(step=step):
+                self.rests.pop(step, None)
+            case events.StepEnded(step=step, outcome="done" | "skip"):
+                self.finished.add(step)
+            case events.StepEnded(step=step, outcome="repeat"):
+                self.repeats[step] += 1
+                self.blocks.pop(step, None)
+                self.answers = {key: answer for key, answer in self.answers.items() if key[0] != step}
+            case events.Trial(step=step):
+                block = self.block(step)
+                block.tried, block.seconds = event.trial, event.block_time
+                block.counted += event.outcome != "void"
+            case events.RestEnded(step=step):
+                self.rests[step] = event.features
+            case events.Predicted(step=step):
+                self.predictions[step] = event.result
+            case events.Answered(step=step):
+                self.answers[step, event.question] = event.answer

@@ -1,0 +1,355 @@
+"""The one owner of the current.
+
+The guard is a state machine over a driver and a clock. Live, it has a `process` of its own, which the runner
+reaches through a `client`. A fast session and the fault campaign call it directly.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from labctl.errors import InputError, LeaseError
+from labctl.messages import Message
+from labctl.stimulation import requests as say
+from labctl.stimulation.guard.states import (
+    Armed,
+    Flowing,
+    FlowingInDoubt,
+    Idle,
+    InDoubt,
+    Playing,
+    RampingDown,
+    Ready,
+    Starting,
+    State,
+)
+from labctl.stimulation.interface import Clock, driver_for
+from labctl.stimulation.line import REPLY_S, Line, Opener, open_serial
+from labctl.stimulation.prescription import Flow, Prescriber, Prescription
+
+CHECK_S = 0.25
+RETRY_S = 1.0
+_DEVICE_FAILED = "The stimulator did not answer as it should. Check its power and cable."
+_LAPSED = "The computer stood still, so the current ended by itself."
+
+
+class Guard:
+    """Each method returns the replies for the engine.
+
+    `alive` is called whenever it begins to wait for the device. `stop_pressed` says whether a STOP is on its way.
+    """
+
+    def __init__(
+        self,
+        prescriber: Prescriber,
+        clock: Clock,
+        opener: Opener = open_serial,
+        alive: Callable[[], None] = lambda: None,
+        stop_pressed: Callable[[], bool] = lambda: False,
+    ) -> None:
+        settings = prescriber.rig.stimulator
+        assert settings
+        driver = driver_for(settings)
+        self._prescriber = prescriber
+        self._clock = clock
+        self._can = driver.can
+        self._line = Line(settings.port, driver.serial_options(settings), opener, alive)
+        self._driver = driver(settings, self._line, clock)
+        self._stop_pressed = stop_pressed
+        self._state: State = Idle()
+        self._heard = self._next_check = clock.now()
+
+    def open(self) -> say.Stopped:
+        """Stop whatever an earlier guard left running, then see what device this is."""
+        off = self._can.stop and self._switch_off()
+        try:
+            if left_open := self._prescriber.left_open(self._clock):
+                self._state = Flowing(left_open)
+            if not self._can.stop:
+                off = not left_open
+            return self._conclude("opened", off).model_copy(update={"device": self._identify()})
+        except Exception as error:
+            return self._conclude("refused" if isinstance(error, InputError) else "fault", off, str(error))
+
+    def handle(self, request: Message) -> list[say.Reply]:
+        """Carry out one request. Any request counts as a heartbeat."""
+        self._heard = self._clock.now()
+        return self._attempt(lambda: self._carry_out(request))
+
+    def poll(self) -> list[say.Reply]:
+        """Do what is due. Call it at `deadline` or sooner."""
+        now = self._clock.now()
+        match state := self._state:
+            case Playing():
+                return self._attempt(lambda: self._keep_playing(state, now))
+            case Armed() if now > state.until:
+                return self.stop("expired")
+            case Ready() if now >= self._next_check:
+                return self._attempt(self._keep_waiting)
+            case Starting() if now - self._heard >= say.HEARTBEAT_S:
+                return self.stop("silence", "The guard heard nothing from the runner.")
+            case InDoubt() if self._can.stop and now >= self._next_check and self._switch_off():
+                return [self._conclude(state.cause, True)]
+        return []
+
+    @property
+    def may_flow(self) -> bool:
+        return isinstance(self._state, Flowing)
+
+    @property
+    def deadline(self) -> float:
+        """When `poll` next has something to do."""
+        silence = self._heard + say.HEARTBEAT_S
+        match state := self._state:
+            case Playing() if self._can.stop:
+                return min(state.end, silence, self._next_check, self._driver.due)
+            case Playing():
+                return min(state.end, silence)
+            case Starting():
+                return silence
+            case Ready():
+                return self._next_check
+            case InDoubt() if self._can.stop:
+                return self._next_check
+        return math.inf
+
+    def stop(self, cause: say.Cause, detail: str = "") -> list[say.Reply]:
+        """End the output at once, whatever the state, and disarm."""
+        state, now = self._state, self._clock.now()
+        if cause == "fault" and isinstance(state, Ready) and self._is_readied(state):
+            self._presume_started(state.prescription)
+        off = self._switch_off() if self._can.stop else self._surely_off(cause)
+        if self._can.stop and not off and cause == "finished":  # a device that hangs holds its last output
+            cause, detail = "fault", _DEVICE_FAILED
+        if isinstance(state, Playing) and (cause != "fault" or not self._can.stop):
+            played_throughout = self._bound_dose(state, now, stopped=off)
+            if not played_throughout and cause in ("finished", "halted"):
+                cause, detail = "silence", _LAPSED
+        if cause == "finished" and self._can.waits_for_trigger:
+            detail = "Make it stop waiting for its trigger."
+        return [self._conclude(cause, off, detail)]
+
+    def close(self) -> list[say.Reply]:
+        """Leave the device off, and free its port."""
+        replies = [] if isinstance(self._state, Idle) else self.stop("silence", "The guard was told to leave.")
+        self._line.close()
+        return replies
+
+    def _bound_dose(self, playing: Playing, now: float, *, stopped: bool) -> bool:
+        """Note what is known of a stretch on a sound device. Return whether it played until `now`, or to its end."""
+        flow, planned = playing.flow, playing.prescription.wave.duration
+        if self._can.leased and stopped:
+            flow.ceiling = min(flow.ceiling, playing.tended + say.LEASE_S - flow.began)
+        if min(now, playing.end) > self._driver.lease_end or flow.time_asleep(self._clock):
+            return False
+        flow.at_least = planned if now >= playing.onset + planned else now - playing.onset
+        return True
+
+    def _attempt(self, work: Callable[[], list[say.Reply]]) -> list[say.Reply]:
+        """Whatever goes wrong, the output ends."""
+        try:
+            return work()
+        except InputError as error:
+            return self.stop("refused", str(error))
+        except LeaseError:
+            return self.stop("silence", _LAPSED)
+        except Exception as error:
+            return self._fail(error)
+
+    def _carry_out(self, request: Message) -> list[say.Reply]:
+        state = self._state
+        match request:
+            case say.Prepare(step=step):
+                return self._prepare(step)
+            case say.Mark(code=code):
+                self._driver.mark(code)
+            case say.Arm(step=step, by=by) if isinstance(state, Ready) and step == state.prescription.step:
+                if by == "simulator" and not self._prescriber.simulated:
+                    raise InputError("Only the operator can arm a real rig.")
+                self._state = Armed(state.prescription, until=self._clock.now() + say.ARMING_S)
+            case say.Start(step=step) if isinstance(state, Ready):
+                if step != state.prescription.step or not isinstance(state, Armed):
+                    raise InputError("The block was not armed.")
+                return self.stop("expired") if self._clock.now() > state.until else self._start(state)
+            case say.Confirm(state="on") if isinstance(state, Starting):
+                return self._play(state, self._clock.now() if self._can.starts_by_hand else state.flow.began)
+            case say.Confirm(state="off") if isinstance(state, InDoubt):
+                self._seal("operator confirmed off")
+                return [self._conclude(state.cause, True)]
+            case say.Halt() if isinstance(state, Playing):
+                return self._halt(state)
+            case say.Halt() if isinstance(state, Ready | Starting):
+                return self.stop("halted")
+        return []
+
+    def _prepare(self, step: int) -> list[say.Reply]:
+        if isinstance(self._state, InDoubt | Flowing):
+            raise InputError("The last stimulation has not been confirmed to be over.")
+        self._state = Idle()
+        prescription = self._prescriber.prescribe(step, self._clock)
+        if prescription is None:
+            return [self._conclude("exhausted", True)]
+        try:
+            self._identify()
+        except OSError:  # a device that was switched off and on since the last block has a new port
+            self._line.close()
+            self._identify()
+        self._driver.prepare(prescription.wave)
+        self._seal_transcript()
+        self._state = Ready(prescription)
+        self._next_check = self._clock.now() + CHECK_S
+        shown = {name: value for name, value in vars(prescription).items() if name not in ("wave", "stays_off")}
+        return [say.Prepared(seconds=prescription.wave.duration, leased=self._can.leased, **shown)]
+
+    def _keep_waiting(self) -> list[say.Reply]:
+        self._next_check = self._clock.now() + CHECK_S
+        self._driver.check_waiting()
+        self._line.transcript.clear()
+        return []
+
+    def _start(self, armed: Armed) -> list[say.Reply]:
+        clock, prescription = self._clock, armed.prescription
+        self._prescriber.intend(prescription, clock)
+        if self._stop_pressed():  # while the books were being written
+            self._prescriber.settle(prescription.dose, at_least=0.0, at_most=0.0)
+            return self.stop("stop")
+        flow = Flow(prescription.dose, clock.now(), clock.slept(), ceiling=prescription.wave.duration)
+        self._state = starting = Starting(flow, prescription)
+        if prescription.stays_off:
+            return self._play(starting, clock.now())
+        self._driver.start()
+        self._heard = clock.now()
+        if self._can.programmable:
+            return self._play(starting, clock.now())
+        action = "Start the stimulator now" if self._can.starts_by_hand else "See that the stimulator has started"
+        return [say.ConfirmStart(instruction=f"{action}, then confirm.")]
+
+    def _play(self, starting: Starting, onset: float) -> list[say.Reply]:
+        seconds = starting.prescription.wave.duration
+        self._state = Playing(
+            flow=starting.flow,
+            prescription=starting.prescription,
+            onset=onset,
+            end=onset + seconds,
+            tended=onset,
+            start_traffic=list(self._line.transcript),
+        )
+        self._line.transcript.clear()
+        self._next_check = self._clock.now() + CHECK_S
+        return [say.Started(onset=onset, seconds=seconds)]
+
+    def _keep_playing(self, playing: Playing, now: float) -> list[say.Reply]:
+        if now >= playing.end:
+            return self.stop("halted" if isinstance(playing, RampingDown) else "finished")
+        if playing.flow.time_asleep(self._clock):
+            return self.stop("silence", "The computer was suspended.")
+        if now - self._heard >= say.HEARTBEAT_S:
+            return self.stop("silence", "The guard heard nothing from the runner.")
+        if self._can.stop and now >= min(self._next_check, self._driver.due):
+            self._driver.tend()
+            self._line.transcript.clear()
+            playing.tended = self._clock.now()
+            # A ramp's steps depend on the condition. What can show in the books keeps to the guard's own round.
+            if now >= self._next_check:
+                self._next_check = now + CHECK_S
+                playing.flow.at_least = now - playing.onset
+        return []
+
+    def _halt(self, playing: Playing) -> list[say.Reply]:
+        """Ramp down if that is sure to lower the amplitude. The reply takes as long in either condition."""
+        if isinstance(playing, RampingDown):
+            return []
+        wave, now = playing.prescription.wave, self._clock.now()
+        # Where in its waveform the device will be when it hears this.
+        earliest = now - playing.onset
+        latest = now - playing.flow.began + 2 * REPLY_S
+        on_plateau = wave.ramp <= earliest <= latest <= wave.duration - wave.ramp
+        if not (self._can.stop and wave.ramp and on_plateau):
+            return self.stop("halted")
+        if wave.steady(earliest, latest) or self._can.leased:  # a lease's ramp never rises, whatever is playing
+            self._driver.ramp_down()
+        else:
+            self._driver.stop()
+        playing.end = min(playing.end, self._clock.now() + wave.ramp)
+        self._state = RampingDown(**vars(playing))
+        return []
+
+    def _identify(self) -> str:
+        identity = self._driver.identify()
+        self._prescriber.accept_device(identity)
+        return identity
+
+    def _fail(self, error: Exception) -> list[say.Reply]:
+        """A device's error can quote the settings, so a blinded operator is only told where to find it."""
+        cause = "The details are in the sealed folder." if self._prescriber.blinded else error
+        replies = self.stop("fault", f"{_DEVICE_FAILED} {cause}")
+        self._seal("fault", error=repr(error))
+        if not self._can.stop:  # a stop would have opened the port afresh
+            self._line.close()
+        return replies
+
+    def _switch_off(self) -> bool:
+        """Return whether the device confirmed a stop, over the open port or a fresh one."""
+        for _ in range(2):
+            try:
+                self._driver.stop()
+                return True
+            except Exception as error:
+                self._line.transcript.append(f"! {error!r}")
+                self._line.close()
+        self._next_check = self._clock.now() + RETRY_S
+        return False
+
+    def _is_readied(self, ready: Ready) -> bool:
+        return self._can.waits_for_trigger and not ready.prescription.stays_off
+
+    def _presume_started(self, prescription: Prescription) -> None:
+        """A trigger box that was lost may have raised its lines, at any time since it was last checked."""
+        began = self._next_check - 2 * CHECK_S
+        self._state = Flowing(Flow(prescription.dose, began, self._clock.slept(), ceiling=prescription.wave.duration))
+        with suppress(InputError):
+            self._prescriber.intend(prescription, self._clock)
+
+    def _surely_off(self, cause: say.Cause) -> bool:
+        """Of a device that labctl cannot stop. One that the operator has readied would start at anyone's trigger."""
+        readied = isinstance(self._state, Ready) and self._is_readied(self._state)
+        return not (readied or cause == "stop" or isinstance(self._state, Flowing | InDoubt))
+
+    def _conclude(self, cause: say.Cause, confirmed: bool, detail: str = "") -> say.Stopped:
+        now, state = self._clock.now(), self._state
+        flow = state.flow if isinstance(state, Flowing) else None
+        if confirmed:
+            self._state = Idle()
+        else:
+            self._state = FlowingInDoubt(cause=cause, flow=flow) if flow else InDoubt(cause)
+        at_least, at_most = self._book(flow, is_over=confirmed) if flow else (0.0, 0.0)
+        self._seal_transcript(state.start_traffic if isinstance(state, Playing) else ())
+        self._seal("stopped", cause=cause, confirmed=confirmed, at_least_s=at_least, at_most_s=at_most)
+        return say.Stopped(
+            time=now,
+            cause=cause,
+            confirmed=confirmed,
+            delivered=at_least,
+            at_most=at_most,
+            stalled=cause == "fault" and self._can.freezes and bool(flow) and not isinstance(state, InDoubt),
+            detail=detail,
+        )
+
+    def _book(self, flow: Flow, *, is_over: bool) -> tuple[float, float]:
+        """Return the seconds that flowed at least, and at most. A dose that stays open counts in full."""
+        at_least = min(flow.at_least, flow.ceiling)
+        if is_over:
+            at_most = max(flow.at_most(self._clock), at_least)
+            with suppress(OSError, InputError):  # as on a full disk
+                self._prescriber.settle(flow.dose, at_least=at_least, at_most=at_most)
+                return at_least, at_most
+        return at_least, flow.ceiling
+
+    def _seal_transcript(self, earlier: Sequence[str] = ()) -> None:
+        if lines := [*earlier, *self._line.transcript]:
+            self._seal("traffic", lines=lines)
+            self._line.transcript.clear()
+
+    def _seal(self, what: str, **details: object) -> None:
+        with suppress(OSError):  # a full disk must not get in the way of a stop
+            self._prescriber.seal(self._clock.wall(), what, **details)

@@ -1,0 +1,115 @@
+"""The guard's own process. It imports little, so that a replacement is up quickly."""
+
+import signal
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from labctl.errors import InputError
+from labctl.io.log import LOG
+from labctl.io.pipes import BEAT_S, Beat, Closed, Link, StopLine
+from labctl.messages import Message
+from labctl.stimulation.guard.machine import Guard
+from labctl.stimulation.line import claim_port
+from labctl.stimulation.prescription import Prescriber
+from labctl.stimulation.requests import Stopped
+from labctl.streams.clock import LiveClock
+
+
+class MayFlow(Message):
+    """Tells the runner, ahead of the start, that from now on the guard's silence is urgent."""
+
+
+def serve(connection: Any, prescriber: Prescriber, stop_line: StopLine) -> None:
+    """Serve until the runner has gone, and leave the device off."""
+    inbox: SimpleQueue[Any] = SimpleQueue()
+    link, clock = Link(connection, inbox.put), LiveClock()
+    _outlive_the_terminal()
+    signal.signal(signal.SIGTERM, lambda *_: inbox.put(Closed()))  # being told to go must not leave current on
+    port = prescriber.rig.stimulator.port if prescriber.rig.stimulator else None
+    try:
+        claim = claim_port(port) if port else None
+    except InputError as error:
+        link.send(Stopped(time=clock.now(), cause="refused", confirmed=False, detail=str(error)))
+        link.close()
+        return
+    pressed, flowing = _watch(stop_line, inbox), False
+
+    def alive() -> None:
+        nonlocal flowing
+        if guard.may_flow and not flowing:
+            link.send(MayFlow())
+        flowing = guard.may_flow
+        link.beat(clock.now())
+
+    guard = Guard(prescriber, clock, alive=alive, stop_pressed=pressed.is_set)
+    failure = None
+    try:
+        link.send(guard.open())
+        while _turn(guard, link, inbox, pressed, clock):
+            alive()
+    except Exception as error:
+        failure = error
+    finally:
+        for reply in guard.close():
+            link.send(reply)
+        if failure:  # only now that the current is off
+            _report(failure, prescriber, clock)
+        if claim:
+            claim.release()
+        link.close()
+    if failure:
+        sys.exit(1)
+
+
+def _report(failure: Exception, prescriber: Prescriber, clock: LiveClock) -> None:
+    """A traceback can tell the condition, by its values or by the way that it took."""
+    if not prescriber.blinded:
+        LOG.error("It failed.", exc_info=failure)
+        return
+    LOG.error("It failed. Its traceback is in the sealed folder.")
+    with suppress(OSError):
+        prescriber.seal(clock.wall(), "crash", traceback="".join(traceback.format_exception(failure)))
+
+
+def _outlive_the_terminal() -> None:
+    """Windows ends each process on a terminal that is closed, and need not ask it first."""
+    if sys.platform == "win32":
+        import ctypes
+
+        ctypes.windll.kernel32.FreeConsole()
+
+
+def _watch(stop_line: StopLine, inbox: SimpleQueue[Any]) -> threading.Event:
+    pressed = threading.Event()
+
+    def watch() -> None:
+        while stop_line.acquire():
+            pressed.set()
+            inbox.put(None)
+
+    threading.Thread(target=watch, daemon=True).start()
+    return pressed
+
+
+def _turn(guard: Guard, link: Link, inbox: SimpleQueue[Any], pressed: threading.Event, clock: LiveClock) -> bool:
+    """Serve one request or deadline. Return False once the runner has gone."""
+    request = None
+    with suppress(Empty):
+        request = inbox.get(timeout=min(max(guard.deadline - clock.now(), 0), BEAT_S))
+    replies = []
+    if pressed.is_set():  # STOP goes before anything that is queued
+        pressed.clear()
+        replies += guard.stop("stop")
+    if isinstance(request, Closed):
+        return False
+    if request:
+        replies += guard.handle(request)
+    if inbox.empty() or not isinstance(request, Beat):  # queued beats are not silence
+        replies += guard.poll()
+    for reply in replies:
+        link.send(reply)
+    return True

@@ -1,0 +1,71 @@
+"""The guard's states.
+
+A round goes from Idle through Ready, Armed and Starting to Playing, and perhaps RampingDown. From any of them, a stop
+leads to Idle if it is confirmed, and to InDoubt if it is not. Current may flow only in a state that is `Flowing`.
+"""
+
+from dataclasses import dataclass
+
+from labctl.stimulation.prescription import Flow, Prescription
+from labctl.stimulation.requests import Cause
+
+
+class Idle:
+    """No current flows, and nothing is prepared."""
+
+
+@dataclass
+class Ready:
+    """A block is prepared, and waits to be armed."""
+
+    prescription: Prescription
+
+
+@dataclass
+class Armed(Ready):
+    """It may be started until then."""
+
+    until: float
+
+
+@dataclass
+class Flowing:
+    """A dose is open in the books. As a state of its own, it is one that this guard did not start, and must end."""
+
+    flow: Flow
+
+
+@dataclass
+class Starting(Flowing):
+    """The device is being told to start. Of a stored program, the operator has yet to confirm it."""
+
+    prescription: Prescription
+
+
+@dataclass
+class Playing(Flowing):
+    prescription: Prescription
+    onset: float
+    end: float
+    tended: float
+    start_traffic: list[str]
+    """Kept for the sealed log. Nothing is written while current flows: a slow disk would delay a stop."""
+
+
+class RampingDown(Playing):
+    """It was halted, and ends early."""
+
+
+@dataclass
+class InDoubt:
+    """A stop was not confirmed. Only the device or the operator can end this state."""
+
+    cause: Cause
+
+
+@dataclass
+class FlowingInDoubt(Flowing, InDoubt):
+    """The same, with its dose still open."""
+
+
+State = Idle | Ready | Flowing | InDoubt

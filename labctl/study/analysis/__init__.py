@@ -1,0 +1,1 @@
+"""From participants' profiles to results."""

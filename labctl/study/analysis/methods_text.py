@@ -1,0 +1,104 @@
+"""A methods paragraph, written from what the sessions really ran."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from labctl.archive.codec import JournalHeader
+from labctl.causal.permutation import PERMUTATIONS
+from labctl.config.steps import Rest
+from labctl.predictor.spec import FeatureSpec
+from labctl.study.analysis import statistics
+from labctl.tasks.reach.settings import Practice, Reach, block_tasks
+
+
+def methods_paragraph(headers: Sequence[JournalHeader], spec: FeatureSpec, drift: dict[str, Any] | None) -> str:
+    """Where sessions differ, the commonest setting is given, with how many had it. The thesis's test has no `drift`."""
+
+    def usual(values: Sequence[str]) -> str:
+        ((value, count),) = Counter(values).most_common(1)
+        return value if count == len(values) else f"{value} (in {count} of {len(values)} sessions)"
+
+    names = dict.fromkeys(header.setup.protocol.name for header in headers)
+    outlines = {name: usual([_outline(h) for h in headers if h.setup.protocol.name == name]) for name in names}
+    who = "simulated participants" if all(header.simulated for header in headers) else "participants"
+    count, version = len({header.person for header in headers}), usual([header.labctl for header in headers])
+    caps = [f"{len(eeg.labels)} channels at {eeg.sfreq:g} Hz" for header in headers if (eeg := header.setup.eeg)]
+    sentences = [
+        f"{count} {who} were recorded with labctl {version}.",
+        *(f"Session {name} had {outline}." for name, outline in outlines.items()),
+        f"{usual([_trial(header) for header in headers])}.",
+        f"{usual([_stimulation(header) for header in headers if header.setup.protocol.stimulated_blocks])}.",
+        "The outcome was mean hand speed from the go cue to the target. Failed trials, trials on a ramp and trials "
+        f"over {statistics.OUTLIER_SD:g} SD from their block's mean were left out.",
+        _responder_test(drift),
+        "Their effect size was the difference in mean speed over the SD under sham.",
+    ]
+    if not caps:
+        return " ".join(sentences)
+    sentences += [
+        f"EEG was recorded from {usual(caps)}.",
+        "Resting EEG was high-passed at 3 Hz, referenced to the average of the usable channels"
+        f"{', cleaned with SOBI components from the first day' * spec.ica} and z-scored.",
+        f"The features were the log mean amplitude at {spec.band[0]:g}-{spec.band[1]:g} Hz, relative to the total, at "
+        f"{', '.join(spec.channels)}{'' if spec.keep_mains else ', less 1 Hz either side of mains harmonics'}.",
+    ]
+    return " ".join(sentences)
+
+
+def _responder_test(drift: dict[str, Any] | None) -> str:
+    rule = "A participant was a responder if they were faster under real than sham stimulation"
+    level = f"p < {statistics.ALPHA:g}"
+    if drift is None:
+        return f"{rule} by a two-sided permutation test ({PERMUTATIONS:,} permutations, {level})."
+    source = f"{drift['pairs']} pairs in this cohort" if drift["pairs"] else "public reaching data"
+    return (
+        f"{rule} by a two-sided t-test ({level}) of the log ratio of their speeds, adjusted for target distance, "
+        f"against the SD of that ratio between successive unstimulated blocks ({drift['spread']:.3f}, from {source}), "
+        "both with and without the cohort's period effect."
+    )
+
+
+def _outline(header: JournalHeader) -> str:
+    steps = header.setup.protocol.steps
+    parts = Counter(
+        ("rest", _length(step.duration))
+        if isinstance(step, Rest)
+        else ("reaching block", f"{step.trials} trials" if step.trials else _length(step.duration or 0))
+        for step in steps
+        if isinstance(step, Rest | Reach) and not isinstance(step, Practice)
+    )
+    return " and ".join(f"{count} {kind}{'s' * (count > 1)} of {size}" for (kind, size), count in parts.items())
+
+
+def _trial(header: JournalHeader) -> str:
+    protocol = header.setup.protocol
+    tasks = block_tasks(protocol.steps, protocol.task)
+    task = tasks.get(min(protocol.stimulated_blocks, default=-1), protocol.task)
+    targets = ""
+    if task.targets:
+        targets = f"There were {len(task.targets.directions)} targets, {task.targets.distance * 100:g} cm from home. "
+    if task.rotation:
+        targets += f"The cursor was rotated by {task.rotation:g} degrees. "
+    return (
+        f"{targets}A trial had {task.baseline:g} s of baseline, "
+        f"{task.planning[0]:g}-{task.planning[1]:g} s of planning "
+        f"and up to {task.go:g} s to come within {task.target_radius * 100:g} cm of the target, "
+        f"and the hand's path was low-passed at {task.smoothing:g} Hz"
+    )
+
+
+def _stimulation(header: JournalHeader) -> str:
+    stimulation = header.setup.protocol.stimulation
+    assert stimulation
+    electrodes, conditions = stimulation.electrodes, stimulation.conditions
+    return (
+        f"Real tACS ({conditions.real}) and sham ({conditions.sham}) were given in random order, "
+        f"{'double-blind' if stimulation.blinded else 'with the operator unblinded'}, "
+        f"with {stimulation.ramp:g} s ramps, through {electrodes.diameter * 1000:g} mm electrodes "
+        f"at {electrodes.centre} (returns: {', '.join(electrodes.returns)})"
+    )
+
+
+def _length(seconds: float) -> str:
+    return f"{seconds / 60:g} min" if seconds % 60 == 0 else f"{seconds:g} s"

@@ -1,0 +1,185 @@
+"""Boil each participant down to the few numbers that training and analysis need. One rest is held at a time."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import signal
+
+from labctl.archive import verdict
+from labctl.archive.codec import JournalHeader
+from labctl.archive.sessions import RecordedSession
+from labctl.archive.summary import revealed_order, summarise
+from labctl.eeg.names import find_channels
+from labctl.errors import InputError
+from labctl.predictor.features import Observation
+from labctl.predictor.rest import RestData
+from labctl.predictor.spec import BANDS, FeatureSpec
+from labctl.predictor.unmixing import unmixing_objections
+from labctl.store.study import Study
+from labctl.study.analysis.responders import Blocks, Response, blocks_of, responses, stimulated_blocks
+from labctl.study.members import Member, block_speeds, fingerprint, readable_ids, unstimulated_rests
+from labctl.study.parallel import Workers
+
+Band = tuple[float, float]
+
+
+@dataclass
+class RestProfile:
+    """Each band that the rate allows has its channels' features in `powers`, or else the reason in `lacks`.
+
+    `totals` has what those are relative to. All are empty if there are `problems`.
+    """
+
+    problems: tuple[str, ...]
+    powers: dict[Band, np.ndarray] = field(default_factory=dict)
+    lacks: dict[Band, str] = field(default_factory=dict)
+    topography: dict[str, float] = field(default_factory=dict)
+    raw_spectra: np.ndarray | None = None
+    totals: dict[Band, np.ndarray] = field(default_factory=dict)
+    spectrum: tuple[float, ...] = ()
+    used_seconds: dict[Band, float] = field(default_factory=dict)
+
+    def observation(self, band: Band) -> Observation:
+        return Observation(self.powers[band].tolist(), self.spectrum, self.used_seconds[band])
+
+
+@dataclass
+class Profile:
+    """If `left_out` gives a reason, the rest may be incomplete. `blocks` and `response` come with unblinding.
+
+    `fingerprint` is that of the day of stimulation, and `fingerprints` are those of all their sessions.
+    """
+
+    id: str
+    left_out: str = ""
+    simulated: bool = False
+    left_handed: bool = False
+    fingerprint: str = ""
+    fingerprints: frozenset[str] = frozenset()
+    summaries: list[dict[str, Any]] = field(default_factory=list)
+    headers: list[JournalHeader] = field(default_factory=list)
+    answers: dict[str, str] = field(default_factory=dict)
+    order: dict[str, str] | None = None
+    blocks: Blocks | None = None
+    response: Response | None = None
+    rests: dict[str, RestProfile] = field(default_factory=dict)
+    first_day_rests: dict[str, RestProfile] = field(default_factory=dict)
+    first_day_speeds: list[np.ndarray] | None = None
+    components_kept: int | None = None
+
+    @property
+    def responder(self) -> bool:
+        assert self.response
+        return self.response.responder
+
+
+def profile_study(
+    study: Study,
+    spec: FeatureSpec,
+    workers: Workers,
+    *,
+    only: Sequence[str] = (),
+    first_day_eeg: bool = True,
+    thesis: bool = False,
+) -> list[Profile]:
+    """Return a profile of each participant. Nobody's trouble stops the others."""
+    work = partial(_profile, Study(study.folder.resolve()), spec, first_day_eeg)
+    profiles = workers.map("Reading participants", work, readable_ids(study, only))
+    real = any(profile.summaries and not profile.simulated for profile in profiles)
+    two_days = any(profile.first_day_speeds is not None for profile in profiles)
+    for profile in (profile for profile in profiles if not profile.left_out):
+        if real and profile.simulated:
+            profile.left_out = "a rehearsal, in a study of real participants"
+        elif two_days and profile.first_day_speeds is None:
+            profile.left_out = "the first day is missing"
+    found = responses(cohort_of(profiles), thesis=thesis)
+    for profile in profiles:
+        profile.response = found.get(profile.id)
+    return profiles
+
+
+def cohort_of(profiles: Sequence[Profile]) -> dict[str, Blocks]:
+    """Return the blocks of those who count, and are unblinded."""
+    return {profile.id: profile.blocks for profile in profiles if profile.blocks and not profile.left_out}
+
+
+def _profile(study: Study, spec: FeatureSpec, first_day_eeg: bool, id: str) -> Profile:
+    profile = Profile(id)
+    try:
+        member = Member.open(study, id)
+        profile.simulated, profile.left_handed = member.participant.simulated, member.participant.left_handed
+        profile.summaries = [summarise(session) for session in member.sessions]
+        profile.headers = [session.parts[-1].header for session in member.sessions]  # with any amendments
+        profile.answers = {key[1]: answer for one in member.sessions for key, answer in one.answers().items()}
+        profile.first_day_speeds = [*block_speeds(member.first_day).values()] if member.first_day else None
+        if member.crossover is None:
+            raise InputError("the day of stimulation is missing")
+        for session in filter(None, (member.first_day, member.crossover)):
+            if session.outcome != "completed":
+                raise InputError(f"{session.folder.name} is not complete ({session.outcome})")
+            if lacks := verdict.damage(session):
+                raise InputError(" ".join(lacks))
+        profile.fingerprint = fingerprint(member.crossover)
+        profile.fingerprints = frozenset(map(fingerprint, member.sessions))
+        stimulated_blocks(member)  # too few trials leave someone out even while they are blinded
+        profile.order = revealed_order(member.crossover)
+        if profile.order:
+            profile.blocks = blocks_of(member)
+            profile.rests = _rest_profiles(study, member.crossover, spec)
+            if member.first_day and first_day_eeg:
+                profile.first_day_rests = _rest_profiles(study, member.first_day, spec)
+            profile.components_kept = len(unmixing.kept) if (unmixing := study.unmixing(id)) else None
+    except (InputError, OSError) as error:
+        profile.left_out = str(error).replace(f"{study.participant_folder(id)}{os.sep}", "")
+    return profile
+
+
+def _rest_profiles(study: Study, session: RecordedSession, spec: FeatureSpec) -> dict[str, RestProfile]:
+    """Each rest is judged anew from its samples, so that all are judged alike, whenever they were recorded."""
+    unmixing = study.unmixing(session.participant) if spec.ica else None
+    profiles = {}
+    for name, _, rest in unstimulated_rests(session, unmixing):
+        try:
+            own = spec.mirrored(rest.layout.labels) if session.header.setup.left_handed else spec
+        except InputError as error:
+            profiles[name] = RestProfile((str(error),))
+            continue
+        profiles[name] = rest_profile(rest, own, unmixing_objections(unmixing, own, rest.layout.labels))
+    return profiles
+
+
+def rest_profile(rest: RestData, spec: FeatureSpec, objections: Sequence[str] = ()) -> RestProfile:
+    """Measure a rest in the spec's band and in each standard band below its Nyquist frequency."""
+    layout = rest.layout
+    bands = [band for band in dict.fromkeys([*BANDS.values(), spec.band]) if band[1] <= layout.sfreq / 2]
+    possible = spec.model_copy(update={"band": spec.band if spec.band in bands else bands[-1]})
+    if reasons := [*objections, *possible.objections(layout.labels, layout.sfreq)]:
+        return RestProfile(tuple(reasons))
+    if not rest.epochs:
+        return RestProfile(rest.features(None).problems)
+    measurement = rest.measure(spec)
+    features = {band: measurement.features(band) for band in bands}
+    powers = {band: np.array([*one.log_power.values()]) for band, one in features.items() if not one.problems}
+    if not powers:
+        return RestProfile(features[possible.band].problems)
+    lacks = {band: " ".join(one.problems) for band, one in features.items() if one.problems}
+    return RestProfile(
+        problems=(),
+        powers=powers,
+        lacks=lacks,
+        topography=measurement.screening.topography(possible.band),
+        raw_spectra=raw_spectra(rest, spec.channels),
+        totals={band: measurement.log_totals(band) for band in powers},
+        spectrum=measurement.screening.spectrum(),
+        used_seconds={band: features[band].used_seconds or rest.seconds for band in powers},
+    )
+
+
+def raw_spectra(rest: RestData, channels: Sequence[str]) -> np.ndarray:
+    """Return ``(n_channels, n_freqs)`` in µV²/Hz at about 0, 1, 2, ... Hz, with no reference or cleaning."""
+    picks, sfreq = list(find_channels(channels, rest.layout.labels).values()), rest.layout.sfreq
+    return signal.welch(rest.samples(picks).astype(float), sfreq, nperseg=round(sfreq))[1]

@@ -1,0 +1,150 @@
+"""A part's streams as BIDS files: EEG, motion, and further ones. Samples pass through, so memory stays small."""
+
+import csv
+import datetime
+import gzip
+import json
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow
+import pyarrow.csv
+import pybv
+
+from labctl.archive.samples import on_session_clock
+from labctl.archive.sessions import Part
+from labctl.config.roles import EEG, TRACKER
+from labctl.io.tables import format_table
+from labctl.streams.layouts import EegLayout, OtherLayout, TrackerLayout
+from labctl.study.bids_events import Marker
+
+TASK = "reach"
+_VALUES_AT_ONCE = 1_000_000
+
+Write = Callable[[np.ndarray, np.ndarray], None]
+
+
+@dataclass
+class Converted:
+    """The times of each numeric stream's samples, and what the others said."""
+
+    times: dict[str, np.ndarray] = field(default_factory=dict)
+    markers: list[Marker] = field(default_factory=list)
+
+
+def draft_table(folder: Path, stream: str) -> Path:
+    return folder / f"{stream}.draft"
+
+
+def convert(part: Part, folder: Path, vhdr: Path | None) -> Converted:
+    """Write the EEG, and a `draft_table` for each other numeric stream, with its samples' latencies last."""
+    setup, converted = part.header.setup, Converted()
+    times: dict[str, list[np.ndarray]] = {}
+    with ExitStack() as stack:
+        eeg = stack.enter_context(_begin_brainvision(vhdr, setup.eeg).open("wb")) if vhdr and setup.eeg else None
+        tables: dict[str, Write] = {}
+        for stream, stamps, data in on_session_clock(part):
+            if data.dtype == object:
+                converted.markers += [(time, stream, " ".join(row)) for time, row in zip(stamps, data, strict=True)]
+                continue
+            times.setdefault(stream, []).append(stamps)
+            if stream == EEG and eeg:
+                eeg.write(setup.required_eeg.microvolts(data).astype("<f4").tobytes())
+                continue
+            if stream == TRACKER and setup.tracker:
+                data = setup.tracker.metres(data).reshape(len(data), -1).astype(np.float32)
+            if stream not in tables:
+                tables[stream] = stack.enter_context(
+                    _table_writer(draft_table(folder, stream), packed=stream != TRACKER)
+                )
+            tables[stream](data, stamps - times[stream][0][0])
+    converted.times = {stream: np.concatenate(parts) for stream, parts in times.items()}
+    return converted
+
+
+def _begin_brainvision(vhdr: Path, eeg: EegLayout) -> Path:
+    """pybv writes the header, for float32 in µV. The data file is then plain samples, one after another."""
+    header = {"sfreq": eeg.sfreq, "ch_names": list(eeg.labels), "resolution": 1, "unit": "µV", "fmt": "binary_float32"}
+    place = {"fname_base": vhdr.stem, "folder_out": vhdr.parent, "overwrite": True}
+    pybv.write_brainvision(data=np.zeros((len(eeg.labels), 1)), **header, **place)
+    return vhdr.with_suffix(".eeg")
+
+
+@contextmanager
+def _table_writer(path: Path, *, packed: bool) -> Iterator[Write]:
+    waiting: list[tuple[np.ndarray, np.ndarray]] = []
+    options = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t", null_string="n/a")
+
+    def flush() -> None:
+        values, latency = map(np.concatenate, zip(*waiting, strict=True))
+        columns = [*(pyarrow.array(column, from_pandas=True) for column in values.T), latency.round(6)]
+        pyarrow.csv.write_csv(pyarrow.table(columns, names=list(map(str, range(len(columns))))), file, options)
+        waiting.clear()
+
+    def write(values: np.ndarray, latency: np.ndarray) -> None:
+        waiting.append((values, latency))
+        if len(waiting) * values.size > _VALUES_AT_ONCE:
+            flush()
+
+    # BIDS wants neither a name nor a date in a gzip header.
+    with path.open("wb") as plain, gzip.GzipFile("", "wb", 1, plain, mtime=0) if packed else nullcontext(plain) as file:
+        yield write
+        if waiting:
+            flush()
+
+
+def file_physio(table: Path, stem: Path, layout: OtherLayout, times: np.ndarray, *, start_s: float) -> None:
+    """Give a further stream's table its name and its description."""
+    table.rename(f"{stem}_physio.tsv.gz")
+    latency = "latency_" if "latency" in layout.labels else "latency"
+    sidecar: dict[str, Any] = {
+        "SamplingFrequency": layout.rate or len(times) / max(float(np.ptp(times)), 1.0),
+        "StartTime": start_s,
+        "Columns": [*layout.labels, latency],
+        latency: {"Description": "From the first sample. It shows any gap, or irregular rate.", "Units": "s"},
+    }
+    for label, unit in zip(layout.labels, layout.units, strict=True):
+        described = {"Description": f"A channel of the stream '{layout.name}'."}
+        sidecar.setdefault(label, described | ({"Units": unit} if unit else {}))
+    write_json(Path(f"{stem}_physio.json"), sidecar)
+
+
+def file_motion(table: Path, stem: Path, layout: TrackerLayout, times: np.ndarray, start: datetime.datetime) -> None:
+    stem.parent.mkdir(exist_ok=True)
+    target = table.rename(f"{stem}_motion.tsv")
+    channels = [
+        {"name": f"{marker}_{axis}", "component": axis, "type": "POS", "tracked_point": marker, "units": "m"}
+        for marker in layout.markers
+        for axis in "xyz"
+    ] + [{"name": "latency", "type": "LATENCY", "units": "s"}]
+    Path(f"{stem}_channels.tsv").write_bytes(format_table(list(channels[0]), channels))
+    sidecar = {
+        "TaskName": TASK,
+        "TaskDescription": "Reaching. x points to the participant's right, y up and z forward.",
+        "SamplingFrequency": round(1 / float(np.median(np.diff(times)))),
+        "SamplingFrequencyEffective": (len(times) - 1) / float(times[-1] - times[0]),
+        "MissingValues": "n/a",
+        "TrackedPointsCount": len(layout.markers),
+    }
+    write_json(target.with_suffix(".json"), sidecar)
+    session = stem.parents[1]
+    scans = session / f"{session.parent.name}_{session.name}_scans.tsv"
+    row = {"filename": f"motion/{target.name}", "acq_time": f"{start:%Y-%m-%dT%H:%M:%S.%fZ}"}
+    add_row(scans, row)
+
+
+def add_row(path: Path, row: dict[str, str]) -> None:
+    """Add it to a table, which need not exist, unless that has a row with its first value."""
+    lines = path.read_text(encoding="utf-8-sig").splitlines() if path.exists() else []
+    listed = list(csv.DictReader(lines, delimiter="\t"))
+    key = next(iter(row))
+    if row[key] not in [other[key] for other in listed]:
+        path.write_bytes(format_table(list(listed[0] if listed else row), [*listed, row]))
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")

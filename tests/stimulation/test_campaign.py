@@ -1,0 +1,95 @@
+"""A sample of the fault campaign, and proof that its judge notices a guard that is broken."""
+
+import pytest
+
+import campaign
+from labctl.console import words
+from labctl.errors import InputError
+from labctl.runner import preflight, prescribing
+from labctl.session import stimulation
+from labctl.session.inputs import Operator
+from labctl.stimulation import limits, requests
+from labctl.stimulation.measurements import note_gain
+from labctl.stimulation.prescription import Flow
+from labctl.store.register import Person
+from labctl_drivers import waveplayer
+from virtual_lab import METER_S, VirtualLab
+
+MUTE = {"key": "hand"}
+
+
+@pytest.mark.parametrize("seed", [*range(60), 133, 894, 1144])
+def test_no_schedule_of_faults_breaches_a_rule(seed):
+    _, struck, _, breaches = campaign.run_schedule(seed)
+    assert breaches == [], struck
+
+
+def nothing(*arguments):
+    return None
+
+
+@pytest.mark.parametrize(
+    ("faults", "sabotages", "breach"),
+    [
+        (["pause"], [(limits, "gain_of", lambda rig: 0.3)], "passes the limit"),
+        (["runner-frozen"], [(requests, "HEARTBEAT_S", 30.0)], "after the runner fell silent"),
+        (["all-killed"], [(waveplayer, "AHEAD_S", 5.0)], "after the last process died"),
+        (["command-cut"], [(stimulation, "STALLED", stimulation.STALLED.model_copy(update=MUTE))], "raised no alarm"),
+        (
+            ["stop"],
+            [(Flow, "at_most", lambda *arguments: 0.5), (Person, "most_in_block", lambda *_: 0)],
+            "were counted",
+        ),
+        (["stop"], [(words, "means_stop", lambda line: False)], "after STOP"),
+        (
+            [campaign.lower_limit],
+            [(prescribing.StudyPrescriber, "_require_unchanged_settings", nothing)],
+            "passes the limit of 0.5",
+        ),
+        (
+            [campaign.recalibrate],
+            [(prescribing, "outdated_calibration", nothing), (preflight, "outdated_calibration", nothing)],
+            "passes the limit",
+        ),
+        (
+            ["stray-input"],
+            [("virtual_lab.read_command", lambda line: Operator(action="arm" if "arm" in line else "note"))],
+            "outside every armed block",
+        ),
+    ],
+)
+def test_the_judge_notices_sabotage(monkeypatch, faults, sabotages, breach):
+    monkeypatch.setattr(campaign, "FAULTS", faults)
+    monkeypatch.setattr(campaign, "DRIVERS", ["waveplayer"])
+    for sabotage in sabotages:
+        monkeypatch.setattr(*sabotage)
+    assert any(breach in found for seed in range(12) for found in campaign.run_schedule(seed)[3])
+
+
+def test_a_refused_calibration_ends_the_old_one_whichever_of_its_readings_contradicts_it(tmp_path):
+    with VirtualLab(tmp_path, 0) as lab:
+        for gain in (4.0, 2.0):
+            note_gain("waveplayer on X, channel 1", gain, saved=False)
+        with pytest.raises(InputError, match="a later reading"):
+            lab.run("P")
+        lab.calibrate()
+        assert lab.run("P").outcome == "completed"
+
+
+def test_a_program_that_a_lost_trigger_box_may_have_started_counts_and_is_not_offered_again(tmp_path):
+    def replug(room):
+        room.lab.panel.active = room.lab.panel.waiting = True
+        room.lab.cable.fail("device-reset", room.clock.now())
+
+    with VirtualLab(tmp_path, 0, "trigger") as lab:
+        lab.schedule = [(lab.clock.now() + 6.8, replug)]
+        session = lab.run("P")
+        unarmed = [time for time, _ in lab.clock.readings if not lab.window_at(time)]
+        assert 0 < len(unarmed) * METER_S <= lab.study.register().person("P").most_in_block(session.header.session, 1)
+        assert [window.step for window in lab.windows] == [2]
+
+
+def test_an_open_label_block_without_current_sends_no_trigger(tmp_path):
+    with VirtualLab(tmp_path, 0, "trigger") as lab:
+        lab.run("P", "tryout")
+        assert len(lab.windows) == 2 and lab.cable.device.codes.count(128) == 1

@@ -1,0 +1,99 @@
+"""Short sessions on the virtual clock, and the command line in this process."""
+
+import json
+import shutil
+import subprocess
+import sysconfig
+import textwrap
+from pathlib import Path
+from unittest import mock
+
+from typer.testing import CliRunner
+
+from labctl.cli import app
+from labctl.config.simulation import Fault, Simulation
+from labctl.runner import launch
+from labctl.runner.job import Options
+from labctl.store.study import Study
+
+ROOT = Path(__file__).parents[2]
+HEAD = """\
+name: test
+task: {baseline: 0.3 s, planning: 0.4-0.6 s, go: 2 s, feedback: 0.3 s}
+stimulation:
+  conditions:
+    real: {frequency: 70 Hz, amplitude: 1 mApp}
+    sham: {frequency: 85 Hz, amplitude: 1 uApp}
+  ramp: 1 s
+  electrodes: {centre: C3, returns: [Cz, F3], diameter: 20 mm}
+steps:
+"""
+NO_RAMP = HEAD.replace("ramp: 1 s", "ramp: 0 s").replace("{frequency: 85 Hz, amplitude: 1 uApp}", "none")
+CALIBRATE = "calibrate: {hold: 1.5 s, explore: 4.5 s}"
+
+
+def protocol_file(folder, *steps, head=HEAD):
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / "test.yaml"
+    path.write_text(head + textwrap.indent("".join(f"- {step}\n" for step in steps), "  "), encoding="utf-8")
+    return path
+
+
+def new_study(folder, first="real"):
+    """Make a study whose first participant has `first` in block A, and whose second the other."""
+    places = (first, "sham" if first == "real" else "real") * 500
+    with mock.patch("labctl.stimulation.allocation.balanced_list", lambda rng: places):
+        (study := Study(folder)).create()
+    return study
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.suffix != ".lock"}
+
+
+def options(*faults, report=False):
+    return Options(fast=True, report=report, faults=tuple(map(Fault.parse, faults)))
+
+
+def simulate(
+    folder,
+    *steps,
+    faults=(),
+    head=HEAD,
+    traits=None,
+    participant="P1",
+    seed=1,
+    report=False,
+    channels=32,
+    simulation=None,
+    **more,
+):
+    """Run steps in the study ``folder/study``, with a participant who makes no mistakes unless told to."""
+    return launch.run(
+        protocol_file(folder, *steps, head=head),
+        participant,
+        study=folder / "study",
+        rig=Simulation(channels=channels, traits={"mistakes": 0} | (traits or {}), **(simulation or {})),
+        options=options(*faults, report=report),
+        seed=seed,
+        **more,
+    )
+
+
+def since_start(session, event):
+    return event.time - session.parts[0].entries[0].time
+
+
+def bids_errors(root):
+    validator = shutil.which("bids-validator-deno", path=sysconfig.get_path("scripts"))
+    verdict = subprocess.run([validator, root, "--format", "json"], capture_output=True, text=True, check=False)
+    return [issue for issue in json.loads(verdict.stdout)["issues"]["issues"] if issue["severity"] == "error"]
+
+
+def cli(*arguments, **more):
+    """Run a command, and return what it printed. labctl's errors are raised."""
+    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False, **more)
+
+
+def cli_json(*arguments):
+    return json.loads(cli(*arguments, "--json").stdout)
