@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 
 # Packages are compiled as they are first imported, which is far quicker than compiling all of them.
 INSTALL := -m pip install --quiet --no-compile -c constraints.txt
+# Its parts that labctl uses work on later Pythons than it declares.
+PSYCHOPY := --no-deps --ignore-requires-python psychopy
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test wheel bench
@@ -33,8 +35,10 @@ $(BIN)/python:
 
 $(VENV)/.app: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python $(INSTALL) -e .
+	$(BIN)/python $(INSTALL) $(PSYCHOPY)
 	touch $@
 
 $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python $(INSTALL) -e ".[$*]"
+	$(BIN)/python $(INSTALL) $(PSYCHOPY)
 	touch $@

@@ -15,6 +15,7 @@ import numpy as np
 from common import report
 from labctl.config.simulation import Simulation
 from labctl.config.steps import Predict
+from labctl.predictor.model import favourable
 from labctl.predictor.spec import FeatureSpec
 from labctl.runner import launch
 from labctl.runner.job import Options
@@ -86,7 +87,7 @@ def waiting(folder, models, first_seed):
             f"first look: {np.mean([path[0] > 0.5 for path in paths]):.1%}",
             f"any look: {opened(0.5, 1):.1%}",
             f"0.95 six times: {opened(0.95, 6):.1%}",
-            f"default rule: {opened(models[0].favourable(), default.looks):.1%}",
+            f"default rule: {opened(favourable(models[0]), default.looks):.1%}",
         )
 
 

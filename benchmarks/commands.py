@@ -92,7 +92,8 @@ def tables():
         save("tasks", pd.concat(pd.DataFrame(x).add_prefix("f").assign(y=y, participant=who) for who, (x, y) in tasks))
         changes = pd.DataFrame(rng.normal(size=(20 * scale, 304)), columns=names)
         changes.columns = changes.columns.str.replace("plan", "real").str.replace("move", "sham")
-        save("changes", changes.assign(effect_size=rng.normal(size=len(changes)), responder=changes.index % 2))
+        changes = changes.assign(responder=changes.index % 2, real_first=changes.index // 2 % 2)
+        save("changes", changes.assign(effect_size=rng.normal(size=len(changes))))
         save("lorenz", dynamics.lorenz(rng, 500 * scale)[0])
     both("kinematics hand{0}.csv --columns t,x,y,z --unit m", 1, 10)
     for line in ("features trials", "sypi series", "pair pair", "multitask tasks"):

@@ -1,7 +1,7 @@
 """A lab on a virtual clock, whose rig labctl takes for real, and whose current is metered at the emulator.
 
 `run` and `resume`, the engine, the guard, the drivers and the files are the real ones. A process's death or freezing is
-modelled by no longer calling it; tests/test_process_faults.py does the same to real processes.
+modelled by no longer calling it; tests/system/test_process_faults.py does the same to real processes.
 """
 
 import errno

@@ -6,9 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 PATIENCE_S = 1.2
 _REDRAW_S, _LOG_S = 0.2, 10.0
@@ -22,7 +20,7 @@ class Stage:
 
 
 _stages: list[Stage] = []
-_displays: list["_Display"] = []
+_displays: list[_Display] = []
 
 
 @contextmanager
@@ -35,7 +33,7 @@ def stage(title: str, total: float) -> Iterator[Stage]:
         _stages.remove(own)
 
 
-def track(title: str, items: Iterable[T], total: int) -> Iterator[T]:
+def track[T](title: str, items: Iterable[T], total: int) -> Iterator[T]:
     with stage(title, total) as own:
         for item in items:
             yield item

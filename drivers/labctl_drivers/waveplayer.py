@@ -103,7 +103,9 @@ class WavePlayer(Stimulator):
             # The old length would count anew from this P. So looping is off until the new one is in place.
             play = b"P" + bytes([1 << (self.settings.channel - 1), level])
             self._command(self._looping(False) + play + self._loop_length(until - now) + self._looping(True), acks=3)
-            self._level, self._step_sent, self._step_answered = level, now, self.clock.now()
+            self._level = level
+            self._step_sent = now
+            self._step_answered = self.clock.now()
         else:
             self._command(self._loop_length(until - self._step_answered))
         self._require_lease()  # this process may have stood still since it looked

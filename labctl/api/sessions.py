@@ -120,7 +120,7 @@ class Session(RecordedSession):
             until = later.onset[later.part == part].min()
             rows.append(np.flatnonzero(in_part & (trials.time >= onset) & ~(trials.time >= until))[:1])
         matched = trials.drop(columns="part").reindex([row[0] if len(row) else -1 for row in rows])
-        return onsets.join(matched.reset_index(drop=True), rsuffix="_logged")
+        return pd.concat([onsets, matched.rename(columns={"onset": "logged_onset"}).reset_index(drop=True)], axis=1)
 
     def _raws(self, only: int | None) -> dict[int, SessionRaw]:
         if only is not None and not 1 <= only <= len(self.parts):

@@ -133,7 +133,7 @@ def read_entries(path: Path, *, skip_idle: bool = False) -> Iterator[Entry]:
     for line in journal.read_lines(path, skip_idle=skip_idle):
         try:
             entry = Entry(line.time, line.seen, decode(line.input), [*map(decode, line.outputs)])
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise InputError(f"{path}:{line.number}: This line of the journal is damaged.") from None
         yield entry
 

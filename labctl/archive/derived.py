@@ -52,7 +52,9 @@ def trials_table(session: RecordedSession) -> bytes:
 
 def logged_rows(session: RecordedSession) -> dict[str, list[Row]]:
     """Return what a lab's own steps logged, by its name. Each row says where in the session it was."""
-    steps, tables, where = session.header.setup.protocol.steps, dict[str, list[Row]](), Row()
+    steps = session.header.setup.protocol.steps
+    tables = dict[str, list[Row]]()
+    where = Row()
     for part in session.parts:
         for event in part.messages(events.Event):
             if isinstance(event, events.StepStarted):

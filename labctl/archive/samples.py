@@ -40,7 +40,7 @@ class _CutShort(InputError):
     pass
 
 
-def _may_be_lost(part: "Part", entry: Entry) -> bool:
+def _may_be_lost(part: Part, entry: Entry) -> bool:
     """Return whether a power cut could have kept this entry, but not the samples before it."""
     return entry.time > part.entries[-1].time - POWER_CUT_S and not part.messages(SessionEnded)
 
@@ -48,8 +48,10 @@ def _may_be_lost(part: "Part", entry: Entry) -> bool:
 class SampleReader:
     """Reads a recording in step with its journal. Entries may be skipped, but not taken out of order."""
 
-    def __init__(self, part: "Part", reader: xdf.Reader) -> None:
-        self._part, self._reader, self._blocks = part, reader, reader.blocks()
+    def __init__(self, part: Part, reader: xdf.Reader) -> None:
+        self._part = part
+        self._reader = reader
+        self._blocks = reader.blocks()
         self._seen = dict.fromkeys(part.header.streams, (0, 0))
 
     def samples_before(self, entry: Entry) -> Iterator[Chunk]:
@@ -84,7 +86,7 @@ class SampleReader:
         return next(self._blocks, None) is not None
 
 
-def inspect_recording(part: "Part") -> Inspection:
+def inspect_recording(part: Part) -> Inspection:
     inspection, count = Inspection(), 0
     eeg = part.header.setup.eeg
     columns = np.array(eeg.columns if eeg else ())
@@ -104,25 +106,25 @@ def inspect_recording(part: "Part") -> Inspection:
     return inspection
 
 
-def begins_as_recorded(part: "Part") -> bool:
+def begins_as_recorded(part: Part) -> bool:
     """Return whether the recording is this part's own, and not another that was copied over it."""
     first_stream = part.header.streams[0]
     first = next((entry for entry in part.entries if entry.seen[first_stream][0]), None)
     try:
         with xdf.Reader(part.recording) as reader:
             return bool(first and list(SampleReader(part, reader).samples_before(first)))
-    except (InputError, OSError):
+    except InputError, OSError:
         return False
 
 
-def check_recording(part: "Part") -> None:
+def check_recording(part: Part) -> None:
     """Raise `InputError` unless the recording holds the very samples that the session saw."""
     if part.inspection.damage:
         raise InputError(part.inspection.damage)
 
 
 def read_rests(
-    part: "Part", rests: list[RestEnded], unmixing: Unmixing | None = None
+    part: Part, rests: list[RestEnded], unmixing: Unmixing | None = None
 ) -> Iterator[tuple[RestEnded, RestData]]:
     """Yield some of a part's rests, in order and one at a time, with the very samples that the session used."""
     setup, count = part.header.setup, 0
@@ -150,7 +152,7 @@ def read_rests(
             yield ended, rest
 
 
-def on_session_clock(part: "Part") -> Iterator[Chunk]:
+def on_session_clock(part: Part) -> Iterator[Chunk]:
     """Yield all samples with their times as the engine had them: corrected, and moved back after any jump."""
     feeds, batches = feeds_for(part.header.setup), list[Chunk]()
     for name, feed in feeds.items():

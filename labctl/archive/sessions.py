@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 from labctl.archive.codec import Entry, JournalHeader, read_entries, read_header
 from labctl.archive.samples import Inspection, inspect_recording
@@ -17,8 +17,6 @@ from labctl.session.so_far import SoFar
 from labctl.store.journal import PartFiles, count_parts
 from labctl.store.register import Person, Session
 from labctl.store.study import Study
-
-M = TypeVar("M", bound=Message)
 
 
 class Part(PartFiles):
@@ -37,7 +35,7 @@ class Part(PartFiles):
     def inspection(self) -> Inspection:
         return inspect_recording(self)
 
-    def messages(self, kind: type[M]) -> list[M]:
+    def messages[M: Message](self, kind: type[M]) -> list[M]:
         """Return the inputs and outputs of one kind, in order."""
         return [item for entry in self.entries for item in (entry.input, *entry.outputs) if isinstance(item, kind)]
 
@@ -106,7 +104,7 @@ class RecordedSession:
     def outcome(self) -> str:
         return self.ending.outcome if self.ending else "interrupted"
 
-    def messages(self, kind: type[M]) -> list[M]:
+    def messages[M: Message](self, kind: type[M]) -> list[M]:
         return [item for part in self.parts for item in part.messages(kind)]
 
     def history(self, n_parts: int | None = None) -> Iterator[events.Event]:

@@ -86,7 +86,9 @@ def _blocks(session: RecordedSession, order: dict[str, str]) -> list[dict[str, A
 
 def _pieces(session: RecordedSession, trials: list[TrialEnded]) -> int:
     """Count the runs of these trials between which the session was paused, or resumed."""
-    own, pieces, broken = {id(trial) for trial in trials}, 0, True
+    own = {id(trial) for trial in trials}
+    pieces = 0
+    broken = True
     for event in session.history():
         if id(event) in own:
             pieces += broken

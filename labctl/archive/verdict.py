@@ -102,7 +102,8 @@ def _display_concerns(session: RecordedSession, blocks: list[Block]) -> Iterator
     if not blocks:  # only reaching needs each frame on time
         return
     frames = session.messages(inputs.Frames)
-    drawn, late = sum(batch.drawn for batch in frames), sum(batch.late for batch in frames)
+    drawn = sum(batch.drawn for batch in frames)
+    late = sum(batch.late for batch in frames)
     if late > MOST_LATE_FRAMES * drawn:
         yield f"The display did not keep up: it dropped {late:,} of {drawn:,} frames."
     if not drawn and not session.header.simulated:

@@ -15,10 +15,12 @@ def check_data(data: np.ndarray, names: Sequence[str], *, least_rows: int, metho
         row, column = np.argwhere(missing)[0]
         count = missing[:, column].sum()
         raise InputError(
-            f"'{names[column]}' has {count} missing value(s), the first in row {row + 1}. Fill or drop them."
+            f"'{names[int(column)]}' has {count} missing value(s), the first in row {row + 1}. Fill or drop them."
         )
     if len(constant := np.flatnonzero(data.min(axis=0) == data.max(axis=0))):
-        raise InputError(f"'{names[constant[0]]}' is constant, so it can be neither cause nor effect. Leave it out.")
+        raise InputError(
+            f"'{names[int(constant[0])]}' is constant, so it can be neither cause nor effect. Leave it out."
+        )
 
 
 def standardised(data: np.ndarray, axis: int = 0) -> np.ndarray:

@@ -30,7 +30,7 @@ class Scores(NamedTuple):
     freedom: int
 
     @classmethod
-    def of(cls, data: np.ndarray, freedom: int) -> "Scores":
+    def of(cls, data: np.ndarray, freedom: int) -> Scores:
         """Ranks keep an outlier from deciding a test, and put everyone on one scale."""
         quantiles = stats.rankdata(data, axis=0) / (len(data) + 1)
         return cls(standardised(special.ndtri(quantiles)), freedom)
@@ -83,14 +83,14 @@ class Correlation(NamedTuple):
     z_drift: np.ndarray
 
     @classmethod
-    def between(cls, one: np.ndarray, other: np.ndarray, independent: np.ndarray) -> "Correlation":
+    def between(cls, one: np.ndarray, other: np.ndarray, independent: np.ndarray) -> Correlation:
         """Correlate standardised columns that are worth this many `independent` rows."""
         correlation = np.clip((one * other).mean(axis=0), -1 + 1e-12, 1 - 1e-12)
         precision = np.sqrt(np.maximum(independent - 2, 0))
         return cls(np.arctanh(correlation) * precision, _DRIFT_LEFT / len(one) * precision)
 
     @classmethod
-    def pooled(cls, people: Sequence["Correlation"]) -> "Correlation":
+    def pooled(cls, people: Sequence[Correlation]) -> Correlation:
         """Join people by Stouffer's method."""
         return cls(*np.sum(people, axis=0) / math.sqrt(len(people)))
 
@@ -108,14 +108,14 @@ class Link(NamedTuple):
     p_kernel: np.ndarray
 
     @classmethod
-    def between(cls, one: np.ndarray, other: np.ndarray, their_factors: Sequence[np.ndarray], freedom: int) -> "Link":
+    def between(cls, one: np.ndarray, other: np.ndarray, their_factors: Sequence[np.ndarray], freedom: int) -> Link:
         independent = independent_rows(one, other, freedom)
         first, second = their_factors
         p_kernel = kernels.hsic_far_tail(first, second, independent)
         return cls(Correlation.between(one, other, independent), p_kernel)
 
     @classmethod
-    def pooled(cls, people: Sequence["Link"]) -> "Link":
+    def pooled(cls, people: Sequence[Link]) -> Link:
         """Correlations add up if people share their sign. The kernel tests, by Fisher's method, add up regardless."""
         correlations, p_values = zip(*people, strict=True)
         p_kernel = stats.combine_pvalues(np.maximum(p_values, np.finfo(float).tiny), axis=0).pvalue

@@ -132,7 +132,9 @@ def verdict(
     """Pool people's evidence, and decide with false discoveries controlled over the features."""
     *links, added = zip(*people, strict=True)
     memory, current, previous, conditional = map(Link.pooled, links)
-    p_memory, p_dependence, p_conditional = memory.p_value(), current.p_value(), conditional.p_value()
+    p_memory = memory.p_value()
+    p_dependence = current.p_value()
+    p_conditional = conditional.p_value()
     q_dependence = stats.false_discovery_control(p_dependence)
     linked = (p_memory < dependent_below) & (q_dependence < dependent_below)
 

@@ -20,7 +20,7 @@ class Term(NamedTuple):
     lag: int
 
     @property
-    def earlier(self) -> "Term":
+    def earlier(self) -> Term:
         return Term(self.series, self.lag + 1)
 
 

@@ -63,10 +63,13 @@ def mediation(
         raise InputError(f"Mediation needs at least {MIN_PER_GROUP} of each group, and there are {counts}.")
 
     tests = _by_permutation(real, sham, responder) if thesis else _by_regression(real, sham, responder, real_first)
-    q_responders, q_others = false_discovery_control(tests.responders), false_discovery_control(tests.others)
+    q_responders = false_discovery_control(tests.responders)
+    q_others = false_discovery_control(tests.others)
     kept = np.minimum(q_responders, q_others) < ALPHA
     mediator = np.max([q_responders, tests.within, tests.across], axis=0) < ALPHA
-    paired, outcomes, q_drift = kept, np.column_stack([real, effect]), None
+    paired = kept
+    outcomes = np.column_stack([real, effect])
+    q_drift = None
     if not thesis:
         way = np.sign(tests.contrast)
         q_drift = _against_own_drift(way * real, way * sham, _design(responder, real_first), q_responders < ALPHA)

@@ -50,9 +50,11 @@ def fit_prior(tasks: Sequence[Task]) -> Prior:
     """
     # In its own singular vectors, each task is a set of independent observations. Stack those of all the tasks.
     parts = [np.linalg.svd(x, full_matrices=False) for x, _ in tasks]
-    s, ways = np.concatenate([part.S for part in parts]), np.concatenate([part.Vh for part in parts])
+    s = np.concatenate([part.S for part in parts])
+    ways = np.concatenate([part.Vh for part in parts])
     seen = np.concatenate([y @ part.U for part, (_, y) in zip(parts, tasks, strict=True)])
-    starts, targets = np.cumsum([0, *(len(part.S) for part in parts[:-1])]), np.concatenate([y for _, y in tasks])
+    starts = np.cumsum([0, *(len(part.S) for part in parts[:-1])])
+    targets = np.concatenate([y for _, y in tasks])
     size, unexplained = ways.shape[1], max(targets @ targets - seen @ seen, 0)
     noise = float(targets.var()) / 2
     floor = noise / size
@@ -65,7 +67,8 @@ def fit_prior(tasks: Sequence[Task]) -> Prior:
         surprise = (seen - s * (ways @ mean)) / variance
         offsets, freedom = floor * s * surprise, floor * (s**2 / variance).sum()
         errors = unexplained + noise**2 * (surprise @ surprise)
-        floor, noise = max(float(offsets @ offsets) / freedom, 1e-12), errors / (len(targets) - freedom)
+        floor = max(float(offsets @ offsets) / freedom, 1e-12)
+        noise = errors / (len(targets) - freedom)
     return Prior(mean, np.add.reduceat(ways * offsets[:, None], starts) / np.sqrt(len(tasks)), floor / 2, noise)
 
 
@@ -109,7 +112,8 @@ def _left_out(tasks: dict[str, Task], fold: list[str]) -> Iterator[tuple[str, Ev
     from sklearn.linear_model import RidgeCV
 
     others = [task for who, task in tasks.items() if who not in fold]
-    pooled, level = np.concatenate([x for x, _ in others]), np.concatenate([y for _, y in others]).mean()
+    pooled = np.concatenate([x for x, _ in others])
+    level = np.concatenate([y for _, y in others]).mean()
     centre, spread = pooled.mean(axis=0), pooled.std(axis=0)
 
     def scaled(x: np.ndarray) -> np.ndarray:
@@ -118,7 +122,8 @@ def _left_out(tasks: dict[str, Task], fold: list[str]) -> Iterator[tuple[str, Ev
     prior = fit_prior([(scaled(x), y - level) for x, y in others])
     for who in fold:
         x, y = tasks[who]
-        (first, later), (known, observed) = np.split(scaled(x), [UPDATE_TRIALS]), np.split(y, [UPDATE_TRIALS])
+        (first, later) = np.split(scaled(x), [UPDATE_TRIALS])
+        (known, observed) = np.split(y, [UPDATE_TRIALS])
         predicted = level + later @ prior.update(first, known - level)
         own = RidgeCV(np.logspace(-2, 5, 15)).fit(first, known).predict(later)
         forecasts = predicted, known.mean(), level + later @ prior.mean, own

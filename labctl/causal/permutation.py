@@ -19,9 +19,7 @@ def sign_flips(differences: np.ndarray, *, one_sided: bool = False, seed: int = 
 
 def shuffles(first: np.ndarray, second: np.ndarray, *, one_sided: bool = False, seed: int = 0) -> np.ndarray:
     """Test whether two samples have one mean, or with `one_sided`, whether the first's is larger."""
-    pooled, weights = (
-        np.concatenate([first, second]),
-        np.repeat([1 / len(first), -1 / len(second)], [len(first), len(second)]),
-    )
+    pooled = np.concatenate([first, second])
+    weights = np.repeat([1 / len(first), -1 / len(second)], [len(first), len(second)])
     shuffled = np.random.default_rng(seed).permuted(np.tile(weights, (PERMUTATIONS, 1)), axis=1)
     return p_value(shuffled @ pooled, weights @ pooled, one_sided=one_sided)

@@ -138,7 +138,8 @@ class _LagSearch:
         tests = [version.partial_correlations(terms, self._own_past + given) for version in self._versions]
         sizes, p_values = zip(*tests, strict=True)
         passed = np.max(p_values, axis=0) < FALSE_ALARMS / len(self.terms)
-        return [terms[index] for index in np.argsort(-np.min(sizes, axis=0), kind="stable") if passed[index]]
+        strongest_first = np.argsort(-np.array(sizes, float).min(axis=0), kind="stable").tolist()
+        return [terms[index] for index in strongest_first if passed[index]]
 
 
 def _by_lasso(lagged: Lagged, max_lag: int) -> list[Term]:

@@ -55,7 +55,7 @@ def check(
         raise PreflightError(checks)
 
 
-def _print_plan(protocol: "Protocol", result: dict[str, Any]) -> None:
+def _print_plan(protocol: Protocol, result: dict[str, Any]) -> None:
     from labctl.config.quantities import clock_text
     from labctl.console.printing import say, show_table
 
@@ -76,10 +76,8 @@ def _print_plan(protocol: "Protocol", result: dict[str, Any]) -> None:
     if not result["dose"] or not protocol.stimulation:
         say("Dose: no stimulation.")
         return
-    total, electrodes = (
-        sum(seconds for _, seconds in protocol.stimulated_blocks.values()),
-        protocol.stimulation.electrodes,
-    )
+    total = sum(seconds for _, seconds in protocol.stimulated_blocks.values())
+    electrodes = protocol.stimulation.electrodes
     blinded = "blinded" if protocol.blinded else "not blinded"
     say(
         f"Dose: {clock_text(total)} in {len(protocol.stimulated_blocks)} block(s) at {electrodes.centre}, {blinded}.",

@@ -39,7 +39,7 @@ def with_progress(command: Callable[..., None]) -> Callable[..., None]:
     return progress.shown()(command)
 
 
-def workers(jobs: int | None, dask: str | None) -> "Workers":
+def workers(jobs: int | None, dask: str | None) -> Workers:
     from labctl.study.parallel import Workers
 
     return Workers(jobs, dask)

@@ -24,7 +24,7 @@ Labels = Annotated[str, typer.Option(metavar="A,B", help="Names for all of the f
 Exclude = Annotated[str, typer.Option(metavar="A,B", help="Channels to leave out.")]
 
 
-def source(stream: str | None, unit: str | None, labels: str, exclude: str = "") -> "Amplifier":
+def source(stream: str | None, unit: str | None, labels: str, exclude: str = "") -> Amplifier:
     from labctl.config.base import split_names
     from labctl.config.quantities import POTENTIAL
     from labctl.config.rig import Amplifier, unit_size

@@ -19,20 +19,18 @@ Out = Annotated[Path | None, typer.Option(help="The folder for table and picture
 _MOST_ROWS = 30
 
 
-def source_of(
-    paths: list[Path], channels: str, participants: str, jobs: int | None, dask: str | None = None
-) -> "Source":
+def source_of(paths: list[Path], channels: str, participants: str, jobs: int | None, dask: str | None = None) -> Source:
     from labctl.config.base import split_names
     from labctl.study.causal.source import Source
 
     return Source(paths, split_names(channels), split_names(participants), common.workers(jobs, dask))
 
 
-def folder_for(source: "Source", out: Path | None) -> Path:
+def folder_for(source: Source, out: Path | None) -> Path:
     return out or (source.paths[0] / "analysis" if source.is_study else Path())
 
 
-def present(finding: "Finding", source: "Source", out: Path | None, json: bool) -> None:
+def present(finding: Finding, source: Source, out: Path | None, json: bool) -> None:
     from labctl.console.printing import say
 
     paths = finding.save(folder_for(source, out))

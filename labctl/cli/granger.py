@@ -56,7 +56,8 @@ def granger(
     from labctl.config.base import split_names
     from labctl.study.causal.granger import Checks, causal_granger
 
-    source, weights = source_of(paths, channels, participants, jobs, dask), map(_weight, split_names(class_weights))
+    source = source_of(paths, channels, participants, jobs, dask)
+    weights = map(_weight, split_names(class_weights))
     method = method or default_method(thesis)
     finding = causal_granger(
         source,

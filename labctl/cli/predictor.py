@@ -79,7 +79,7 @@ def ica(
     raise typer.Exit(0 if fitted else 2)
 
 
-def _print_components(name: str, unmixing: "Unmixing", stored: Path | None, *, each: bool) -> None:
+def _print_components(name: str, unmixing: Unmixing, stored: Path | None, *, each: bool) -> None:
     from labctl.console.printing import say, show_table
 
     if each:
@@ -150,7 +150,7 @@ def train(
         _print_training(model, training.THESIS, out)
 
 
-def _print_training(model: "Model", thesis: dict[str, Any], out: Path) -> None:
+def _print_training(model: Model, thesis: dict[str, Any], out: Path) -> None:
     from labctl.console.printing import say, show_table
 
     facts = model.training
@@ -158,7 +158,8 @@ def _print_training(model: "Model", thesis: dict[str, Any], out: Path) -> None:
         (tuple(cell["band"]), cell["rest"]): f"{cell['accuracy']:.0%} (p {cell['p_value']:.3f})"
         for cell in facts["grid"]
     }
-    bands, rests = dict.fromkeys(band for band, _ in cells), dict.fromkeys(rest for _, rest in cells)
+    bands = dict.fromkeys(band for band, _ in cells)
+    rests = dict.fromkeys(rest for _, rest in cells)
     who = f"{facts['participants']} participants, {facts['responders']} of them responders"
     say(f"Each setting's leave-one-out accuracy, with no allowance for trying many, for {who}:")
     show_table(

@@ -112,7 +112,7 @@ def resume(
 
 def _begin(
     headless: bool, no_console: bool, fast: bool, manual: bool, faults: list[str] | None, *, mouse: bool = False
-) -> "Options":
+) -> Options:
     from labctl.console.printing import say
 
     say("Starting, and checking the rig.", "dim", stderr=True)
@@ -125,7 +125,7 @@ def _begin(
     )
 
 
-def _conclude(session: "RecordedSession", json: bool) -> None:
+def _conclude(session: RecordedSession, json: bool) -> None:
     from labctl.archive.summary import summarise
 
     summary = summarise(session)

@@ -5,7 +5,7 @@ what the user typed.
 """
 
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from pydantic import ValidationError
@@ -19,16 +19,14 @@ MAX_BYTES = 256_000
 MAX_DEPTH = 20
 MAX_VALUES = 50_000
 
-S = TypeVar("S", bound=Settings)
 
-
-def load_settings(path: Path, schema: type[S]) -> tuple[S, bytes]:
+def load_settings[S: Settings](path: Path, schema: type[S]) -> tuple[S, bytes]:
     """Return the validated contents of `path`, and the bytes that they were read from."""
     source = read_limited(path, MAX_BYTES, "a protocol or rig")
     return parse_settings(source, schema, str(path)), source
 
 
-def parse_settings(source: bytes, schema: type[S], name: str) -> S:
+def parse_settings[S: Settings](source: bytes, schema: type[S], name: str) -> S:
     """Validate YAML. `name` stands for it in messages."""
     document = _Document(name)
     try:

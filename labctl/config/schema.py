@@ -30,7 +30,8 @@ def json_schema(kind: Literal["protocol", "rig"]) -> dict[str, Any]:
     references, whole = models_json_schema(
         [(model, "validation") for model in (root, *parts.values())], schema_generator=_AsWritten
     )
-    definitions, named = (whole["$defs"], {name: references[model, "validation"] for name, model in parts.items()})
+    definitions = whole["$defs"]
+    named = {name: references[model, "validation"] for name, model in parts.items()}
     schema = definitions.pop(root.__name__)
     if kind == "protocol":
         bodies = {name: {"anyOf": [body, {"type": ["string", "integer", "null"]}]} for name, body in named.items()}

@@ -28,7 +28,7 @@ def _read_step(data: Any, info: ValidationInfo) -> Step:
             raise InputError(f"Unknown step '{kind}'. {suggest(kind, [*BUILT_IN, *plugins.installed('steps')])}")
         schema = BUILT_IN.get(kind) or plugins.load("steps", kind)
         return TypeAdapter(dict[str, schema]).validate_python(written, context=info.context)[kind]  # type: ignore[valid-type]
-    except (ValueError, ImportError):
+    except ValueError, ImportError:
         if kind in BUILT_IN or not is_stored(info) or not isinstance(settings, dict):
             raise
         return MissingStep(name=settings.get("name"), stored_kind=kind, settings=settings)

@@ -36,7 +36,7 @@ class Step(Settings):
         """Return a few words for the timetable."""
         return ""
 
-    def objections(self, earlier: Sequence["Step"], task: Any) -> Iterator[tuple[Location, str]]:
+    def objections(self, earlier: Sequence[Step], task: Any) -> Iterator[tuple[Location, str]]:
         """Yield each reason why it cannot follow these steps, with the key that is to blame."""
         yield from ()
 

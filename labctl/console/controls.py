@@ -55,7 +55,9 @@ class Controls(QWidget):
             action: mouse_button(action.capitalize(), partial(self._click, action)) for action in _ALWAYS + _WHEN_ASKED
         }
         self.choices: list[QPushButton] = []
-        column, self._asked, row = QVBoxLayout(self), QHBoxLayout(), QHBoxLayout()
+        column = QVBoxLayout(self)
+        self._asked = QHBoxLayout()
+        row = QHBoxLayout()
         column.setContentsMargins(0, 0, 0, 0)
         self._asked.addWidget(self.question, 1)
         row.addWidget(self.field, 1)

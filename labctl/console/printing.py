@@ -36,12 +36,12 @@ def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     Console().print(table)
 
 
-def show_checks(checks: Iterable["Check"]) -> None:
+def show_checks(checks: Iterable[Check]) -> None:
     progress.make_way()
     for check in checks:
         Console(soft_wrap=True).print(check_line(check))
 
 
-def check_line(check: "Check") -> Text:
+def check_line(check: Check) -> Text:
     status = plain(f"{check.status:5}", _STATUS_STYLES[check.status])
     return Text.assemble(status, plain(f"{check.name}: {check.message} {check.remedy}".strip()))

@@ -39,10 +39,14 @@ class ConsoleWindow(QWidget):
         self.setStyleSheet(theme.STYLE)
         self.resize(1280, 800)
 
-        self.heading, self.current, self.alarm = (text_label("heading"), text_label("current"), text_label("alarm"))
+        self.heading = text_label("heading")
+        self.current = text_label("current")
+        self.alarm = text_label("alarm")
         self.stop_button = mouse_button("STOP  (Esc)", self._press_stop)
         self.stop_button.setObjectName("stop")
-        self.timetable, self.log, self.health = _list(), _list(), text_label("caption")
+        self.timetable = _list()
+        self.log = _list()
+        self.health = text_label("caption")
         self.timetable.addItems([""] * len(config.setup.protocol.steps))
         self.eeg = EegViews(config.setup) if config.setup.eeg else None
         self.reach = ReachViews(config.setup)
@@ -95,7 +99,10 @@ class ConsoleWindow(QWidget):
             self._log("warning", "This window closes with the session. Use End.")
 
     def _lay_out(self) -> None:
-        top, titles, middle, left = QHBoxLayout(), QVBoxLayout(), QHBoxLayout(), QVBoxLayout()
+        top = QHBoxLayout()
+        titles = QVBoxLayout()
+        middle = QHBoxLayout()
+        left = QVBoxLayout()
         titles.addWidget(text_label("caption", self._config.title))
         titles.addWidget(self.heading)
         top.addLayout(titles, 1)

@@ -73,7 +73,8 @@ class ReachRoom:
             spheres.append((np.array(scene.target), _TARGET_COLOURS.get(scene.kind, GREEN)))
         elif scene.kind == "return":
             spheres.append((self._home, GREEN))
-        window, camera = self._window, self._over_circle if scene.flat else self._over_workspace
+        window = self._window
+        camera = self._over_circle if scene.flat else self._over_workspace
         window.lights = [self._light]  # while the view is still the eye's own, so that the light stays with it
         window.projectionMatrix, window.viewMatrix = camera.projection.copy(), camera.view.copy()  # it overwrites them
         window.applyEyeTransform()

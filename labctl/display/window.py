@@ -28,7 +28,9 @@ _HAND_KEPT_S = 0.25
 class Window:
     def __init__(self, connection: Any, config: DisplayConfig, stop_line: StopLine | None) -> None:
         self._inbox: SimpleQueue[Any] = SimpleQueue()
-        self._link, self._clock, self._config = Link(connection, self._inbox.put), LiveClock(), config
+        self._link = Link(connection, self._inbox.put)
+        self._clock = LiveClock()
+        self._config = config
         self._stop_line = stop_line
         self._tap = Tap(config.tracker[0].name, config.tracker[0].source_id) if config.tracker else None
         self._stage = Stage(config)

@@ -110,7 +110,9 @@ class Channel:
     def __init__(
         self, samples: np.ndarray, sfreq: float, mains: tuple[float, ...], holes: list[Artefact], swinging: np.ndarray
     ) -> None:
-        self._sfreq, self._mains, self._hop = sfreq, mains, round(FRAME_S * sfreq)
+        self._sfreq = sfreq
+        self._mains = mains
+        self._hop = round(FRAME_S * sfreq)
         self._pieces = pieces(len(samples), holes, sfreq)
         self._fade = fade(len(samples), self._pieces, sfreq)
         self.samples = np.zeros(len(samples))

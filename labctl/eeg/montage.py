@@ -29,7 +29,7 @@ def positions(labels: Sequence[str]) -> dict[str, np.ndarray]:
     return {label: places[site.electrode] for label, site in sites if site.electrode and site.electrode in places}
 
 
-def for_mne(labels: Sequence[str]) -> "mne.channels.DigMontage | None":
+def for_mne(labels: Sequence[str]) -> mne.channels.DigMontage | None:
     """Return the same on a head of usual size, or None if no label has a place."""
     import mne
 

@@ -78,7 +78,8 @@ def floor_problem(
     if len(around) < 9:
         return ""
     lower, _, upper = np.array_split(around, 3)
-    level, above = np.median(around), _within(freqs, density, (high, min(0.8 * freqs[-1], _HIGHEST_HZ)), mains)
+    level = np.median(around)
+    above = _within(freqs, density, (high, min(0.8 * freqs[-1], _HIGHEST_HZ)), mains)
     is_flat = np.median(lower) < FLAT_FALL * np.median(upper)
     # A louder floor must go on to where neither brain nor muscle has much left. A plateau of gamma ends before that.
     stays_flat = seconds >= _SURE_S and len(above) >= 12

@@ -3,13 +3,10 @@
 import itertools
 import os
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from labctl.errors import InputError
-
-M = TypeVar("M", bound=BaseModel)
 
 MAX_RECORD_BYTES = 50_000_000
 
@@ -53,7 +50,7 @@ def read_limited(path: Path, limit: int, kind: str) -> bytes:
     return data
 
 
-def read_record(path: Path, model: type[M]) -> M:
+def read_record[M: BaseModel](path: Path, model: type[M]) -> M:
     """Read a JSON file that labctl wrote."""
     source = read_limited(path, MAX_RECORD_BYTES, f"a {model.__name__} file")
     try:
@@ -67,7 +64,7 @@ def append_line(path: Path, record: BaseModel) -> None:
     write_durably(path, b"\n" + record.model_dump_json().encode(), mode="ab")
 
 
-def read_lines(path: Path, model: type[M]) -> list[M]:
+def read_lines[M: BaseModel](path: Path, model: type[M]) -> list[M]:
     """Read a log of `append_line`. A torn line is left out: its writer never went on to act."""
     records = []
     for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else [], 1):

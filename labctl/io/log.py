@@ -76,7 +76,7 @@ def _handled_by(handler: logging.Handler) -> Iterator[None]:
     threading.excepthook = thread_failed
     try:
         yield
-    except (Exception, KeyboardInterrupt):
+    except Exception, KeyboardInterrupt:
         LOG.exception("It failed.")
         raise
     finally:

@@ -132,7 +132,9 @@ def make_table(path: Path, names: list[str], body: NumberedRows) -> Table:
 
 def read_rows(path: Path) -> NumberedRows:
     """Return the rows that are not empty."""
-    source, numbered, widest = read_limited(path, MAX_BYTES, "a table"), [], 0
+    source = read_limited(path, MAX_BYTES, "a table")
+    numbered = []
+    widest = 0
     if path.suffix.lower() == ".xlsx":
         from labctl.io.workbooks import sheet_rows
 

@@ -27,7 +27,7 @@ def sheet_rows(path: Path, source: bytes, limit: int) -> Iterator[tuple[int, lis
             titles = ", ".join(f"'{sheet.title}'" for sheet in tables)
             raise InputError(f"{path} has tables on the sheets {titles}. Save the one that you mean by itself.")
         yield from enumerate(_rows((tables or sheets)[0]), 1)
-    except (BadZipFile, KeyError, SyntaxError):
+    except BadZipFile, KeyError, SyntaxError:
         raise InputError(f"{path} is not an Excel workbook. Save it again as .xlsx, or as CSV.") from None
 
 

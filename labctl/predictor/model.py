@@ -98,10 +98,6 @@ class Model(Record):
             return f"The model did no better than chance in training (max-statistic p = {p_value:.2g})."
         return ""
 
-    def favourable(self) -> float:
-        """Return the probability that policy `wait` asks for by default. Plain LDA's are too sure, so it asks more."""
-        return 0.8 if self.training.get("method") == "default" else 0.95
-
     def strangeness(self, rest: Observation) -> str:
         """Return how a rest is unlike those of the training, or nothing."""
         from labctl.predictor import novelty
@@ -112,6 +108,11 @@ class Model(Record):
         """Return the probability of responding, for features in the order of the model's channels."""
         evidence = self.intercept + sum(w * x for w, x in zip(self.weights, log_powers, strict=True))
         return (1 + math.tanh(evidence / 2)) / 2
+
+
+def favourable(model: Model | None) -> float:
+    """Return the probability that policy `wait` asks for by default. Plain LDA's are too sure, so it asks more."""
+    return 0.8 if model and model.training.get("method") == "default" else 0.95
 
 
 def step_spec(step: Step, model: Model | None) -> FeatureSpec:

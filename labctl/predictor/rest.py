@@ -39,7 +39,9 @@ class RestData:
         marks: Marks | None = None,
         unmixing: Unmixing | None = None,
     ) -> None:
-        self.layout, self._unmixing, self._marks = layout, unmixing, marks or Marks()
+        self.layout = layout
+        self._unmixing = unmixing
+        self._marks = marks or Marks()
         self.skipped = 0
         """How many samples were offered before the rest's first."""
         self.mains = (mains,) if mains else (50.0, 60.0)
@@ -137,7 +139,7 @@ class RestData:
         """Return ``(n_channels, n_times)`` in µV, as recorded."""
         return np.concatenate([block[:, picks] for block in (*self._blocks, _finite(self._tail))]).T
 
-    def slide(self, seconds: int) -> "RestData":
+    def slide(self, seconds: int) -> RestData:
         """Forget all but the last whole `seconds`, and return them as a rest that will not grow."""
         del self._blocks[:-seconds], self.epochs[:-seconds]
         count = len(self._blocks) * self._meter.n_times + len(self._tail)
@@ -145,7 +147,9 @@ class RestData:
         window = copy.copy(self)
         for name in ("_blocks", "epochs", "_times", "_stamps", "_log_sum", "_log_count", "_had_nan"):
             setattr(window, name, copy.copy(getattr(self, name)))
-        window._start, window._stop, window._planned = self._times[0][0], np.inf, np.inf
+        window._start = self._times[0][0]
+        window._stop = np.inf
+        window._planned = np.inf
         return window
 
     def running(self, spec: FeatureSpec) -> dict[str, float]:

@@ -64,7 +64,9 @@ class Screening:
     """
 
     def __init__(self, rest: Collected) -> None:
-        self.rest, self.sfreq, self.labels = rest, rest.layout.sfreq, rest.layout.labels
+        self.rest = rest
+        self.sfreq = rest.layout.sfreq
+        self.labels = rest.layout.labels
         self.n_times, self._epoch_size = len(rest.times), len(rest.blocks[0])
         self.notes = list(dict.fromkeys(rest.marks.notes))
         self.references: list[int] = []
@@ -227,7 +229,7 @@ class Screening:
         epochs = self.rest.epochs
         flat, clipped = (quality.hits_many(failing[:, live]) for failing in (epochs.flat, epochs.clipped))
         # Two channels that are still at once stand for all.
-        return self._failures(self._column(live[0]) + 1j * self._column(live[-1]), flat, clipped)
+        return self._failures(self._column(int(live[0])) + 1j * self._column(int(live[-1])), flat, clipped)
 
     def _failures(self, samples: np.ndarray, flat: np.ndarray, clipped: np.ndarray) -> list[Artefact]:
         """Stillness is found to the sample, and the rest by the epoch."""

@@ -28,7 +28,7 @@ class FeatureSpec(Record):
     def __str__(self) -> str:
         return f"{self.band[0]:g}-{self.band[1]:g} Hz at {', '.join(self.channels)}" + ", after SOBI" * self.ica
 
-    def mirrored(self, cap: Sequence[str] = ()) -> "FeatureSpec":
+    def mirrored(self, cap: Sequence[str] = ()) -> FeatureSpec:
         """Return the same for a left-handed participant, whose EEG has the labels in `cap`."""
         return self.model_copy(update={"channels": tuple(mirror(name, cap) for name in self.channels)})
 

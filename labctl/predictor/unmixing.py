@@ -83,9 +83,14 @@ class Unmixing(Record):
         info.set_montage(for_mne(self.labels), on_missing="ignore")
         axes, scales, rotation = np.linalg.svd(self.mixing, full_matrices=False)
         ica = mne.preprocessing.ICA(len(self.components), method="infomax", verbose="error")
-        ica.info, ica.ch_names, ica.current_fit = info, list(self.labels), "raw"
-        ica.n_components_, ica.n_samples_, ica.n_iter_ = len(self.components), round(self.seconds * self.sfreq), 0
-        ica.pre_whitener_, ica.pca_mean_ = np.full((len(self.labels), 1), 1e-6), np.zeros(len(self.labels))
+        ica.info = info
+        ica.ch_names = list(self.labels)
+        ica.current_fit = "raw"
+        ica.n_components_ = len(self.components)
+        ica.n_samples_ = round(self.seconds * self.sfreq)
+        ica.n_iter_ = 0
+        ica.pre_whitener_ = np.full((len(self.labels), 1), 1e-6)
+        ica.pca_mean_ = np.zeros(len(self.labels))
         ica.pca_components_, ica.pca_explained_variance_ = axes.T, scales**2
         ica.mixing_matrix_, ica.unmixing_matrix_ = scales[:, None] * rotation, rotation.T / scales
         ica.reject_ = None

@@ -105,7 +105,10 @@ def _motive(path: Path, rows: NumberedRows) -> Export:
     if len(head) < 5:
         raise InputError(f"{path} lacks the rows that name Motive's columns. Export it again, with its header.")
     settings = dict(zip(map(str.casefold, head[0][::2]), head[0][1::2], strict=False))
-    kinds, markers, quantities, axes = head[1], head[2], head[-2], head[-1]
+    kinds = head[1]
+    markers = head[2]
+    quantities = head[-2]
+    axes = head[-1]
     names = ["Frame", "Time"]
     for marker, quantity, axis in zip_longest(markers[2:], quantities[2:], axes[2:], fillvalue=""):
         words = [marker, axis] if quantity.casefold() == "position" else [marker, quantity, axis]

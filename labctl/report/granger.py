@@ -16,13 +16,15 @@ _MOST_DOTS = 1500
 
 def links(found: Links, names: list[str], effects: bool) -> Figure:
     """Draw one target's strongest links with their intervals, or a heat map of several targets'."""
-    strength, roles = found.strength.copy(), ("effect", "cause") if effects else ("cause", "effect")
+    strength = found.strength.copy()
+    roles = ("effect", "cause") if effects else ("cause", "effect")
     strength[np.arange(len(strength)), [target.series for target in found.targets]] = np.nan
     order = np.argsort(-np.nan_to_num(strength, nan=-1).max(axis=0) - 1e6 * found.discovered.any(axis=0))
     if len(strength) == 1:
         shown = order[: min(len(names) - 1, MOST_LABELS)]
         figure, (panel,) = new_figure(6, 1.2 + 0.22 * len(shown))
-        colours, places = np.where(found.discovered[0, shown], COLOURS[0], GREY), np.arange(len(shown))
+        colours = np.where(found.discovered[0, shown], COLOURS[0], GREY)
+        places = np.arange(len(shown))
         panel.hlines(places, found.low[0, shown], found.high[0, shown], colours)
         panel.scatter(strength[0, shown], places, 18, colours)
         panel.set_yticks(places, [literal(names[index][:40]) for index in shown])
@@ -47,7 +49,8 @@ def by_replicate(replicates: Mapping[str, Mapping[str, np.ndarray]], series: Ser
     """Draw the continuous series' first two principal components, as they were given and once prepared."""
     if len(names := [name for name in series.names if name not in series.classes]) < 2:
         return None
-    step, continuous = len(series.values) // _MOST_DOTS + 1, [series.target(name).columns[0] for name in names]
+    step = len(series.values) // _MOST_DOTS + 1
+    continuous = [series.target(name).columns[0] for name in names]
     given = [np.column_stack([columns[name][::step] for name in names]) for columns in replicates.values()]
     given = [rows[np.isfinite(rows).all(axis=1)] for rows in given]
     prepared = [series.values[series.replicate == k][::step, continuous] for k in range(len(given))]

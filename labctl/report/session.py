@@ -14,7 +14,9 @@ from labctl.tasks.reach.records import TrialEnded
 
 
 def write_report(session: RecordedSession) -> Path:
-    setup, summary, so_far = session.header.setup, summarise(session), session.so_far()
+    setup = session.header.setup
+    summary = summarise(session)
+    so_far = session.so_far()
     steps, history = setup.protocol.steps, list(_on_one_clock(session))
     trials = [trial for trial in session.messages(TrialEnded) if trial.attempt == so_far.repeats[trial.step] + 1]
     blocks = {

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import TypeVar
 
 import yaml
 
@@ -24,7 +23,6 @@ from labctl.stimulation.measurements import note_gain
 from labctl.streams.clock import LiveClock
 
 Ask = Callable[[str], str]
-R = TypeVar("R", bound=requests.Reply)
 _PHRASE = "dummy load"
 
 
@@ -49,7 +47,7 @@ def calibrate(path: Path, ask: Ask) -> Calibration:
     return calibration
 
 
-def _measure_source(rig: Rig, guard: "_BenchGuard", ask: Ask, ohms: float) -> Calibration:
+def _measure_source(rig: Rig, guard: _BenchGuard, ask: Ask, ohms: float) -> Calibration:
     assert rig.stimulator
     gains = []
     for level in range(len(dummy_load.LEVELS)):
@@ -62,7 +60,7 @@ def _measure_source(rig: Rig, guard: "_BenchGuard", ask: Ask, ohms: float) -> Ca
     return dummy_load.source_calibration(rig, guard.device, gains)
 
 
-def _measure_stored_program(rig: Rig, guard: "_BenchGuard", ask: Ask, ohms: float) -> Calibration:
+def _measure_stored_program(rig: Rig, guard: _BenchGuard, ask: Ask, ohms: float) -> Calibration:
     ask("Select the real (not the sham) program. If it has a trigger, make it wait for that now. Press Enter")
     with guard.playing(0):
         ask("Start it, unless the trigger has. Press Enter once it has ramped up")
@@ -118,7 +116,7 @@ class _BenchGuard:
                 raise DeviceError("The stop could not be confirmed. Switch the stimulator off by hand.")
             self.client.send(requests.Confirm(state="off"))
 
-    def _expect(self, kind: type[R]) -> R:
+    def _expect[R: requests.Reply](self, kind: type[R]) -> R:
         try:
             reply = self._replies.get(timeout=PREPARING_S)
         except Empty:

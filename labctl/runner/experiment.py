@@ -9,9 +9,18 @@ from labctl.config.protocol import Protocol
 from labctl.config.rig import Rig
 from labctl.config.steps import Predict
 from labctl.errors import InputError
-from labctl.predictor.model import Model, step_spec
+from labctl.predictor.model import Model, favourable, step_spec
 from labctl.stimulation import limits
 from labctl.stimulation.interface import driver_for
+
+
+def with_thresholds(protocol: Protocol, models: dict[int, Model]) -> Protocol:
+    """Fill in the one default that depends on a model, so that the session stores it like any other."""
+    steps = list(protocol.steps)
+    for index, step in enumerate(steps):
+        if isinstance(step, Predict) and step.threshold is None:
+            steps[index] = step.model_copy(update={"threshold": favourable(models.get(index))})
+    return protocol.model_copy(update={"steps": tuple(steps)})
 
 
 @dataclass(frozen=True)
@@ -34,7 +43,8 @@ class Experiment:
         sources = {"protocol.yaml": source}
         for index, step in enumerate(protocol.steps):
             if isinstance(step, Predict) and step.model:
-                where, file = (f"{path}: step {index + 1}, predict", path.parent / step.model.replace("\\", "/"))
+                where = f"{path}: step {index + 1}, predict"
+                file = path.parent / step.model.replace("\\", "/")
                 if not file.is_file():
                     raise InputError(f"{where}: There is no model {file}. Train one, or remove 'model'.")
                 model = models[index] = Model.load(file)
@@ -49,6 +59,7 @@ class Experiment:
                     raise InputError(f"{where}: {doubt} So it may not decide who is stimulated. {advice}")
         if reasons := limits.objections(protocol, None):
             raise InputError("\n".join(f"{path}: {reason}" for reason in reasons))
+        protocol = with_thresholds(protocol, models)
         return cls(protocol, models, sources, path.absolute(), protocol)
 
     def timetable(self) -> list[dict[str, Any]]:
@@ -64,10 +75,8 @@ class Experiment:
 
     def dose(self, rig: Rig | None = None) -> list[dict[str, Any]]:
         """Return what each condition gives in the longest block, and with a rig, what its device can match."""
-        stimulation, durations = (
-            self.protocol.stimulation,
-            [seconds for _, seconds in self.protocol.stimulated_blocks.values()],
-        )
+        stimulation = self.protocol.stimulation
+        durations = [seconds for _, seconds in self.protocol.stimulated_blocks.values()]
         if not stimulation or not durations:
             return []
         rows = []
@@ -93,7 +102,8 @@ class Experiment:
 
     def worst_case(self) -> dict[str, Any] | None:
         """Return the whole session's dose under the allocation that gives the most."""
-        stimulation, blocks = self.protocol.stimulation, self.protocol.stimulated_blocks.values()
+        stimulation = self.protocol.stimulation
+        blocks = self.protocol.stimulated_blocks.values()
         if not stimulation or not blocks:
             return None
 

@@ -94,7 +94,9 @@ class Loop:
         self.engine.push(stream, times, data)
 
     def run(self) -> None:
-        room, engine, now = self.room, self.engine, self.room.clock.now
+        room = self.room
+        engine = self.engine
+        now = self.room.clock.now
         next_offsets, next_flush = self._note_offsets(), 0.0
         while not engine.finished:
             room.gather(self.take, engine.deadline)

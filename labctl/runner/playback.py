@@ -71,7 +71,10 @@ class _Track:
     """One recorded stream, read from any time on. Its times are on the session's clock."""
 
     def __init__(self, reader: xdf.Reader, blocks: list[xdf.Block], received: np.ndarray, offset: float) -> None:
-        self._reader, self._blocks, self._received, self._offset = reader, blocks, received, offset
+        self._reader = reader
+        self._blocks = blocks
+        self._received = received
+        self._offset = offset
         self.seek(-np.inf)
 
     def seek(self, time: float) -> None:
@@ -139,11 +142,17 @@ class _Player:
 
     def run(self, speed: float) -> None:
         """Ends with the session, or, once the slider has been used, when the console is closed."""
-        origin, anchor, told, sought = self._span[0], self._clock.now(), 0, False
+        origin = self._span[0]
+        anchor = self._clock.now()
+        told = 0
+        sought = False
         while True:
             seeks = [self._inbox.popleft() for _ in range(len(self._inbox))]
             if seeks and isinstance(seek := seeks[-1], Seek) and self._console:
-                origin, anchor, told, sought = seek.time, self._clock.now(), 0, True
+                origin = seek.time
+                anchor = self._clock.now()
+                told = 0
+                sought = True
                 self._console.send(Playhead(time=origin, rewound=True))
                 for track in self._tracks.values():
                     track.seek(origin)
@@ -171,10 +180,8 @@ class _Player:
             self._outlets[name].push_chunk(data[shown].tolist() if is_text else data[shown], stamps[shown].tolist())
 
     def _open_tracks(self, reader: xdf.Reader) -> None:
-        blocks, ticks = (
-            list(reader.blocks()),
-            [(entry.time, entry.seen) for entry in read_entries(self._part.journal)],
-        )
+        blocks = list(reader.blocks())
+        ticks = [(entry.time, entry.seen) for entry in read_entries(self._part.journal)]
         offsets: dict[str, float] = {note.stream: note.offset for note in reversed(self._part.messages(ClockOffset))}
         for number, name in enumerate(self._part.header.streams, 1):
             own = [block for block in blocks if block.stream == number]

@@ -44,7 +44,7 @@ class PreflightError(InputError):
         failed = [f"{check.name}: {check.message} {check.remedy}".strip() for check in checks if check.status == "fail"]
         super().__init__("\n".join(["The session cannot start.", *failed]))
 
-    def __reduce__(self) -> tuple[type["PreflightError"], tuple[list[Check]]]:
+    def __reduce__(self) -> tuple[type[PreflightError], tuple[list[Check]]]:
         return PreflightError, (self.checks,)  # so that it reaches the parent of a worker
 
 
@@ -179,7 +179,9 @@ def _lack(folder: Path) -> str:
 
 
 def _dose_check(job: Job, rig_limits: Limits, clock: Clock) -> Check:
-    protocol, person, finished = job.experiment.protocol, job.person(), job.so_far().finished
+    protocol = job.experiment.protocol
+    person = job.person()
+    finished = job.so_far().finished
     given = given_today(person, job.session, clock)
     planned = sum(
         max(seconds - person.most_in_block(job.session, step), 0)

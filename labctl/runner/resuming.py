@@ -13,7 +13,7 @@ from labctl.config.steps import MissingStep
 from labctl.errors import InputError
 from labctl.runner import amendments
 from labctl.runner.amendments import Holds
-from labctl.runner.experiment import Experiment
+from labctl.runner.experiment import Experiment, with_thresholds
 from labctl.runner.job import Job, Options
 from labctl.stimulation.emergency import cut_output
 from labctl.store import reconciliation
@@ -127,6 +127,7 @@ def _experiment(
     if path is None or not (given or path.is_file()):
         return Experiment(own, models, {}, path), ()
     in_file, source = load_settings(path, Protocol)
+    in_file = with_thresholds(in_file, models)
     changes = amendments.differences(own, in_file)
     if not changes:
         return Experiment(own, models, {}, path, in_file), ()

@@ -78,7 +78,8 @@ def verify(path: Path) -> Verification:
     except InputError as difference:
         result.identical, result.difference = False, str(difference)
     except FileNotFoundError as error:
-        result.identical, result.difference = False, f"{Path(error.filename).name} is missing."
+        result.identical = False
+        result.difference = f"{Path(error.filename).name} is missing."
     return result
 
 

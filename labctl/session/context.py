@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
@@ -24,8 +24,7 @@ from labctl.session.setup import Setup
 from labctl.session.so_far import SoFar
 from labctl.stimulation import requests
 
-T = TypeVar("T")
-Plan = Generator[float, None, T]
+type Plan[T] = Generator[float, None, T]
 """Yields the time by which it wants to go on."""
 
 StepPlan = Callable[["Session", Any], Plan[None]]

@@ -85,7 +85,9 @@ class Feed:
             notices += self._watch_channels(self._data[-1][-1], now)
             if self.listener:
                 self.listener(times, _joined(self._data))
-            self._times, self._data, self.count = [], [], self.count + len(times)
+            self._times = []
+            self._data = []
+            self.count += len(times)
         self.stale = now - self._fresh_at >= self.stale_after
         return notices
 
@@ -202,7 +204,8 @@ class TrackerFeed(Feed):
     def follow(self, marker_offsets: Sequence[Sequence[float]] | None = None) -> None:
         """Without the markers' offsets from the hand, it is the mean of those in view."""
         offsets = np.array(marker_offsets) if marker_offsets else np.zeros(3)
-        self.trace, self._seen = hand.Trace(len(self.layout.markers), planar=self.layout.planar), np.inf
+        self.trace = hand.Trace(len(self.layout.markers), planar=self.layout.planar)
+        self._seen = np.inf
 
         def extend(times: np.ndarray, data: np.ndarray) -> None:
             times, markers = self.markers(times, data)

@@ -3,14 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from labctl.messages import Message
 from labctl.predictor.features import Features
 from labctl.predictor.model import Prediction
 from labctl.session import events
-
-M = TypeVar("M", bound=Message)
 
 
 @dataclass
@@ -42,7 +40,7 @@ class SoFar:
     def block(self, step: int) -> TrialCount:
         return self.blocks.setdefault(step, TrialCount())
 
-    def latest(self, kind: type[M]) -> M | None:
+    def latest[M: Message](self, kind: type[M]) -> M | None:
         """Return the last event of a kind, such as a task's calibration."""
         return self._latest.get(kind)
 

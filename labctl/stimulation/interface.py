@@ -101,7 +101,7 @@ class Stimulator(ABC):
     lease_end = math.inf
     """While it plays on a lease: when the output ends, unless it is tended before."""
 
-    def __init__(self, settings: Any, line: "Line", clock: Clock) -> None:
+    def __init__(self, settings: Any, line: Line, clock: Clock) -> None:
         self.settings, self.line, self.clock = settings, line, clock
 
     @classmethod

@@ -151,7 +151,9 @@ def _beyond_device(
     stimulation: Stimulation, durations: list[float], rig: Rig, driver: type[Stimulator]
 ) -> Iterator[str]:
     assert rig.stimulator
-    can, device, gain = driver.can, f"The '{rig.stimulator.driver}' driver", gain_of(rig)
+    can = driver.can
+    device = f"The '{rig.stimulator.driver}' driver"
+    gain = gain_of(rig)
     if not can.ends_alone:
         yield f"{device} cannot end the current if the computer fails. Use one that can."
     if stimulation.ramp and not can.ramp:

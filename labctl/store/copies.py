@@ -35,7 +35,7 @@ class Copy:
         """A file that is missing is empty."""
         try:
             return _parse(self.path.read_bytes())
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return Contents({})
 
     def whole(self) -> Contents:

@@ -73,7 +73,7 @@ class PartFiles:
         try:
             with self.journal.open("rb") as file:
                 line = file.readline(MAX_LINE)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return False
         return line.endswith(b"\n") or len(line) == MAX_LINE
 
@@ -90,7 +90,7 @@ def session_key(folder: Path) -> str | None:
     try:
         with PartFiles(folder, 1).journal.open("rb") as file:
             opening = file.readline(_OPENING_BYTES)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     if stated := re.match(rb'\{"format":\d+,"session":"(\w+)"', opening):
         return stated[1].decode()

@@ -166,7 +166,9 @@ def _compare_copies(study: Study, findings: Findings) -> None:
         report(Disagreement("study.json is missing or damaged."))
 
     # Entries are written in the opposite order, so a session that runs meanwhile cannot make the register look short.
-    computer, sealed, own = study.computer_copy.read(), study.sealed_copy.read(), study.own_copy.read()
+    computer = study.computer_copy.read()
+    sealed = study.sealed_copy.read()
+    own = study.own_copy.read()
     if own.damage:
         report(Disagreement(f"register.jsonl, {own.damage}", misleading=True))
         return
@@ -234,7 +236,8 @@ def _find_home(study: Study, person: Person, homes: list[Path], findings: Findin
 def _find_session(study: Study, person: Person, session: Session, places: list[Path], findings: Findings) -> None:
     if person.erased:
         return
-    expected, title = study.folder_of(person, session), f"Session {session.name} of participant {person.id}"
+    expected = study.folder_of(person, session)
+    title = f"Session {session.name} of participant {person.id}"
     whole = [place for place in places if not damage(place, session)]
     # Of a session and its copies, the one that went furthest counts.
     best = max(whole, key=lambda place: (_length(place) if len(whole) > 1 else 0, place == expected), default=None)
@@ -291,7 +294,7 @@ def _adopt(study: Study, folder: Path, findings: Findings, *, only_if_stimulated
         header = read_header(PartFiles(folder, 1))
         testimonies = [read_testimony(PartFiles(folder, number)) for number in numbers]
         participant = adoption.participant_in(header)
-    except (InputError, KeyError, TypeError):
+    except InputError, KeyError, TypeError:
         findings.notes.append(f"{folder} is a session that cannot be read, and is ignored.")
         return
     if only_if_stimulated and not any(testimony.stretches for testimony in testimonies):

@@ -55,7 +55,8 @@ def _standing(study: Study, person: Person, sequels: dict[str, tuple[str, ...]],
     elif person.exclusion:
         state, detail = "excluded", person.exclusion
     elif len(completed) < len(counting):
-        state, detail = "unfinished", "run it again" if {"lost", "damaged"} & {*counting.values()} else "resume it"
+        state = "unfinished"
+        detail = "run it again" if {"lost", "damaged"} & {*counting.values()} else "resume it"
         if any(not dose.settled for dose in person.doses.values()):
             detail += "; its last block was never seen to end, so see that the stimulator is off"
     elif due:

@@ -54,12 +54,12 @@ class Study:
         """Held while the copies are written or compared. A cohort is simulated by many processes at once."""
 
     @classmethod
-    def around(cls, session: Path) -> "Study":
+    def around(cls, session: Path) -> Study:
         """Return the study in whose folder a session lies, if any. A participant's folder may be a link."""
         as_given = cls(Path(os.path.abspath(session)).parent.parent)  # noqa: PTH100
         return as_given if as_given.exists else cls(session.resolve().parent.parent)
 
-    def __reduce__(self) -> tuple[type["Study"], tuple[Path]]:
+    def __reduce__(self) -> tuple[type[Study], tuple[Path]]:
         return Study, (self.folder,)
 
     @property
@@ -185,7 +185,7 @@ class Study:
     def unmixing_path(self, participant: str) -> Path:
         return self.participant_folder(participant) / "ica.json"
 
-    def unmixing(self, participant: str) -> "Unmixing | None":
+    def unmixing(self, participant: str) -> Unmixing | None:
         from labctl.predictor.unmixing import Unmixing  # which loads NumPy, as the books need not
 
         path = self.unmixing_path(participant)

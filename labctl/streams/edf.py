@@ -40,7 +40,7 @@ def read_header(path: Path) -> EdfHeader:
         starts = (before * count + number * width for number in range(count))
         return [listing[start : start + width].strip(" \0") for start in starts]
 
-    signals = map(Signal, column(0, 16), column(96, 8), map(int, column(216, 8)))
+    signals = map(Signal, column(0, 16), column(96, 8), map(int, column(216, 8)), strict=False)
     records, record_s = (fixed[start : start + 8].strip("\0") for start in (236, 244))
     return EdfHeader(list(signals), fixed[195:197] == "+D", int(records), float(record_s))
 

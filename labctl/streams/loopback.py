@@ -31,5 +31,5 @@ def _reach(path: Path) -> dict[str, str]:
         parser.read(path, encoding="utf-8")
         reach = {key: parser[section][key] for section, keys in _CONFINING.items() for key in keys}
         return reach | dict(parser["multicast"])
-    except (configparser.Error, KeyError, UnicodeDecodeError):
+    except configparser.Error, KeyError, UnicodeDecodeError:
         return {}

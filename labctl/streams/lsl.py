@@ -80,7 +80,7 @@ class Inlet:
             self.header = Header.parse(self._inlet.info(CONNECT_S).as_xml())
             self._inlet.open_stream(CONNECT_S)
             self._offset = self._inlet.time_correction(CONNECT_S)
-        except (pylsl.util.TimeoutError, pylsl.util.LostError):
+        except pylsl.util.TimeoutError, pylsl.util.LostError:
             advice = "Restart its connector, and check the firewall."
             raise InputError(f"Stream '{info.name()}' is listed but does not answer. {advice}") from None
         except UnicodeDecodeError:
@@ -129,7 +129,9 @@ class Connection:
     def __init__(
         self, info: pylsl.StreamInfo, *, buffer_s: int = 120, changed: Callable[[str], None] = lambda how: None
     ) -> None:
-        self._inlet, self._buffer_s, self._changed = Inlet(info, buffer_s=buffer_s), buffer_s, changed
+        self._inlet = Inlet(info, buffer_s=buffer_s)
+        self._buffer_s = buffer_s
+        self._changed = changed
         self.header, self._identity = self._inlet.header, _identity(info)
         self._successor: Inlet | None = None
         self._refused: set[str] = set()

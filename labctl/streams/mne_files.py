@@ -61,7 +61,7 @@ def open_eeg(path: Path, settings: Amplifier) -> EegFile:
             last = min(first + step, end)
             try:
                 volts = raw.get_data(picks, start=first, stop=last, verbose="error").T
-            except (ValueError, RuntimeError, AssertionError):  # MNE's readers raise many kinds
+            except ValueError, RuntimeError, AssertionError:  # MNE's readers raise many kinds
                 raise InputError(f"{path} is damaged or cut short after {first / layout.sfreq:g} s.") from None
             yield times_of(np.arange(first, last)), layout.microvolts(volts * from_volts)
 
@@ -159,7 +159,8 @@ def _annotations(path: Path, raw: Any, *, has_pauses: bool) -> Iterator[tuple[fl
         content = next((file.read_bytes() for file in markers if file.is_file()), b"")
         for found in re.findall(rb"^Mk\d+=Bad Interval,[^,]*,(\d+),(\d+),(\d*)", content, re.MULTILINE):
             first, length, channel = (int(number or 0) for number in found)
-            rate, names = raw.info["sfreq"], tuple(raw.ch_names[channel - 1 : channel]) if channel else ()
+            rate = raw.info["sfreq"]
+            names = tuple(raw.ch_names[channel - 1 : channel]) if channel else ()
             yield (first - 1) / rate, length / rate, "Bad Interval", names
 
 
@@ -192,6 +193,6 @@ def _bids_mains(path: Path) -> float | None:
         return None
     try:
         mains = json.loads(sidecar.read_bytes()).get("PowerLineFrequency")
-    except (ValueError, AttributeError):
+    except ValueError, AttributeError:
         raise InputError(f"{sidecar} is not a BIDS description of a recording.") from None
     return float(mains) if mains in (50, 60) else None

@@ -265,14 +265,17 @@ class Reader:
                     return samples["time"], samples["values"]
         try:
             return self._decode_each(block, header, io.BytesIO(raw))
-        except (EOFError, IndexError, ValueError, OverflowError, struct.error):
+        except EOFError, IndexError, ValueError, OverflowError, struct.error:
             raise DamagedChunk(f"{self.path} is damaged near byte {block.start:,}.") from None
 
     def _decode_each(self, block: Block, header: Header, source: io.BytesIO) -> tuple[np.ndarray, np.ndarray]:
         """Decode text, or samples of which some leave their timestamp to be deduced."""
         dtype, n_channels = np.dtype(FORMATS[header.format]), len(header.channels)
-        time, step = self._last_time.get(block.stream, 0.0), 1 / header.rate if header.rate else 0.0
-        times, texts, numbers = [], [], []
+        time = self._last_time.get(block.stream, 0.0)
+        step = 1 / header.rate if header.rate else 0.0
+        times = []
+        texts = []
+        numbers = []
         for _ in range(block.n_samples):
             flag = source.read(1)[0]
             if flag not in (0, _STAMPED):

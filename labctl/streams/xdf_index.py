@@ -79,7 +79,9 @@ def _header(path: Path, number: int) -> Header:
 
 def _chunk_places(content: mmap.mmap) -> list[int]:
     """`xdf.Reader` looks into each chunk, which takes several times as long. A long session has 300,000."""
-    places, place, size = [], len(xdf.MAGIC), len(content)
+    places = []
+    place = len(xdf.MAGIC)
+    size = len(content)
     while place < size and (width := content[place]) in _WIDTHS:
         body = place + 1 + width
         end = body + int.from_bytes(content[place + 1 : body], "little")

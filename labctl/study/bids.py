@@ -113,7 +113,8 @@ def _export_part(session: RecordedSession, part: Part, root: Path) -> None:
     converted = streams.convert(part, folder, path.fpath if setup.eeg else None)
     if setup.eeg:
         eeg_times = converted.times.pop(EEG)
-        grid, gaps = Grid.of(setup.eeg.sfreq, eeg_times), [gap.index for gap in find_breaks(eeg_times, setup.eeg.sfreq)]
+        grid = Grid.of(setup.eeg.sfreq, eeg_times)
+        gaps = [gap.index for gap in find_breaks(eeg_times, setup.eeg.sfreq)]
         duration = (len(eeg_times) - 1) / setup.eeg.sfreq
         described = {"RecordingDuration": duration, "ElectricalStimulation": bool(setup.protocol.stimulated_blocks)}
         mne_bids.update_sidecar_json(path.copy().update(extension=".json"), described, verbose="error")

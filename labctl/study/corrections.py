@@ -58,7 +58,8 @@ def correct_answer(
 
 def _asked(study: Study, person: Person) -> Iterator[_Asked]:
     """Yield each question that the participant was asked, and whose answer still counts."""
-    counting, excluding = person.counting_sessions(), {key for key, _ in person.exclusions}
+    counting = person.counting_sessions()
+    excluding = {key for key, _ in person.exclusions}
     for session in person.sessions.values():
         if trouble(study, person, session):
             yield from _remembered(study, session)

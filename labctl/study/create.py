@@ -36,7 +36,9 @@ def find_devices() -> Findings:
 
 def init(folder: Path, *, strata: Sequence[str] = (), found: Findings | None = None) -> Study:
     """Make a study in `folder`. What was `found` goes into the rig file."""
-    study, rig, protocols = Study(folder), folder / "rig.yaml", folder / "protocols"
+    study = Study(folder)
+    rig = folder / "rig.yaml"
+    protocols = folder / "protocols"
     if not study.exists and (taken := [path for path in (rig, protocols) if path.exists()]):
         raise InputError(f"{taken[0]} is there already, and nothing is ever overwritten. Choose another folder.")
     study.create(strata)

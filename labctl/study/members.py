@@ -34,7 +34,7 @@ class Member:
     crossover: RecordedSession | None
 
     @classmethod
-    def open(cls, study: Study, id: str) -> "Member":
+    def open(cls, study: Study, id: str) -> Member:
         """Raises `InputError` for a participant who has withdrawn or is excluded, or whose files are damaged."""
         person = study.register().person(id)
         if reason := study.withdrawal(person):

@@ -4,13 +4,10 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from labctl import progress
 from labctl.errors import InputError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -20,7 +17,7 @@ class Workers:
     jobs: int | None = None
     dask: str | None = None
 
-    def map(self, title: str, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def map[Item, Result](self, title: str, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         import joblib
 
         jobs = max(1, min(self.jobs or joblib.cpu_count(), len(items)))

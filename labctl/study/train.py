@@ -143,7 +143,8 @@ def _bands_to_search(examples: list[Example], rests: list[str], choices: Choices
     profiles = [example.rests[name] for example in examples for name in rests]
     bands, left_out = [], {}
     for band in [choices.band] if choices.band else BANDS.values():
-        name, lacks = f"{band[0]:g}-{band[1]:g} Hz", [one.lacks[band] for one in profiles if band in one.lacks]
+        name = f"{band[0]:g}-{band[1]:g} Hz"
+        lacks = [one.lacks[band] for one in profiles if band in one.lacks]
         if any(band not in one.powers | one.lacks for one in profiles):
             left_out[name] = f"The band {name} lies above a recording's Nyquist frequency."
         elif lacks and len(lacks) > (len(profiles) - 1 if choices.band else _MOST_LACKING * len(profiles)):

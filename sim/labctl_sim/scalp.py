@@ -81,7 +81,8 @@ class Scalp:
         brain = dipole_patterns(self.labels, (*_BACKGROUND, *_ALPHA, *_BETA, *_GAMMA))
         steady, beta, gamma = np.split(brain, [-5, -3])
         muscles = [surface_pattern(self.labels, place, 0.25) for place in _TEMPLES]
-        blink, mains = surface_pattern(self.labels, "Fpz", 0.45), rng.normal(1, 0.3, n_channels)
+        blink = surface_pattern(self.labels, "Fpz", 0.45)
+        mains = rng.normal(1, 0.3, n_channels)
         self._mixing = np.vstack([steady, *muscles, beta, gamma, blink, mains]).astype(np.float32)
         towards_rim = 2 - surface_pattern(self.labels, "Cz", 1.0)
         self._steady_muscle = (STEADY_MUSCLE_UV * person.muscle * towards_rim).astype(np.float32)
@@ -91,7 +92,8 @@ class Scalp:
         self._last_beta = np.full(int(SFREQ), BETA_UV * _PLANTED_BETA, np.float32)  # its usual size
         self._made = self._read = 0
         self._effort = self._charge = self._railed_for = 0.0
-        self._person, self._waxing = person, _Noise(np.ones(1), np.array([1, -np.exp(-1 / (WAXING_S * SFREQ))]), 0.5)
+        self._person = person
+        self._waxing = _Noise(np.ones(1), np.array([1, -np.exp(-1 / (WAXING_S * SFREQ))]), 0.5)
         self.primed = 0.0
         """How far current has shifted the left beta, from 0 to 1."""
 

@@ -63,7 +63,8 @@ class Source(ABC):
             self._frozen = data[frozen][0] if self._frozen is None else self._frozen
             data[frozen] = self._frozen
         sent = ~(self._during("stop", times) | self._during("dropout", times) | self._during("gap", times))
-        times, data = (np.concatenate([self._held[0], times[sent]]), np.concatenate([self._held[1], data[sent]]))
+        times = np.concatenate([self._held[0], times[sent]])
+        data = np.concatenate([self._held[1], data[sent]])
         due = np.ones(len(times), bool)
         if "late" in self._spans:  # 300 ms late, in chunks of 100 ms
             due = times < math.floor((now - 0.3) * 10) / 10
@@ -97,7 +98,10 @@ class Amplifier(Source):
     ) -> None:
         counter = {"label": "SampleCounter", "type": "Counter", "unit": "samples"}
         super().__init__(_eeg_header(head.labels, scalp.SFREQ, source_id, counter), start)
-        self._scalp, self._state, self._rng, self._count = head, state, rng, 0
+        self._scalp = head
+        self._state = state
+        self._rng = rng
+        self._count = 0
 
     def _make(self, times: np.ndarray) -> np.ndarray:
         moving, current = self._state(float(times[-1]))

@@ -22,8 +22,6 @@ from labctl.session import events
 from labctl.store.study import Study
 from labctl.tasks.reach.records import TrialEnded
 
-pytestmark = pytest.mark.filterwarnings("ignore:Python 3.14 will:DeprecationWarning")
-
 
 def unpack(name, folder):
     shutil.unpack_archive(ROOT / f"tests/stored/{name}.tar.xz", folder)

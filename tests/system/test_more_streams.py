@@ -83,7 +83,8 @@ def test_they_are_recorded_checked_blinded_and_exported(lab, tmp_path, eeg):
     blinded = session.stream("muscles")
     assert sorted(np.diff(blinded.biceps))[-2:] == [1, 1 + EMG_HZ // 2]
     labctl.Study(lab.study).unblind("it is over")
-    assert len(whole := session.stream("muscles")) > len(blinded) + 4 * EMG_HZ
+    whole = session.stream("muscles")
+    assert len(whole) > len(blinded) + 4 * EMG_HZ
 
     assert cli_json("export", lab.study, "--bids", tmp_path / "bids", "--jobs", 1)["left_out"] == {}
     assert bids_errors(tmp_path / "bids") == []

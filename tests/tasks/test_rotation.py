@@ -98,7 +98,7 @@ def test_a_block_has_its_own_settings_and_the_next_the_usual_ones(tmp_path):
 @pytest.mark.parametrize(
     ("task", "message"),
     [
-        ("{rotaton: 30 deg}", r":12: steps.reach.task.rotaton: Unknown key. Did you mean 'rotation'"),
+        ("{rotaton: 30 deg}", r":11: steps.reach.task.rotaton: Unknown key. Did you mean 'rotation'"),
         ("{rotation: 30}", "has no unit"),
         ("{rotation: 30 deg}", "needs fixed 'targets'"),
         ("{targets: {count: 8, distance: 10 m}}", "Check the unit"),

@@ -41,7 +41,8 @@ def _left_out(problem: Problem, fold: int) -> list[float]:
     from sklearn.metrics import r2_score, recall_score
 
     series, (target,) = problem.series, problem.targets
-    held, inputs = series.units(problem.rows)[fold], series.values * (series.owner != target.series)
+    held = series.units(problem.rows)[fold]
+    inputs = series.values * (series.owner != target.series)
     truth, scores = series.values[:, target.columns][held], []
     if (truth == truth[0]).all():
         return [np.nan, np.nan]
@@ -62,7 +63,8 @@ def controls(problem: Problem, found: Links, analyse: Callable[[Problem], Links]
     A surrogate target is the real one shifted round in time, so it keeps its autocorrelation and loses its links.
     With the other series permuted, the discovered causes are left alone, and `kept` counts those found again.
     """
-    rng, own = np.random.default_rng(problem.seed), {target.series for target in problem.targets}
+    rng = np.random.default_rng(problem.seed)
+    own = {target.series for target in problem.targets}
 
     def shifted(rows: np.ndarray) -> np.ndarray:
         return np.roll(rows, round(len(rows) * rng.uniform(0.1, 0.9)))

@@ -26,7 +26,8 @@ def held_out_scores(
     both = without_trends(both, pieces)
     both -= given @ np.linalg.lstsq(given, both, rcond=1e-6)[0]
     both = both.reshape(n_rows, -1, n_outputs).swapaxes(1, 2).reshape(n_rows * n_outputs, -1)
-    left, terms = both[:, 0], both[:, 1:] / np.maximum(np.linalg.norm(both[:, 1:], axis=0), 1e-6)
+    left = both[:, 0]
+    terms = both[:, 1:] / np.maximum(np.linalg.norm(both[:, 1:], axis=0), 1e-6)
 
     influence = terms @ np.linalg.pinv(terms.T @ terms, rcond=1e-9, hermitian=True)
     slopes = left @ influence

@@ -80,15 +80,15 @@ class Problem:
     def rows(self) -> np.ndarray:
         return self.series.rows(self.settings.lags)
 
-    def train(self, rows: np.ndarray, number: int = 0, inputs: np.ndarray | None = None) -> Iterator["Fitted"]:
+    def train(self, rows: np.ndarray, number: int = 0, inputs: np.ndarray | None = None) -> Iterator[Fitted]:
         from labctl.causal.granger.training import train
 
         return train(self.series, self.targets, rows, self.settings, seed=(self.seed << 20) + number, inputs=inputs)
 
-    def changed(self, **settings: Any) -> "Problem":
+    def changed(self, **settings: Any) -> Problem:
         return replace(self, settings=replace(self.settings, **settings))
 
-    def with_penalty(self, run: Mapper = one_by_one) -> "Problem":
+    def with_penalty(self, run: Mapper = one_by_one) -> Problem:
         """Choose the heaviest penalty that forecasts a held-out fifth within a standard error of the best."""
         if self.settings.penalty is not None or self.settings.method == "var":
             return self
@@ -144,7 +144,8 @@ def _resample(problem: Problem, number: int) -> tuple[np.ndarray, np.ndarray | N
 
     Those are ``(n_tests, n_targets, n_series)``: the test without a trend, and then any with one.
     """
-    rng, units = np.random.default_rng([problem.seed, number]), problem.series.units(problem.rows)
+    rng = np.random.default_rng([problem.seed, number])
+    units = problem.series.units(problem.rows)
     rows, held = problem.rows, problem.rows[:0]
     while number and not len(held):
         rows = np.concatenate([units[pick] for pick in rng.integers(len(units), size=len(units))])

@@ -62,7 +62,8 @@ class Series:
         """Find a series by its name, or as ``NAME=CLASS``, one class of a state against the others."""
         series, _, chosen = (name, "", "") if name in self.names else name.rpartition("=")
         index = self.names.index(series := _find(series or name, self.names, "series"))
-        columns, classes = tuple(np.flatnonzero(self.owner == index).tolist()), self.classes.get(series, ())
+        columns = tuple(np.flatnonzero(self.owner == index).tolist())
+        classes = self.classes.get(series, ())
         if "=" not in name or name in self.names:
             return Target(series, index, columns[:-1] if classes else columns, classes)
         if not classes:
@@ -90,7 +91,8 @@ class Series:
 
     def reordered(self, series: Iterable[int], order: Callable[[np.ndarray], np.ndarray]) -> Self:
         """Put the rows of each of some series in an order of its own, within each replicate."""
-        values, replicates = self.values.copy(), [np.flatnonzero(self.replicate == k) for k in set(self.replicate)]
+        values = self.values.copy()
+        replicates = [np.flatnonzero(self.replicate == k) for k in set(self.replicate)]
         for index in series:
             columns = np.flatnonzero(self.owner == index)
             for rows in replicates:

@@ -41,9 +41,15 @@ class Settings:
     def sized(self, rows: int) -> Self:
         """Fill in what was left to the method. The thesis's networks take one pass, in at most 5,000 steps."""
         if self.method == "cmlp":
-            hidden, joint, batch, epochs = 0, 16, 128, max(300 * 128 / rows, 4)
+            hidden = 0
+            joint = 16
+            batch = 128
+            epochs = max(300 * 128 / rows, 4)
         else:
-            hidden, joint, batch, epochs = 30, 50, math.ceil(rows / 5000), 1
+            hidden = 30
+            joint = 50
+            batch = math.ceil(rows / 5000)
+            epochs = 1
         return replace(
             self,
             hidden=self.hidden or hidden,

@@ -75,16 +75,19 @@ def train(
     The number of steps follows from the whole series and not from `rows`, so that all resamples share one compilation.
     """
     available = len(series.rows(settings.lags))
-    settings, outputs = settings.sized(available), max(len(target.columns) for target in targets)
+    settings = settings.sized(available)
+    outputs = max(len(target.columns) for target in targets)
     network = NETWORKS[settings.method](
         len(series.owner), settings.lags, settings.hidden, settings.joint, outputs, settings.linear
     )
     if (size := sum(map(math.prod, network.shapes().values()))) > MAX_WEIGHTS:
         raise InputError(f"This network would have {size:,} weights, and may have {MAX_WEIGHTS:,}. Use fewer lags.")
-    rng, steps = np.random.default_rng(seed), max(1, round(settings.epochs * available / settings.batch))
+    rng = np.random.default_rng(seed)
+    steps = max(1, round(settings.epochs * available / settings.batch))
     passes = rng.permuted(np.tile(rows, (-(-steps * settings.batch // len(rows)), 1)), axis=1)
     batches = passes.ravel()[: steps * settings.batch].reshape(steps, -1)
-    values, stack = jnp.asarray(series.values if inputs is None else inputs), max(1, _STACKED_WEIGHTS // size)
+    values = jnp.asarray(series.values if inputs is None else inputs)
+    stack = max(1, _STACKED_WEIGHTS // size)
     for start in range(0, len(targets), stack):
         some = targets[start : start + stack]
         tasks = [_task(series, target, outputs, settings, seed) for target in some]

@@ -38,7 +38,11 @@ class _Autoregression:
     def __init__(
         self, series: Series, targets: Sequence[Target], rows: np.ndarray, lags: int, pieces: Sequence[Piece] = ()
     ) -> None:
-        self._series, self._targets, self._rows, self._lags, self._pieces = series, targets, rows, lags, pieces
+        self._series = series
+        self._targets = targets
+        self._rows = rows
+        self._lags = lags
+        self._pieces = pieces
         self._columns = np.concatenate([series.target(name).columns for name in series.names])
         size = len(self._columns) * lags
         room = len(rows) - (sum(piece.terms for piece in pieces) or 1)
@@ -86,7 +90,8 @@ class _Autoregression:
         It is about 1, unless the errors are largest where the effect is, as when two outliers meet. The errors are
         those without the link, which cannot have fitted such a meeting away.
         """
-        size, picks = len(self._inverse), np.concatenate([target.columns for target in self._targets])
+        size = len(self._inverse)
+        picks = np.concatenate([target.columns for target in self._targets])
         together, effects, errors = np.zeros((3, len(self._regressors), len(picks)))
         for block in self._blocks():
             past, present = block[:, :size], block[:, size:]
@@ -108,7 +113,7 @@ class _Autoregression:
             yield from map(self._block, np.array_split(self._rows, count))
             return
         for some in np.array_split(np.arange(len(self._pieces)), min(count, len(self._pieces))):
-            pieces = [self._pieces[index] for index in some]
+            pieces = [self._pieces[index] for index in some.tolist()]
             yield without_trends(self._block(np.concatenate([piece.rows for piece in pieces])), pieces)
 
     def _block(self, rows: np.ndarray) -> np.ndarray:

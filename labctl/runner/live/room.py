@@ -47,7 +47,9 @@ class LiveRoom(Room):
         super().__init__(job.experiment, rig)
         if rig.simulator_token:
             loopback.confine()
-        self.clock, self.rig_source, self._job = LiveClock(), rig_source, job
+        self.clock = LiveClock()
+        self.rig_source = rig_source
+        self._job = job
         self._stack = ExitStack()
         self._worker = self._stack.enter_context(ThreadPoolExecutor(1))
         self._inlets: dict[str, lsl.Connection] = {}

@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
 from labctl.console.messages import ConsoleConfig
 from labctl.display.messages import DisplayConfig, DisplayReady
+from labctl.errors import InputError
 from labctl.io.children import Child
 from labctl.io.pipes import StopLine
 from labctl.messages import Message
@@ -14,6 +16,7 @@ from labctl.tasks.reach.records import HomeFound, TrialEnded, WorkspaceFound
 
 FROZEN_S = 3.0
 REOPENINGS = 5
+_INSTALL_PSYCHOPY = "pip install --no-deps --ignore-requires-python psychopy==2026.2.5"
 CARRIED_OVER = (HomeFound, WorkspaceFound, TrialEnded, events.CurrentOff, events.StepEnded)
 """What the windows are told of a session's earlier parts."""
 
@@ -69,6 +72,8 @@ class Window:
 
 
 def open_display(config: DisplayConfig, stop_line: StopLine | None, deliver: Callable[[Message], None]) -> Window:
+    if not find_spec("psychopy"):
+        raise InputError(f"The participant's window needs PsychoPy. Add --headless, or run: {_INSTALL_PSYCHOPY}")
     return Window("participant's window", "labctl.display.window:serve", (config, stop_line), deliver)
 
 

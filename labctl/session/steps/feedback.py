@@ -15,11 +15,14 @@ RANGE = 1.0  # of log power, from the bar's bottom to its top
 
 
 def feedback(s: Session, step: Feedback) -> Plan[None]:
-    spec, scene = s.setup.spec_of_rest(s.step), Scene(kind="feedback", text=step.text, level=0.5, frozen=True)
+    spec = s.setup.spec_of_rest(s.step)
+    scene = Scene(kind="feedback", text=step.text, level=0.5, frozen=True)
     assert spec
     data, stop = yield from listen(s, scene, step.duration, spec)
     s.countdown(stop)
-    due, start, picks = SETTING_S, None, list(find_channels(spec.channels, s.setup.required_eeg.labels).values())
+    due = SETTING_S
+    start = None
+    picks = list(find_channels(spec.channels, s.setup.required_eeg.labels).values())
     while (yield from s.wait(stop, done=lambda: data.seconds >= due)):  # noqa: B023
         due = data.seconds + 1
         if start is None:

@@ -24,13 +24,15 @@ def _wait_for_state(s: Session, step: Predict) -> Plan[model.Prediction]:
     spec, window = s.setup.spec_of_rest(s.step), round(step.window)
     data, stop = yield from listen(s, events.Scene(kind="fixation"), step.timeout, spec)
     s.countdown(stop)
-    threshold = step.threshold or s.setup.models[s.step].favourable()
-    due, streak, last = window, 0, model.Prediction(reason="There was too little EEG to look at.")
+    assert step.threshold
+    due = window
+    streak = 0
+    last = model.Prediction(reason="There was too little EEG to look at.")
     while (yield from s.wait(stop, done=lambda: data.seconds >= due)):  # noqa: B023
         due = data.seconds + round(step.every)
         last = _classify(s, (yield from s.measure(data.slide(window), spec)))
         s.emit(events.Look(result=last))
-        streak = streak + 1 if (last.probability or 0) >= threshold else 0
+        streak = streak + 1 if (last.probability or 0) >= step.threshold else 0
         if streak == step.looks:
             return last
     if last.prediction is None:

@@ -62,7 +62,7 @@ class Drift:
     pairs: int = 0
 
     @classmethod
-    def of_cohort(cls, changes: Sequence[Mapping[Hashable, Change]]) -> "Drift":
+    def of_cohort(cls, changes: Sequence[Mapping[Hashable, Change]]) -> Drift:
         """Each participant's changes are keyed by which two blocks they are between.
 
         What all share between the same two blocks, such as learning, is no drift. With too few pairs to go by, the

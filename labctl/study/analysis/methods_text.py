@@ -22,7 +22,8 @@ def methods_paragraph(headers: Sequence[JournalHeader], spec: FeatureSpec, drift
     names = dict.fromkeys(header.setup.protocol.name for header in headers)
     outlines = {name: usual([_outline(h) for h in headers if h.setup.protocol.name == name]) for name in names}
     who = "simulated participants" if all(header.simulated for header in headers) else "participants"
-    count, version = len({header.person for header in headers}), usual([header.labctl for header in headers])
+    count = len({header.person for header in headers})
+    version = usual([header.labctl for header in headers])
     caps = [f"{len(eeg.labels)} channels at {eeg.sfreq:g} Hz" for header in headers if (eeg := header.setup.eeg)]
     sentences = [
         f"{count} {who} were recorded with labctl {version}.",

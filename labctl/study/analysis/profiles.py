@@ -181,5 +181,6 @@ def rest_profile(rest: RestData, spec: FeatureSpec, objections: Sequence[str] = 
 
 def raw_spectra(rest: RestData, channels: Sequence[str]) -> np.ndarray:
     """Return ``(n_channels, n_freqs)`` in µV²/Hz at about 0, 1, 2, ... Hz, with no reference or cleaning."""
-    picks, sfreq = list(find_channels(channels, rest.layout.labels).values()), rest.layout.sfreq
+    picks = list(find_channels(channels, rest.layout.labels).values())
+    sfreq = rest.layout.sfreq
     return signal.welch(rest.samples(picks).astype(float), sfreq, nperseg=round(sfreq))[1]

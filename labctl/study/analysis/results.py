@@ -23,7 +23,8 @@ _PERMUTATIONS = 5000  # enough for a p-value to stay under 5 % when it is correc
 
 def first_rest_probability(rests: dict[str, RestProfile], model: Model) -> tuple[float | None, str]:
     """Return the probability of responding, or else why there is none."""
-    rest, band = next(iter(rests.values()), RestProfile(("There is no rest.",))), model.features.band
+    rest = next(iter(rests.values()), RestProfile(("There is no rest.",)))
+    band = model.features.band
     if band not in rest.powers:
         return None, " ".join(rest.problems) or rest.lacks.get(band, "The band lies above the Nyquist frequency.")
     if strange := model.strangeness(rest.observation(band)):
@@ -55,7 +56,8 @@ def validation(profiles: Sequence[Profile], model: Model) -> Row:
     if not judged:
         return result
     counts = Counter((row["predicted"], row["responder"]) for row in judged)
-    correct, responders = counts[True, True] + counts[False, False], sum(bool(row["responder"]) for row in judged)
+    correct = counts[True, True] + counts[False, False]
+    responders = sum(bool(row["responder"]) for row in judged)
     strata = [np.array([row["effect_size"] for row in judged if row["predicted"] is side]) for side in (True, False)]
     p_value = statistics.compare(strata[0], strata[1], one_sided=True).p_value if all(map(len, strata)) else None
     return result | {

@@ -33,10 +33,8 @@ def effect_size(first: np.ndarray, second: np.ndarray) -> float:
 
 def compare(first: np.ndarray, second: np.ndarray, *, one_sided: bool = False, seed: int = 0) -> Comparison:
     """Test the difference of two means by permutation. `one_sided` asks whether the first is larger."""
-    difference, p_value = (
-        first.mean() - second.mean(),
-        permutation.shuffles(first, second, one_sided=one_sided, seed=seed),
-    )
+    difference = first.mean() - second.mean()
+    p_value = permutation.shuffles(first, second, one_sided=one_sided, seed=seed)
     return Comparison(float(difference), _ratio(difference, second), float(p_value))
 
 

@@ -29,12 +29,14 @@ class BandMeter:
             raise InputError("there is no session without stimulation")
         self.session = member.first_day
         setup, unmixing = self.session.header.setup, study.unmixing(member.participant.id)
-        labels, self._meter = setup.required_eeg.labels, Meter(setup.required_eeg.sfreq, (setup.mains,), seconds)
+        labels = setup.required_eeg.labels
+        self._meter = Meter(setup.required_eeg.sfreq, (setup.mains,), seconds)
         self._cleaning = None
         if unmixing:
             labels, every = tuple(find_channels(labels, unmixing.labels)), np.ones(len(labels), bool)
             self._cleaning = unmixing.weights(setup.required_eeg.labels, every, labels).astype(np.float32)
-        named, freqs = as_right_handed(labels, left_handed=setup.left_handed), self._meter.freqs
+        named = as_right_handed(labels, left_handed=setup.left_handed)
+        freqs = self._meter.freqs
         self._picks = [
             index
             for (index, name), site in zip(named.items(), identify(list(named.values())), strict=True)

@@ -46,7 +46,8 @@ def _change_columns(study: Study, member: Member) -> Columns:
     unmixing = study.unmixing(member.participant.id)
     labels = tuple(find_channels(setup.required_eeg.labels, unmixing.labels)) if unmixing else setup.required_eeg.labels
     named = as_right_handed(labels, left_handed=setup.left_handed)
-    spec, powers = FeatureSpec(channels=tuple(labels[index] for index in named), ica=bool(unmixing)), {}
+    spec = FeatureSpec(channels=tuple(labels[index] for index in named), ica=bool(unmixing))
+    powers = {}
     for name, ended, rest in rests_at(session, steps, unmixing):
         if problems := (*spec.objections(rest.layout.labels, np.inf), *rest.features(None).problems):
             raise InputError(f"{name}: {' '.join(problems)}")
@@ -70,7 +71,8 @@ def _rests_around(protocol: Protocol) -> dict[str, set[tuple[int, int]]]:
     rests = [index for index, step in enumerate(protocol.steps) if isinstance(step, Rest)]
     sides: dict[str, set[tuple[int, int]]] = {"A": set(), "B": set()}
     for block, (label, _) in protocol.stimulated_blocks.items():
-        before, after = [rest for rest in rests if rest < block], [rest for rest in rests if rest > block]
+        before = [rest for rest in rests if rest < block]
+        after = [rest for rest in rests if rest > block]
         if not (before and after):
             raise InputError("each stimulated block needs a rest before and after it")
         sides[label].add((before[-1], after[0]))

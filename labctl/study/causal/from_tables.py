@@ -26,7 +26,9 @@ def from_tables(
     """
     data, kept = Data({}), {name.casefold() for name in keep}
     for path in progress.track("Reading tables", paths, len(paths)):
-        table, columns, clocks = read_table(path), {}, {}
+        table = read_table(path)
+        columns = {}
+        clocks = {}
         splitter = next((name for name in table.names if name.casefold() in _SPLITTERS), None)
         who = np.array(table.text(splitter) if splitter else [path.stem] * len(table.rows))
         asked = [table.names[table.index(name)] for name in only]
@@ -48,7 +50,8 @@ def from_tables(
             elif name in asked or not only:
                 columns[name] = values
         for group in dict.fromkeys(who):
-            key, rows = str(group) if group not in data.groups else f"{group} of {path}", who == group
+            key = str(group) if group not in data.groups else f"{group} of {path}"
+            rows = who == group
             data.groups[key] = {name: values[rows] for name, values in columns.items()}
             data.clocks[key] = {name: values[rows] for name, values in clocks.items()}
     shared = set(data.names)

@@ -92,7 +92,8 @@ def causal_granger(
         summary |= {"effects" if effects else "causes": found[chosen[0].name]} if len(chosen) == 1 else {}
     tables["overlap"] = _overlap(found) if targets else []
     more: dict[str, Any] = tables | {"pca": pictures.by_replicate(replicates, series)}
-    method, picture = "granger-effects" if effects else "granger", pictures.links(links, series.names, effects)
+    method = "granger-effects" if effects else "granger"
+    picture = pictures.links(links, series.names, effects)
     return Finding(method, inference.ASSUMPTIONS, summary | {"scores": scores}, rows, picture, data.left_out, more)
 
 

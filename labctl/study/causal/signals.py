@@ -57,7 +57,8 @@ def _read(part: Part, meter: BandMeter, offsets: np.ndarray) -> list[np.ndarray]
             seen_at.append(times[seen])
             places.append(located[seen])
             continue
-        stamps, eeg = np.concatenate([stamps, times]), np.concatenate([eeg, setup.required_eeg.microvolts(data)])
+        stamps = np.concatenate([stamps, times])
+        eeg = np.concatenate([eeg, setup.required_eeg.microvolts(data)])
         if whole := len(stamps) // meter.n_times * meter.n_times:
             spans.append(stamps[:whole].reshape(-1, meter.n_times)[:, [0, -1]])
             powers.append(meter.powers(eeg[:whole]))
@@ -82,6 +83,7 @@ def _phases(part: Part, blocks: set[tuple[int, int]], times: np.ndarray) -> np.n
 def _speeds(times: np.ndarray, places: np.ndarray, spans: np.ndarray) -> np.ndarray:
     """Return the speed along the mean places of each span's five slices. NaN where the hand missed a slice."""
     edges = times.searchsorted(np.linspace(spans[:, 0], spans[:, 1], _SLICES + 1, axis=1))
-    totals, counts = np.vstack([np.zeros(3), places.cumsum(axis=0)])[edges], np.diff(edges)[..., None]
+    totals = np.vstack([np.zeros(3), places.cumsum(axis=0)])[edges]
+    counts = np.diff(edges)[..., None]
     means = np.diff(totals, axis=1) / np.where(counts > 0, counts, np.nan)
     return np.linalg.norm(np.diff(means, axis=1), axis=2).mean(axis=1) * _SLICES / (spans[:, 1] - spans[:, 0])

@@ -5,15 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from labctl.errors import InputError
 from labctl.store.study import Study
 from labctl.study.causal.data import Columns, Data
 from labctl.study.members import Member, readable_ids
 from labctl.study.parallel import Workers
-
-Built = TypeVar("Built")
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ class Source:
     def from_study(self, build: Callable[[Study, Member], Columns]) -> Data:
         return Data(*self.each_member("Building features", build))
 
-    def each_member(
+    def each_member[Built](
         self, title: str, build: Callable[[Study, Member], Built]
     ) -> tuple[dict[str, Built], dict[str, str]]:
         """Return what `build` gives for each participant, and the reason for each whom it cannot serve."""
@@ -58,7 +55,7 @@ class Source:
         return groups, left_out
 
 
-def _attempt(study: Study, build: Callable[[Study, Member], Built], id: str) -> Built | str:
+def _attempt[Built](study: Study, build: Callable[[Study, Member], Built], id: str) -> Built | str:
     try:
         return build(study, Member.open(study, id))
     except (InputError, OSError) as error:

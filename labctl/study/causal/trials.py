@@ -52,7 +52,7 @@ def trial_columns(study: Study, member: Member, *, channels: str, bands: Bands, 
             reach, (before, *during) = trial.kinematics, meter.powers(eeg)
             assert reach
             movement_narj = reach.movement_narj or np.nan  # older sessions have none
-            logs = np.log([*np.mean(during, axis=0), *before, reach.duration_s, reach.narj, movement_narj])
+            logs = np.log([*np.array(during).mean(axis=0), *before, reach.duration_s, reach.narj, movement_narj])
             rows.append([*logs, reach.mean_speed_m_s])
     if not rows:
         raise InputError("the first day has no reaches with whole EEG")

@@ -36,7 +36,10 @@ class Stretch:
 
 class Trial:
     def __init__(self, s: Session, step: Reach, task: Task, targets: Circle | Workspace, stretch: Stretch) -> None:
-        self.s, self.step, self.task, self.stretch = s, step, task, stretch
+        self.s = s
+        self.step = step
+        self.task = task
+        self.stretch = stretch
         self.tracker = s.tracker
         count = s.so_far.block(s.step)
         self.number = count.tried + 1
@@ -45,7 +48,9 @@ class Trial:
         is_probe = task.no_cursor_every and (count.counted + 1) % task.no_cursor_every == 0
         self.goal = Goal(targets.home, self.target.place, task.rotation, cursor=task.cursor and not is_probe)
         self.planning_time = rng.uniform(*task.planning)
-        self.start, self.planning, self.go = s.now, math.inf, math.inf
+        self.start = s.now
+        self.planning = math.inf
+        self.go = math.inf
         self._displays_lost = s.displays_lost
         self._clock_jumps = s.tracker.jumps
 

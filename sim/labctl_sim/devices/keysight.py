@@ -59,7 +59,9 @@ class KeysightEmulator(Emulator):
         return (load + 50) / load
 
     def _defaults(self) -> None:
-        self._numbers, self._words, self._burst_end = dict(_NUMBERS), dict(_WORDS), 0.0
+        self._numbers = dict(_NUMBERS)
+        self._words = dict(_WORDS)
+        self._burst_end = 0.0
 
     def _execute(self, name: str, value: str, now: float) -> str | None:
         match name:

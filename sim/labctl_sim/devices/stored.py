@@ -56,7 +56,9 @@ class TriggerBoxEmulator(Emulator):
     def __init__(
         self, kind: str, stimulator: StoredStimulator | None = None, *, start_line: int = 8, switch: str = "S"
     ) -> None:
-        self._kind, self.stimulator, self._start_bit = kind, stimulator, 1 << (start_line - 1)
+        self._kind = kind
+        self.stimulator = stimulator
+        self._start_bit = 1 << (start_line - 1)
         self._latches = kind == "triggerbox" or (kind == "mmbt-s" and switch == "S")
         self.codes: list[int] = []
         self._understands = True

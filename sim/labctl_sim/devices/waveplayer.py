@@ -78,7 +78,9 @@ class WavePlayerEmulator(Emulator):
         self._transfer = bytearray(_CHUNK_BYTES)
         self._upload: _Upload | None = None
         self._slots: dict[int, np.ndarray] = {}
-        self._range, self._period, self._mode = _RANGES[3], 100e-6, 0
+        self._range = _RANGES[3]
+        self._period = 100e-6
+        self._mode = 0
         self._profiles = self._looping = False
         self._loop_length = 0
         self._playbacks.clear()
