@@ -9,6 +9,7 @@ for name in (
     "prediction",
     "artefacts",
     "day",
+    "first_epoch",
     "safety",
     "campaign",
     "books",
