@@ -79,11 +79,14 @@ def test_every_command_and_option_in_the_manual_exists():
     text = "\n".join(path.read_text(encoding="utf-8") for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")))
     for name, rest in re.findall(r"(?m)(?:`|^(?=labctl \w+ [^\n]*--))labctl (causal [a-z]+|[a-z]+)([^`\n]*)", text):
         assert name == "causal" or set(re.findall(r"--[a-z-]+", rest)) <= options[name], f"labctl {name}{rest}"
+    text = re.sub(r"(?m)^pip .*", "", text)
     assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", text)) <= set().union(*options.values())
 
 
 @pytest.mark.timeout(480)
 def test_from_simulate_to_the_right_channel_and_band(tmp_path):
+    (own := tmp_path / "planted/protocols").mkdir(parents=True)  # these methods read no rest
+    (own / "day1-small.yaml").write_text((ROOT / "protocols/day1-small.yaml").read_text().replace("30 s}", "2 s}"))
     _, features, _, _, granger = typed(tmp_path, commands("causal") + commands("granger"))
     causes = re.search(r"causes: (.*)", features)[1].split(", ")
     assert "C3 beta" in causes and all(cause.endswith(" beta") for cause in causes)  # its source reaches others too

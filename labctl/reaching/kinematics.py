@@ -63,12 +63,12 @@ def smoothed(times: np.ndarray, positions: np.ndarray, *, start: float, stop: fl
 
 
 def measure(times: np.ndarray, positions: np.ndarray, *, start: float, stop: float, cutoff: float = 6.0) -> Kinematics:
-    """Measure a movement, once it is `smoothed`.
+    return measure_motion(smoothed(times, positions, start=start, stop=stop, cutoff=cutoff), stop - start)
 
-    NARJ is T³ times the mean magnitude of jerk (Mastakouri 2020, 4.3.4). Movement begins at a tenth of peak speed.
-    """
-    places, speed, jerkiness = smoothed(times, positions, start=start, stop=stop, cutoff=cutoff)
-    duration = stop - start
+
+def measure_motion(motion: Motion, duration: float) -> Kinematics:
+    """NARJ is T³ times the mean magnitude of jerk (Mastakouri 2020, 4.3.4). The onset is at a tenth of peak speed."""
+    places, speed, jerkiness = motion
     slow = np.flatnonzero(speed[: speed.argmax()] < _MOVING_SHARE * speed.max())
     onset = int(slow[-1]) + 1 if len(slow) else 0
     marks = np.linspace(0, len(speed) - 1, _PATH_POINTS).round().astype(int)

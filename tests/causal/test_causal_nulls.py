@@ -11,10 +11,10 @@ from labctl.causal import multitask, pair
 from labctl.causal.features import select_causes
 from labctl.causal.mediation import mediation
 from labctl.errors import InputError
-from labctl.reaching import kinematics
 from labctl.study.causal import changes, trials
 from labctl.study.causal.source import Source
 from labctl.study.parallel import Workers
+from labctl.tasks.reach import measures
 
 
 @pytest.fixture
@@ -191,12 +191,12 @@ def test_a_studys_eeg_ends_at_the_go_cue_and_movement_narj_is_a_target(tmp_path,
 
 
 def test_a_session_without_movement_narj_says_so(tmp_path, monkeypatch):
-    measure = kinematics.measure
+    measure = measures.measure_motion
 
     def as_before(*arguments, **options):
         return measure(*arguments, **options).model_copy(update={"movement_narj": None})
 
-    monkeypatch.setattr(kinematics, "measure", as_before)
+    monkeypatch.setattr(measures, "measure_motion", as_before)
     simulate(tmp_path, CALIBRATE, "reach: {trials: 12}", channels=16)
     command = "causal", "pair", tmp_path / "study", "--columns", "C3 beta", "--jobs", 1
     assert cli_json(*command, "--target", "log_narj")["y"] == "log_narj"

@@ -50,6 +50,7 @@ def test_json_is_alone_on_standard_output_and_demos_pile_up(tmp_path):
     names = {path.name for path in (tmp_path / summary["session"]).iterdir()}
     assert names == {
         "recording.xdf",
+        "session.log",
         "journal.jsonl",
         "trials.tsv",
         "report.html",

@@ -1,4 +1,5 @@
 import re
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -15,6 +16,7 @@ from labctl.runner.verify import verify
 from labctl.session import events
 from labctl.store.study import Study
 from labctl.tasks.reach.records import TrialEnded
+from labctl_sim.devices.base import Cable
 
 PREDICT = f"predict: {{model: {ROOT / 'protocols/demo-model.json'}}}"
 BLOCK = "reach: {duration: 30 s, stimulation: A}"
@@ -163,12 +165,14 @@ def test_repeat_skip_and_end(tmp_path):
 
 
 def test_a_frozen_output_raises_the_alarm_that_says_to_switch_off_by_hand(tmp_path):
-    session = simulate(tmp_path, CALIBRATE, BLOCK, faults=["device-hang@15"])
+    with mock.patch.object(Cable, "fail", autospec=True, side_effect=Cable.fail) as fail:
+        session = simulate(tmp_path, CALIBRATE, BLOCK, faults=["device-hang@15"])
+    _, _, hung_at = fail.call_args.args  # the simulator's first turn from 15 s on
     switch_off, stalled = session.messages(events.Alarm)
     assert "BY HAND" in switch_off.remedy and "direct current" in stalled.text
     (on,), (off,) = session.messages(events.CurrentOn), session.messages(events.CurrentOff)
     assert (off.cause, off.at_most) == ("fault", 30)
-    assert 0 <= 15 - since_start(session, on) - off.delivered < 0.5
+    assert 0 <= hung_at - on.time - off.delivered < 0.5
 
 
 def crash(tmp_path, *steps, at):
@@ -183,11 +187,13 @@ def test_resuming_keeps_what_was_done_and_offers_the_dose_that_is_left(tmp_path)
         with (folder / name).open("ab") as file:
             file.write(b'\x04\xff\xff\x00\x00\x03\x00{"time"')
     originals = {path: path.read_bytes() for path in folder.iterdir()}
+    logged = originals.pop(folder / "session.log")
     before = RecordedSession.open(folder).messages(TrialEnded)
     first = Study(tmp_path / "study").register().person("P1").places
 
     session = launch.resume(folder, options=options(report=True))
     assert all(path.read_bytes() == data for path, data in originals.items())
+    assert b"Traceback" in logged and (folder / "session.log").read_bytes().startswith(logged)
     assert cli_json("inspect", folder / "recording.repaired.xdf")["unreadable_bytes"] == 0
     assert [started.step for started in session.parts[1].messages(events.StepStarted)] == [3]
     assert summarise(session)["blocks"][0]["delivered_s"] == pytest.approx(30)

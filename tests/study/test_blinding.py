@@ -27,6 +27,7 @@ STEPS = (
 # Random keys, times of day and paths, and the size and checksum of a journal that holds them.
 OF_THE_OCCASION = (
     r'\b[0-9a-f]{16}\b|\d\d:\d\d:\d\d\+|"wall":[\d.]+|[\d.]+ GB free|"protocol_path":"[^"]+"|"sha256":"\w+"|"size":\d+'
+    r"|\d\d:\d\d:\d\d,\d{3}"
 )
 
 
@@ -75,7 +76,11 @@ def test_the_order_leaves_no_trace_in_anything_that_an_operator_sees(
         operator_sees(tmp_path / f"{n}", first, head, driver, faults, capfd, monkeypatch)
         for n, first in enumerate(["real", "sham"])
     )
-    assert {"journal.jsonl", "trials.tsv", "report.html", "dose.jsonl", "register.jsonl"} <= real.keys() == sham.keys()
+    assert (
+        {"journal.jsonl", "trials.tsv", "report.html", "dose.jsonl", "register.jsonl", "session.log"}
+        <= real.keys()
+        == sham.keys()
+    )
     assert "Session completed" in real["terminal"] and "hidden until unblinding" in real["terminal"]
     for name in real:
         assert real[name] == sham[name], name

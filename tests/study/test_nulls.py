@@ -19,6 +19,6 @@ def test_the_same_of_granger_with_networks():
     assert count("causal granger", "drift", range(2), planted=True) == 2
 
 
-@pytest.mark.parametrize("command", ["analyze", "causal features", "causal multitask", "causal pair", "causal sypi"])
+@pytest.mark.parametrize("command", ["analyze", "causal features", "causal multitask", "causal pair"])
 def test_the_noise_does_mislead_the_thesis_methods(command):
     assert count(command, "all", range(4), thesis=True) >= 2

@@ -24,7 +24,7 @@ def crash_the_guard(lab, monkeypatch, head):
     monkeypatch.setenv("PYTHONPATH", str(lab.folder), prepend=":")
     new_study(lab.study)
     running = lab.run(protocol_file(lab.folder, CALIBRATE, "reach: {duration: 20 s, stimulation: A}", head=head))
-    running.expect("GuardLost")
+    running.expect("CurrentOff", confirmed=True)
     running.finish()
     assert lab.currents()[-1][1] == 0
     return (running.session / "session.log").read_text(), running.log.read_text()
@@ -33,7 +33,7 @@ def crash_the_guard(lab, monkeypatch, head):
 def test_a_childs_traceback_is_in_it(lab, monkeypatch):
     log, _ = crash_the_guard(lab, monkeypatch, HEAD.replace("  ramp:", "  blinded: false\n  ramp:"))
     assert re.search(r"(?s)guard: It failed.\nTraceback.*RuntimeError: A bug at \d+ Hz", log)
-    assert "runner: Part 1 begins: labctl" in log and "The guard died" in log
+    assert "runner: Part 1 begins: labctl" in log and "The guard has ended, with exit code 1" in log
     assert not re.search(r"\b(real|sham)\b", log)
 
 

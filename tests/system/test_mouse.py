@@ -39,7 +39,7 @@ class Hand:
         self._at = goal
 
     def sees_cursor_at(self, right, forward):
-        x, y = (CENTRE + np.array([right, -forward]) * PIXELS_PER_M).astype(int)
+        x, y = (CENTRE + np.array([right, -forward]) * PIXELS_PER_M).astype(int).tolist()
         pixels = np.asarray(ImageGrab.grab((x - 12, y - 12, x + 12, y + 12), xdisplay=self._screen).convert("RGB"))
         return (pixels.min(axis=2) > 150).sum() > 30
 

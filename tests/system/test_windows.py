@@ -158,7 +158,8 @@ DRAW = """
     from labctl.session.events import Scene
 
     settings = Display(fullscreen=False, photodiode=True)
-    stage = Stage(DisplayConfig(settings=settings, target_radius=0.035, left_handed=False, tracker=None))
+    config = DisplayConfig(settings=settings, target_radii=[0.035], circle_radius=0, left_handed=False, tracker=None)
+    stage = Stage(config)
     for number, scene in enumerate(json.loads(sys.argv[2])):
         stage.draw(Scene(**scene), np.zeros(3), patch_lit=number % 2)
         stage.window.getMovieFrame("back").save(f"{sys.argv[1]}/{number}.png")

@@ -129,9 +129,9 @@ class Guard:
             detail = "Make it stop waiting for its trigger."
         return [self._conclude(cause, off, detail)]
 
-    def close(self) -> list[say.Reply]:
+    def close(self, why: str = "The guard was told to leave.") -> list[say.Reply]:
         """Leave the device off, and free its port."""
-        replies = [] if isinstance(self._state, Idle) else self.stop("silence", "The guard was told to leave.")
+        replies = [] if isinstance(self._state, Idle) else self.stop("silence", why)
         self._line.close()
         return replies
 

@@ -54,7 +54,7 @@ def serve(connection: Any, prescriber: Prescriber, stop_line: StopLine) -> None:
     except Exception as error:
         failure = error
     finally:
-        for reply in guard.close():
+        for reply in guard.close("The guard failed.") if failure else guard.close():
             link.send(reply)
         if failure:  # only now that the current is off
             _report(failure, prescriber, clock)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from labctl.reaching.hand import Trace
-from labctl.reaching.kinematics import Kinematics, measure, smoothed
+from labctl.reaching.kinematics import Kinematics, Motion, measure_motion, smoothed
 from labctl.tasks.reach.geometry import LEVEL, angle_between
 from labctl.tasks.reach.judge import Goal, Verdict
 from labctl.tasks.reach.settings import Task
@@ -42,19 +42,20 @@ def assess(trace: Trace, task: Task, goal: Goal, verdict: Verdict, *, start: flo
     if verdict.outcome == "timeout":
         last = verdict.time  # nothing later has been waited for
     times, hand = trace.between(first, last)
-    angle = _hand_angle(times, hand, task, goal, go=go, end=verdict.time)
+    if not len(times):
+        return Measures()
+    motion = smoothed(times, hand, start=go, stop=verdict.time, cutoff=task.smoothing)
+    angle = _hand_angle(motion, goal)
     if verdict.outcome == "timeout":
         return Measures(hand_angle_deg=angle)
-    kinematics = measure(times, hand, start=go, stop=verdict.time, cutoff=task.smoothing)
+    kinematics = measure_motion(motion, verdict.time - go)
     points = score(getattr(kinematics, task.score_by), best=task.best_narj, worst=task.worst_narj)
     return Measures(kinematics, points, angle)
 
 
-def _hand_angle(times: np.ndarray, hand: np.ndarray, task: Task, goal: Goal, *, go: float, end: float) -> float | None:
+def _hand_angle(motion: Motion, goal: Goal) -> float | None:
     """Return the hand's direction at peak speed on its way out, less the target's. Both start where the hand did."""
-    if len(times) < 2:
-        return None
-    places, speed, _ = smoothed(times, hand, start=go, stop=end, cutoff=task.smoothing)
+    places, speed, _ = motion
     steps = places.T - places[:, 0]
     lengths = np.linalg.norm(steps, axis=1)
     to_target = goal.target - places[:, 0]
