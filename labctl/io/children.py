@@ -49,7 +49,7 @@ class Child:
         self._name, self._deliver = name, deliver
         self._born = time.monotonic()
         self._heard: float | None = None
-        self._gone = False
+        self._gone = self._end_logged = False
         self._process = SPAWN.Process(target=_enter, args=(target, log_to_parent, theirs, *args), name=f"labctl {name}")
         with deaf_to_terminal():
             self._process.start()
@@ -80,9 +80,11 @@ class Child:
         self._process.kill()
         self._process.join()
         self.link.close()
-        self._all_logged.wait(_LAST_LINES_S)
-        self._log_link.close()
-        log.LOG.info("The %s has ended, with exit code %s.", self._name, self._process.exitcode)
+        if not self._end_logged:
+            self._end_logged = True
+            self._all_logged.wait(_LAST_LINES_S)
+            self._log_link.close()
+            log.LOG.info("The %s has ended, with exit code %s.", self._name, self._process.exitcode)
 
     def close(self, grace: float) -> bool:
         """Return whether it left by itself, and in order."""

@@ -33,7 +33,7 @@ def crash_the_guard(lab, monkeypatch, head):
 def test_a_childs_traceback_is_in_it(lab, monkeypatch):
     log, _ = crash_the_guard(lab, monkeypatch, HEAD.replace("  ramp:", "  blinded: false\n  ramp:"))
     assert re.search(r"(?s)guard: It failed.\nTraceback.*RuntimeError: A bug at \d+ Hz", log)
-    assert "runner: Part 1 begins: labctl" in log and "The guard has ended, with exit code 1" in log
+    assert "runner: Part 1 begins: labctl" in log and log.count("The guard has ended") == log.count("Started the guard")
     assert not re.search(r"\b(real|sham)\b", log)
 
 
