@@ -1,6 +1,7 @@
 """A recorded session, as data frames and as MNE's objects. Nothing here tells a condition before unblinding."""
 
 import warnings
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,12 @@ from labctl.archive.raw import SessionRaw
 from labctl.archive.sessions import Part, RecordedSession
 from labctl.archive.streams import stream_columns
 from labctl.archive.summary import revealed_order, summarise
+from labctl.config.roles import EEG, TRACKER
 from labctl.errors import InputError, suggest
 from labctl.session import events
+from labctl.tasks.reach import scenes
 
+_NO_ROW = -1
 _TEXT_COLUMNS = "block", "stimulation", "condition", "outcome", "reason"
 
 
@@ -59,11 +63,18 @@ class Session(RecordedSession):
     def stream(self, name: str) -> pd.DataFrame:
         """Return the `tracker`'s markers in metres, or a further stream, after the columns `part` and `time`."""
         names = {one: None for part in self.parts for one in part.header.setup.others}
-        names |= {"tracker": None} if any(part.header.setup.tracker for part in self.parts) else {}
+        names |= {TRACKER: None} if any(part.header.setup.tracker for part in self.parts) else {}
+        by_own_name = [key for part in self.parts for key, one in part.header.setup.others.items() if one.name == name]
+        if name not in names and len(set(by_own_name)) == 1:
+            name = by_own_name[0]
         if name not in names:
             raise InputError(f"This session has no stream '{name}'. {suggest(name, names) if names else ''}".strip())
         blinded = revealed_order(self) is None
         parts = [part for part in self.parts if name in part.header.streams]
+        if blinded and name != TRACKER and any(part.masked_spans() for part in parts):
+            warnings.warn(
+                "This session is blinded, so the stream's samples under stimulation are left out.", stacklevel=2
+            )
         frames = [pd.DataFrame({"part": part.number} | stream_columns(part, name, blinded=blinded)) for part in parts]
         return pd.concat(frames, ignore_index=True)
 
@@ -84,12 +95,12 @@ class Session(RecordedSession):
         """Return the EEG round each onset of a scene, such as ``"go"``, with its trial as `metadata`.
 
         To filter or re-reference first, do that to the result of `to_mne`, and pass it as `raw`. `logged` is as in
-        `trials`. The other `options` are those of `mne.Epochs`.
+        `trials`. The other `options`, such as `baseline` or `reject`, are those of `mne.Epochs`.
         """
         raws = self._raws(None)
         onsets, samples_before = [], 0
         for number, own in raws.items():
-            times = [one.time for one in self.parts[number - 1].messages(events.Onset) if one.scene.kind == event]
+            times = _onset_times(self.parts[number - 1], event)
             samples = samples_before + own.grid.nearest(times)
             onsets += [(number, time, sample) for time, sample in zip(times, samples, strict=True)]
             samples_before += own.n_times
@@ -98,29 +109,33 @@ class Session(RecordedSession):
             raise InputError(f"No scene '{event}' was shown. {suggest(event, kinds)}")
         table = pd.DataFrame(onsets, columns=["part", "onset", "sample"]).drop_duplicates("sample", keep="last")
         recorded = _joined(list(raws.values()))
-        raw = recorded if raw is None else raw
-        samples = (table["sample"] * raw.info["sfreq"] / recorded.info["sfreq"]).round().astype(int)  # if resampled
-        metadata = self._trials_at(table[["part", "onset"]].reset_index(drop=True), logged)
+        if raw is None:
+            raw = recorded
+        else:
+            table = _onsets_in(raw, event, table, recorded.info["sfreq"])
+        samples = table["sample"].to_numpy()
+        metadata = self._trials_at(table[["part", "onset"]].reset_index(drop=True), event, logged)
         found = np.column_stack([samples, np.zeros_like(samples), np.ones_like(samples)])
         options.setdefault("baseline", (None, 0) if tmin < 0 < tmax else None)
         return mne.Epochs(raw, found, {event: 1}, tmin, tmax, metadata=metadata, **options)
 
-    def _trials_at(self, onsets: pd.DataFrame, logged: str | None) -> pd.DataFrame:
-        """A reach's scenes follow its start. A lab's own record is the first that follows its scene."""
+    def _trials_at(self, onsets: pd.DataFrame, event: str, logged: str | None) -> pd.DataFrame:
+        """Put its trial beside each onset. One that has none, as when a crash cut its trial short, gets no values."""
+        is_of_a_reach = event in scenes.IN_A_TRIAL
+        if logged is None and not is_of_a_reach and len(own := logged_rows(self)) == 1:
+            (logged,) = own
+        if logged is None and not is_of_a_reach:
+            return onsets
         trials = self.trials(logged)
-        if logged is None and trials.empty and len(own := logged_rows(self)) == 1:
-            trials = self.trials(logged := next(iter(own)))
         rows = []
-        for index, (part, onset) in enumerate(onsets.itertuples(index=False)):
-            in_part = trials.part.to_numpy() == part
+        for number, times in onsets.groupby("part").onset:
+            in_part = trials[trials.part == number]
             if logged is None:
-                rows.append(np.flatnonzero(in_part & (trials.start.to_numpy() <= onset))[-1:])
-                continue
-            later = onsets[index + 1 : index + 2]
-            until = later.onset[later.part == part].min()
-            rows.append(np.flatnonzero(in_part & (trials.time >= onset) & ~(trials.time >= until))[:1])
-        matched = trials.drop(columns="part").reindex([row[0] if len(row) else -1 for row in rows])
-        return pd.concat([onsets, matched.rename(columns={"onset": "logged_onset"}).reset_index(drop=True)], axis=1)
+                rows += _reach_at(times.to_numpy(), in_part.start, _onset_times(self.parts[number - 1], "baseline"))
+            else:
+                rows += _record_after(times.to_numpy(), in_part.time)
+        matched = trials.drop(columns="part").rename(columns={"onset": "logged_onset"}).reindex(rows)
+        return pd.concat([onsets, matched.reset_index(drop=True)], axis=1)
 
     def _raws(self, only: int | None) -> dict[int, SessionRaw]:
         if only is not None and not 1 <= only <= len(self.parts):
@@ -140,8 +155,46 @@ def open_session(path: AnyPath) -> Session:
     return Session.open(Path(path))
 
 
+def _onsets_in(raw: mne.io.BaseRaw, event: str, onsets: pd.DataFrame, recorded_rate: float) -> pd.DataFrame:
+    """Return the onsets that a cropped or resampled copy still has, at its own samples.
+
+    Its annotations went through whatever was done to it, so they show whether it is still in step with the session.
+    """
+    rate = raw.info["sfreq"]
+    expected = onsets["sample"].to_numpy() / recorded_rate
+    marked = raw.annotations.onset[raw.annotations.description == event]
+    nearest = np.abs(marked[:, None] - expected).argmin(axis=1)
+    if not len(marked) or np.abs(marked - expected[nearest]).max() > 2 / min(rate, recorded_rate):
+        raise InputError(
+            f"The '{event}' annotations of 'raw' are not this session's, or have moved. Make it from this session's "
+            "to_mne(), and mark bad stretches rather than cut them out."
+        )
+    kept = np.unique(nearest, return_index=True)
+    return onsets.iloc[kept[0]].assign(sample=np.round(marked[kept[1]] * rate).astype(int))
+
+
+def _onset_times(part: Part, kind: str) -> list[float]:
+    return [onset.time for onset in part.messages(events.Onset) if onset.scene.kind == kind]
+
+
+def _reach_at(onsets: np.ndarray, starts: pd.Series, baselines: list[float]) -> list[int]:
+    """Return the row of the trial that began with the last baseline up to each onset."""
+    row_by_start = dict(zip(starts, starts.index, strict=True))
+    begun = [-np.inf, *baselines]
+    return [row_by_start.get(begun[place - 1], _NO_ROW) for place in np.searchsorted(begun, onsets, "right")]
+
+
+def _record_after(onsets: np.ndarray, times: pd.Series) -> list[int]:
+    """Return the row of the first record from each onset on, and before the next."""
+    rows = []
+    for onset, following in pairwise([*onsets, np.inf]):
+        between = times.index[(times >= onset) & (times < following)]
+        rows.append(between[0] if len(between) else _NO_ROW)
+    return rows
+
+
 def _has_eeg(part: Part) -> bool:
-    return bool(part.header.setup.eeg and part.entries and part.entries[-1].seen["eeg"][0] > 1)
+    return bool(part.header.setup.eeg and part.entries and part.entries[-1].seen[EEG][0] > 1)
 
 
 def _joined(raws: list[SessionRaw]) -> mne.io.BaseRaw:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from labctl.api import AnyPath
 from labctl.api.sessions import Session
-from labctl.errors import InputError
+from labctl.errors import InputError, suggest
 from labctl.store import study as store
 from labctl.study.members import Member, readable_ids
 
@@ -38,7 +38,10 @@ class Study:
                 sessions += [Session(one.folder, one.parts) for one in Member.open(self._stored, id).sessions]
             except InputError as error:
                 warnings.warn(f"Left out {id}: {error}", stacklevel=2)
-        return [session for session in sessions if name in (None, session.header.setup.protocol.name)]
+        names = [session.header.setup.protocol.name for session in sessions]
+        if name is not None and name not in names:
+            raise InputError(f"No session is of a protocol named '{name}'. {suggest(name, names)}")
+        return [session for session, own in zip(sessions, names, strict=True) if name in (None, own)]
 
     def trials(self, logged: str | None = None) -> pd.DataFrame:
         """Return `Session.trials` of all `sessions`, after the columns `participant` and `session`."""

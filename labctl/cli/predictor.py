@@ -165,30 +165,18 @@ def _print_training(model: Model, thesis: dict[str, Any], out: Path) -> None:
     show_table(
         ["Band", *rests], [[f"{band[0]:g}-{band[1]:g} Hz", *(cells[band, rest] for rest in rests)] for band in bands]
     )
-    say(f"Chosen: power at {model.features}, relative to total power, in '{facts['rest']}'.", "bold")
-    show_table(
-        ["", "Accuracy", "p"],
-        [
-            (
-                f"Best of {len(cells)} settings, as the thesis counts",
-                f"{facts['accuracy']:.0%}",
-                f"{facts['p_value']:.3f}",
-            ),
-            (
-                f"The thesis's own ({thesis['band']}, n = {thesis['participants']})",
-                f"{thesis['accuracy']:.0%}",
-                thesis["p_value"],
-            ),
-            (
-                "Allowing for the choice: nested, max-statistic",
-                f"{facts['nested_accuracy']:.0%}",
-                f"{facts['max_statistic_p']:.3f}",
-            ),
-            ("Always the larger class", f"{facts['majority']:.0%}", ""),
-        ],
-    )
+    chosen = f"Chosen: power at {model.features}, relative to total power, in '{facts['rest']}'."
+    if len(cells) > 1 and facts["method"] == "default":
+        chosen += " It sets the groups furthest apart, which need not make it the most accurate above."
+    say(chosen, "bold")
+    tested = "Report this: nested accuracy, max-statistic p", facts["nested_accuracy"], facts["max_statistic_p"]
+    naive = "The best cell above, as the thesis counts; it flatters", facts["accuracy"], facts["p_value"]
+    rows = [(title, f"{accuracy:.0%}", f"{p_value:.3f}") for title, accuracy, p_value in (tested, naive)]
+    rows.insert(1, ("Always guessing the larger class", f"{facts['majority']:.0%}", ""))
+    show_table(["", "Accuracy", "p"], rows)
+    say(f"The thesis reported {thesis['accuracy']:.0%}, on {thesis['participants']} people of its own.", "dim")
     say(
-        f"At that setting, relative power gives {facts['relative_accuracy']:.0%}, the band's absolute power "
+        f"At the chosen setting, relative power gives {facts['relative_accuracy']:.0%}, the band's absolute power "
         f"{facts['absolute_accuracy']:.0%}, and the total power that it is divided by "
         f"{facts['total_power_accuracy']:.0%}."
     )

@@ -62,7 +62,7 @@ class Room(ABC):
             yield preflight.ok(name, f"'{header.name}', {len(self.tracker.markers)} markers with known units.")
         else:
             self.others[name] = other_layout(header)
-            yield preflight.ok(name, f"'{header.name}' is recorded too, with {header.n_channels} channel(s).")
+            yield preflight.ok(name, f"{header} is recorded too, with {header.n_channels} channel(s).")
 
     def needed_specs(self, *, left_handed: bool) -> list[FeatureSpec]:
         """Return the features that the protocol's steps read, as far as this EEG can give them."""

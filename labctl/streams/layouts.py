@@ -82,6 +82,7 @@ class OtherLayout(Record):
 
     name: str
     type: str
+    source_id: str
     rate: float
     text: bool
     labels: tuple[str, ...]
@@ -97,6 +98,7 @@ def other_layout(header: Header) -> OtherLayout:
     return OtherLayout(
         name=header.name,
         type=header.type,
+        source_id=header.source_id,
         rate=header.rate,
         text=header.format == "string",
         labels=tuple(labels),

@@ -17,7 +17,7 @@ from labctl.streams.layouts import could_be_eeg
 
 CONNECT_S = 10.0
 SILENT_S = 3.0
-_LOOK_EVERY_S = 0.02
+_LOOK_EVERY_S, _QUIET_LOOK_EVERY_S = 0.02, 0.5
 _FEWEST_EXPECTED = 10
 
 
@@ -127,11 +127,16 @@ class Connection:
     """
 
     def __init__(
-        self, info: pylsl.StreamInfo, *, buffer_s: int = 120, changed: Callable[[str], None] = lambda how: None
+        self,
+        info: pylsl.StreamInfo,
+        *,
+        directory: Directory | None = None,
+        buffer_s: int = 120,
+        changed: Callable[[str], None] = lambda how: None,
     ) -> None:
+        """Each directory takes up one of LSL's few ports, so streams that are often silent should share one."""
         self._inlet = Inlet(info, buffer_s=buffer_s)
-        self._buffer_s = buffer_s
-        self._changed = changed
+        self._directory, self._buffer_s, self._changed = directory, buffer_s, changed
         self.header, self._identity = self._inlet.header, _identity(info)
         self._successor: Inlet | None = None
         self._refused: set[str] = set()
@@ -168,10 +173,13 @@ class Connection:
         """A pulled cable closes no socket, so silence counts too."""
         return self._inlet.lost or time.monotonic() - self._heard > SILENT_S
 
+    def _may_just_be_quiet(self) -> bool:
+        return not self._inlet.lost and self.header.rate * SILENT_S < _FEWEST_EXPECTED
+
     def _search(self) -> None:
-        directory = Directory()
+        directory = self._directory or Directory()
         while not self._closed and self._is_down():
-            time.sleep(_LOOK_EVERY_S)
+            time.sleep(_QUIET_LOOK_EVERY_S if self._may_just_be_quiet() else _LOOK_EVERY_S)
             for _, info in directory.all():
                 if _identity(info) == self._identity and (successor := self._open(info)):
                     self._successor = successor
@@ -181,8 +189,8 @@ class Connection:
     def _open(self, info: pylsl.StreamInfo) -> Inlet | None:
         if info.uid() in self._refused:
             return None
-        # Markers are silent for long. Changing to a second connection to the same source could lose one.
-        if info.uid() == self._inlet.uid and not self._inlet.lost and self.header.rate * SILENT_S < _FEWEST_EXPECTED:
+        # Changing to a second connection to the same source could lose a marker.
+        if info.uid() == self._inlet.uid and self._may_just_be_quiet():
             return None
         try:
             inlet = Inlet(info, buffer_s=self._buffer_s)

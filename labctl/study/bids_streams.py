@@ -108,7 +108,7 @@ def file_physio(table: Path, stem: Path, layout: OtherLayout, times: np.ndarray,
         latency: {"Description": "From the first sample. It shows any gap, or irregular rate.", "Units": "s"},
     }
     for label, unit in zip(layout.labels, layout.units, strict=True):
-        described = {"Description": f"A channel of the stream '{layout.name}'."}
+        described = {"Description": f"A channel of the stream '{layout.name}', source '{layout.source_id}'."}
         sidecar.setdefault(label, described | ({"Units": unit} if unit else {}))
     write_json(Path(f"{stem}_physio.json"), sidecar)
 

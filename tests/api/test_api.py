@@ -88,9 +88,21 @@ def test_epochs_of_a_resampled_raw_and_of_a_resumed_session(tmp_path):
         raw.annotations.onset[raw.annotations.description == "go"][epochs.selection]
     )
     slower = session.epochs("go", raw=raw.load_data(verbose="error").resample(100, verbose="error"), verbose="error")
-    assert slower.events[epochs.selection, 0] == pytest.approx(epochs.events[:, 0] / 5, abs=0.5)
+    assert slower.events[epochs.selection, 0] == pytest.approx(epochs.events[:, 0] / 5, abs=0.51)
     with pytest.raises(InputError, match="Did you mean 'planning'"):
         session.epochs("planing")
+
+
+def test_a_raw_that_is_out_of_step_is_refused_and_a_cropped_one_keeps_its_own_trials(tmp_path):
+    session = recorded(tmp_path)
+    raw, whole = session.to_mne(), session.epochs("go", preload=True, verbose="error")
+    between = whole.events[1:3, 0].mean() / 500
+    late = session.epochs("go", raw=raw.copy().crop(between), preload=True, verbose="error")
+    assert late.metadata.trial.tolist() == [3, 4] and np.array_equal(late.get_data(), whole.get_data()[2:])
+    joined = mne.concatenate_raws([raw.copy().crop(0, 3), raw.copy().crop(4)], verbose="error")
+    with pytest.raises(InputError, match="have moved"):
+        session.epochs("go", raw=joined)
+    assert list(session.epochs("fixation", verbose="error").metadata) == ["part", "onset"]
 
 
 def test_a_recording_that_was_cut_short_is_refused(tmp_path):

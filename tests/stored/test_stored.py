@@ -12,13 +12,15 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import labctl
 from helpers import ROOT, cli, cli_json, files_in, options
 from labctl.archive import codec
 from labctl.archive.sessions import RecordedSession
 from labctl.config.simulation import Simulation
 from labctl.errors import InputError
+from labctl.predictor.model import Model
 from labctl.runner import launch
-from labctl.session import events
+from labctl.session import engine, events
 from labctl.store.study import Study
 from labctl.tasks.reach.records import TrialEnded
 
@@ -155,6 +157,26 @@ def test_a_study_of_format_2_opens_and_verifies(tmp_path):
     summary = cli_json("report", study.session_folder("P01", "two"))
     assert [block["condition"] for block in summary["blocks"]] == ["real", "sham"]
     assert summary["participant"] == "P01" and "now 0.5 mApp" in summary["remarks"][-1]
+
+
+def test_a_study_of_format_3_opens_and_replays_exactly_until_the_engines_revision_is_raised(tmp_path):
+    """P1 passed a gate, and had a rotation under stimulation. It is still blinded."""
+    study = unpack("format-3", tmp_path)
+    session = labctl.open_session(study.session_folder("P1", "one"))
+    verified = labctl.verify(session)
+    assert (verified.difference, "exact replay" in verified.checked) == (None, engine.REVISION == 4)
+    assert set(session.trials().rotation_deg) == {0, 30} and session.trials().condition.isna().all()
+    assert Model.load(session.folder / "model.json").familiar.people == 19
+    assert cli_json("report", session.folder)["blocks"][1]["delivered_s"] == 8
+
+
+@pytest.mark.filterwarnings("ignore:This session is blinded")
+def test_a_session_of_format_1_opens_in_mne(cohort):
+    session = labctl.open_session(cohort.session_folder("P2", "two"))
+    epochs = session.epochs("go", verbose="error")
+    whole = epochs.metadata.dropna(subset="trial")
+    assert whole.go.tolist() == whole.onset.tolist() and set(whole.part) == {1, 2}
+    assert len(whole) == len(epochs.metadata) - 1  # the crash cut one trial short
 
 
 def test_the_stored_schema_is_what_the_classes_write():

@@ -79,8 +79,9 @@ def test_they_are_recorded_checked_blinded_and_exported(lab, tmp_path, eeg):
     session = labctl.open_session(running.session)
     assert session.header.streams == ("eeg",) * eeg + ("tracker", "muscles", "Buttonbox", "markers")
     assert labctl.verify(session).identical and (session.trials().outcome == "reached").sum() >= 1
-    assert session.stream("Buttonbox").channel1.tolist() == ["=left é", "right"]
-    blinded = session.stream("muscles")
+    with pytest.warns(UserWarning, match="blinded"):
+        pressed, blinded = session.stream("Button box"), session.stream("muscles")
+    assert pressed.channel1.tolist() == ["=left é", "right"]
     assert sorted(np.diff(blinded.biceps))[-2:] == [1, 1 + EMG_HZ // 2]
     labctl.Study(lab.study).unblind("it is over")
     whole = session.stream("muscles")

@@ -100,4 +100,4 @@ class Inlets:
         return next(name for name in names if name.casefold() not in taken)
 
     def _connect(self, name: str, info: pylsl.StreamInfo) -> None:
-        self.by_name[name] = lsl.Connection(info, changed=partial(self._changed, name))
+        self.by_name[name] = lsl.Connection(info, directory=self._directory, changed=partial(self._changed, name))
