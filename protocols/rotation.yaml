@@ -1,4 +1,4 @@
-# Adaptation to a visuomotor rotation, in about 11 minutes. It needs no EEG. Try: labctl run rotation --mouse --participant me
+# Adaptation to a visuomotor rotation, in about 11 minutes. It needs no EEG. Try: labctl run rotation --mouse --no-console --participant me
 name: rotation
 description: Centre-out reaches. The cursor is turned by 30 degrees, and then the after-effect is measured without it.
 
@@ -16,7 +16,7 @@ task:
 steps:
   - calibrate: {hold: 3 s, hold_text: Rest your hand in the middle and keep it still.}
   - instructions:
-      text: When the target turns green, move the white cursor to it. To come back, make the ring shrink.
+      text: When the target turns green, move the white cursor to it. Then come back to the middle, which makes the ring shrink.
       duration: 8 s
   - reach: {name: baseline, trials: 32}
   - reach: {name: rotated, trials: 80, task: {rotation: 30 deg}}

@@ -137,8 +137,9 @@ def test_a_labs_own_task_has_its_table_and_its_epochs(tmp_path, with_mylab):
     assert table.reaction_time_s.between(0.25, 0.8).all() and len(table) == 12
     assert pd.read_csv(tmp_path / "sub-P1/ses-own/log-countdown.tsv", sep="\t").number.tolist() == [3, 2, 1]
     # This process does not have the lab's package.
-    epochs = labctl.open_session(tmp_path / "sub-P1/ses-own").epochs("cue", logged="Response", verbose="error")
-    assert epochs.metadata.reaction_time_s.tolist() == pytest.approx(table.reaction_time_s, rel=1e-4)
+    for scene in ("fixation", "cue"):
+        epochs = labctl.open_session(tmp_path / "sub-P1/ses-own").epochs(scene, logged="Response", verbose="error")
+        assert epochs.metadata.reaction_time_s.tolist() == pytest.approx(table.reaction_time_s, rel=1e-4)
 
 
 def test_a_labs_own_driver_is_calibrated_over_a_port_that_echoes(tmp_path, with_mylab):

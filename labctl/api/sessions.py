@@ -128,12 +128,15 @@ class Session(RecordedSession):
             return onsets
         trials = self.trials(logged)
         rows = []
-        for number, times in onsets.groupby("part").onset:
-            in_part = trials[trials.part == number]
+        for number, own_onsets in onsets.groupby("part").onset:
+            part, in_part = self.parts[number - 1], trials[trials.part == number]
             if logged is None:
-                rows += _reach_at(times.to_numpy(), in_part.start, _onset_times(self.parts[number - 1], "baseline"))
+                rows += _reach_at(own_onsets.to_numpy(), in_part.start, _onset_times(part, "baseline"))
             else:
-                rows += _record_after(times.to_numpy(), in_part.time)
+                row_at = dict(
+                    zip(_onset_times(part, event), _records_of(part, event, logged, in_part.index), strict=True)
+                )
+                rows += [row_at[onset] for onset in own_onsets]
         matched = trials.drop(columns="part").rename(columns={"onset": "logged_onset"}).reindex(rows)
         return pd.concat([onsets, matched.reset_index(drop=True)], axis=1)
 
@@ -167,7 +170,7 @@ def _onsets_in(raw: mne.io.BaseRaw, event: str, onsets: pd.DataFrame, recorded_r
     if not len(marked) or np.abs(marked - expected[nearest]).max() > 2 / min(rate, recorded_rate):
         raise InputError(
             f"The '{event}' annotations of 'raw' are not this session's, or have moved. Make it from this session's "
-            "to_mne(), and mark bad stretches rather than cut them out."
+            "to_mne(), with no 'part', and mark bad stretches rather than cut them out."
         )
     kept = np.unique(nearest, return_index=True)
     return onsets.iloc[kept[0]].assign(sample=np.round(marked[kept[1]] * rate).astype(int))
@@ -184,13 +187,28 @@ def _reach_at(onsets: np.ndarray, starts: pd.Series, baselines: list[float]) -> 
     return [row_by_start.get(begun[place - 1], _NO_ROW) for place in np.searchsorted(begun, onsets, "right")]
 
 
-def _record_after(onsets: np.ndarray, times: pd.Series) -> list[int]:
-    """Return the row of the first record from each onset on, and before the next."""
-    rows = []
-    for onset, following in pairwise([*onsets, np.inf]):
-        between = times.index[(times >= onset) & (times < following)]
-        rows.append(between[0] if len(between) else _NO_ROW)
-    return rows
+def _records_of(part: Part, event: str, logged: str, rows: pd.Index) -> list[int]:
+    """Return, for each onset, which of the `rows` of a lab's own records is its own.
+
+    If records and onsets take turns within a step, they are paired, whichever comes first. Otherwise an onset gets the
+    first record that follows it, unless the next onset does first.
+    """
+    steps: list[list[int]] = [[]]  # in the journal's order: a record's row, or `_NO_ROW` for an onset
+    unused = iter(rows)
+    for one in part.messages(events.Event):
+        if isinstance(one, events.StepStarted):
+            steps.append([])
+        elif isinstance(one, events.Onset) and one.scene.kind == event:
+            steps[-1].append(_NO_ROW)
+        elif isinstance(one, events.Logged) and one.name == logged:
+            steps[-1].append(next(unused))
+    matched = []
+    for order in filter(None, steps):
+        take_turns = all((one == _NO_ROW) != (following == _NO_ROW) for one, following in pairwise(order))
+        records_lead = take_turns and order[0] != _NO_ROW
+        neighbours = [_NO_ROW, *order] if records_lead else [*order[1:], _NO_ROW]
+        matched += [neighbour for one, neighbour in zip(order, neighbours, strict=False) if one == _NO_ROW]
+    return matched
 
 
 def _has_eeg(part: Part) -> bool:

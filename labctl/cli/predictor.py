@@ -174,7 +174,7 @@ def _print_training(model: Model, thesis: dict[str, Any], out: Path) -> None:
     rows = [(title, f"{accuracy:.0%}", f"{p_value:.3f}") for title, accuracy, p_value in (tested, naive)]
     rows.insert(1, ("Always guessing the larger class", f"{facts['majority']:.0%}", ""))
     show_table(["", "Accuracy", "p"], rows)
-    say(f"The thesis reported {thesis['accuracy']:.0%}, on {thesis['participants']} people of its own.", "dim")
+    say(f"The thesis's best cell had {thesis['accuracy']:.0%}, on {thesis['participants']} people of its own.", "dim")
     say(
         f"At the chosen setting, relative power gives {facts['relative_accuracy']:.0%}, the band's absolute power "
         f"{facts['absolute_accuracy']:.0%}, and the total power that it is divided by "

@@ -35,7 +35,19 @@ def demo(
     taken = {*Study(study).register().by_id, *(path.name.removeprefix("sub-") for path in study.glob("sub-*"))}
     participant = next(name for number in count(1) if (name := f"demo{number}") not in taken)
     protocol = str(bundled_folder() / ("demo-mouse.yaml" if mouse else "demo.yaml"))
-    run(protocol, participant, study, sim=True, headless=headless, fast=fast, mouse=mouse, seed=seed, json=json)
+    no_console = mouse  # on one screen it would cover the task
+    run(
+        protocol,
+        participant,
+        study,
+        sim=True,
+        headless=headless,
+        no_console=no_console,
+        fast=fast,
+        mouse=mouse,
+        seed=seed,
+        json=json,
+    )
 
 
 def run(

@@ -130,7 +130,8 @@ class Protocol(Settings):
         """The streams that steps read, each with the index of the first that does."""
         first_reader: dict[str, int] = {}
         for index, step in enumerate(self.steps):
-            for stream in (EEG, *step.needs) if step.reads_eeg else step.needs:
+            needs = (step.needs,) if isinstance(step.needs, str) else step.needs  # as ("tracker") is
+            for stream in (EEG, *needs) if step.reads_eeg else needs:
                 first_reader.setdefault(stream, index)
         return first_reader
 

@@ -15,8 +15,11 @@ _LEAST_ROUND = 4  # trials
 def trajectories(blocks: dict[str, list[TrialEnded]]) -> Figure | None:
     if not any(trial.kinematics for trials in blocks.values() for trial in trials):
         return None
-    figure, panels = new_figure(9.5, 3.1, columns=3)
-    views = (("From behind", 0, 1), ("From above", 0, 2), ("From the side", 2, 1))
+    views = [("From behind", 0, 1), ("From above", 0, 2), ("From the side", 2, 1)]
+    reaches = (trial.kinematics for trials in blocks.values() for trial in trials if trial.kinematics)
+    if not any(up for reach in reaches for _, up, _ in reach.path):  # a planar tracker
+        views = views[1:2]
+    figure, panels = new_figure(9.5, 3.1, columns=len(views))
     names = ("right", "up", "forward")
     for panel, (title, x, y) in zip(panels, views, strict=True):
         for trials, colour in zip(blocks.values(), cycle(COLOURS)):

@@ -131,6 +131,7 @@ class Session:
     def wait_for_hand(self, time: float) -> Plan[bool]:
         """Wait until the tracker's samples have reached `time`. Returns False if they stop short of it."""
         tracker = self.tracker
+        assert tracker.listener, "call session.tracker.follow() before waiting for the hand"
         yield from self.wait(time)
         yield from self.wait(time + LATE_S, done=lambda: tracker.trace.horizon >= time or tracker.stale, every=0.02)
         return tracker.trace.horizon >= time

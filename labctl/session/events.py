@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic_core import to_jsonable_python
 
 from labctl.messages import Message, Record
 from labctl.predictor.features import Features
@@ -58,6 +59,10 @@ class Measure:
 
 
 class Event(Message):
+    """A lab's own may subclass this. A field that it has not declared is an error, and is never silently dropped."""
+
+    model_config = ConfigDict(extra="forbid")
+
     time: float = 0.0
     """Filled in when the event is emitted, unless it has a time of its own."""
 
@@ -149,11 +154,15 @@ class Answered(Event):
     answer: str
 
 
+def _as_json(values: Any) -> Any:
+    return to_jsonable_python(values, fallback=lambda value: value.tolist())
+
+
 class Logged(Event):
-    """For a lab's own steps: any values that JSON can hold."""
+    """For a lab's own steps: any values that JSON can hold, and NumPy's."""
 
     name: str
-    values: dict[str, Any] = {}
+    values: Annotated[dict[str, Any], BeforeValidator(_as_json)] = {}
 
 
 class CurrentOn(Event):

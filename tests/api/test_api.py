@@ -12,7 +12,8 @@ import labctl
 from helpers import CALIBRATE, cli, new_study, protocol_file, simulate
 from labctl.archive.samples import on_session_clock
 from labctl.errors import InputError
-from labctl.session.events import Notice, Onset
+from labctl.session.events import Logged, Notice, Onset, Scene
+from labctl.tasks import catalogue
 
 FAST = labctl.Options(fast=True, report=False)
 STEPS = CALIBRATE, "rest: {name: first, duration: 5 s}", "reach: {trials: 4}"
@@ -103,6 +104,27 @@ def test_a_raw_that_is_out_of_step_is_refused_and_a_cropped_one_keeps_its_own_tr
     with pytest.raises(InputError, match="have moved"):
         session.epochs("go", raw=joined)
     assert list(session.epochs("fixation", verbose="error").metadata) == ["part", "onset"]
+
+
+def words(session, when):
+    """A lab's task that logs each trial before its onset, after it, or only now and then."""
+    for trial in np.arange(4):
+        row = Logged(name="words", values={"trial": trial})
+        if when == "before":
+            session.emit(row)
+        onset = yield from session.show(Scene(kind="word"))
+        yield from session.wait(onset + 1)
+        if when == "after" or (when == "some" and trial % 2):
+            session.emit(row)
+
+
+@pytest.mark.parametrize(
+    ("when", "trials"), [("before", [0, 1, 2, 3]), ("after", [0, 1, 2, 3]), ("some", [-1, 1, -1, 3])]
+)
+def test_a_labs_own_rows_go_with_their_own_onsets(tmp_path, monkeypatch, when, trials):
+    monkeypatch.setitem(catalogue._PLANS, "break", lambda session, step: words(session, when))
+    session = labctl.open_session(simulate(tmp_path, "break: 1 s", channels=10).folder)
+    assert session.epochs("word", verbose="error").metadata.trial.fillna(-1).tolist() == trials
 
 
 def test_a_recording_that_was_cut_short_is_refused(tmp_path):

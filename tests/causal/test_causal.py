@@ -6,7 +6,7 @@ from causallearn.utils.KCI.KCI import KCI_CInd, KCI_UInd
 from scipy import stats
 
 import graphs
-from helpers import CALIBRATE, cli, cli_json, simulate
+from helpers import CALIBRATE, cli, cli_json, simulate, slower_tracker
 from labctl.causal import kernels, multitask, pair
 from labctl.causal.features import select_causes
 from labctl.causal.mediation import mediation
@@ -106,6 +106,7 @@ def test_mediation_finds_nothing_where_there_is_nothing(rng):
 
 
 @pytest.mark.parametrize("planted", [1, 0])
+@slower_tracker()
 def test_mediation_finds_the_simulated_beta_mediator_and_only_that(tmp_path, planted):
     blocks = [
         step

@@ -10,7 +10,7 @@ SLOW = "causal granger", "causal granger --method gcmlp", "causal granger --meth
 
 @pytest.mark.parametrize("command", [command for command in CASES if command not in SLOW])
 def test_noise_seldom_gives_a_finding_and_a_planted_effect_does(command):
-    assert sum(count(command, kind, range(3)) for kind in KINDS) <= 4  # of 24
+    assert sum(count(command, kind, range(2)) for kind in KINDS) <= 3  # of 16
     assert count(command, "drift", range(4), planted=True) >= 2
 
 

@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 import pyxdf
 
-from helpers import ROOT, bids_errors, cli, cli_json, options, protocol_file
+from helpers import ROOT, bids_errors, cli, cli_json, options, protocol_file, slower_tracker
 from labctl.archive.sessions import RecordedSession
 from labctl.config.simulation import Simulation
 from labctl.errors import InputError
@@ -30,7 +30,7 @@ from labctl_sim.scalp import Scalp
 from manual import commands, typed
 from processes import LABCTL
 
-pytestmark = pytest.mark.xdist_group("cohort")
+pytestmark = [pytest.mark.xdist_group("cohort"), pytest.mark.timeout(600)]
 SEED, SIZE = 11, 20
 ALONE = "--jobs", 1
 
@@ -43,7 +43,8 @@ def blinded(tmp_path_factory):
     for name in ("day1-small.yaml", "day2-small.yaml"):
         text = (ROOT / "protocols" / name).read_text().replace("duration: 30 s", "duration: 10 s")
         (protocols / name).write_text(text.replace("trials: 30", "trials: 6"))
-    typed(folder, commands("first-study")[:1])
+    with slower_tracker():
+        typed(folder, commands("first-study")[:1])
     yield folder / "rehearsal"
     shutil.rmtree(folder)
 
@@ -61,15 +62,21 @@ def copy_of(study, folder, *only):
 
 
 @pytest.fixture(scope="module")
-def study(blinded, tmp_path_factory):
-    cli("unblind", folder := copy_of(blinded, tmp_path_factory.mktemp("open")), "--reason", "the study is over")
-    return folder
+def rehearsed(blinded, tmp_path_factory):
+    """The study after the rest of the manual's commands but the export, and what each printed."""
+    folder = tmp_path_factory.mktemp("open")
+    copy_of(blinded, folder).rename(folder / "rehearsal")
+    return folder / "rehearsal", typed(folder, commands("first-study")[1:-1])
+
+
+@pytest.fixture(scope="module")
+def study(rehearsed):
+    return rehearsed[0]
 
 
 @pytest.fixture(scope="module")
 def model(study):
-    cli("train", study, "--out", study / "model.json", *ALONE)
-    return study / "model.json"
+    return study.parent / "predictor.json"
 
 
 def truth_of(study):
@@ -93,18 +100,18 @@ def test_before_unblinding_there_is_quality_only_and_no_training(blinded, tmp_pa
         cli("train", blinded, "--out", tmp_path / "model.json", *ALONE)
 
 
-def test_the_manuals_first_study_runs_to_its_report(blinded, tmp_path):
-    copy_of(blinded, tmp_path).rename(tmp_path / "rehearsal")
-    *lines, export = commands("first-study")[1:]
-    quality, _, trained, predicted, results = typed(tmp_path, lines)
+def test_the_manuals_first_study_runs_to_its_report(rehearsed, tmp_path):
+    study, (quality, _, trained, predicted, results) = rehearsed
     assert "Chosen: power at 90-160 Hz" in trained and "passed its max-statistic test" in trained
     assert "Quality only" in quality and f"{SIZE} analysed" in results
     assert "probability of responding" in predicted
-    assert "Effect size" in (tmp_path / "rehearsal/analysis/report.html").read_text(encoding="utf-8")
-    # The export runs on all cores, which share the list of participants.
-    assert f"Exported {2 * SIZE} sessions" in subprocess.check_output([*LABCTL, *export], cwd=tmp_path, text=True)
-    assert len(pd.read_csv(tmp_path / "rehearsal-bids/participants.tsv", sep="\t")) == SIZE
-    assert len(list(tmp_path.glob("rehearsal-bids/*/*/eeg/*.vhdr"))) == 2 * SIZE
+    assert "Effect size" in (study / "analysis/report.html").read_text(encoding="utf-8")
+    # The export runs on all cores, which share the list of participants. Four show that.
+    copy_of(study, tmp_path, "P01", "P02", "P03", "P04").rename(tmp_path / "rehearsal")
+    export = commands("first-study")[-1]
+    assert "Exported 8 sessions" in subprocess.check_output([*LABCTL, *export], cwd=tmp_path, text=True)
+    assert len(pd.read_csv(tmp_path / "rehearsal-bids/participants.tsv", sep="\t")) == 4
+    assert len(list(tmp_path.glob("rehearsal-bids/*/*/eeg/*.vhdr"))) == 8
     shutil.rmtree(tmp_path)
 
 
@@ -205,10 +212,12 @@ def test_the_analysis_has_every_part_and_leaves_out_what_it_must(study, model, t
     assert "&lt;b&gt;moved" in (own / "analysis/report.html").read_text()
 
 
-def test_a_model_is_not_validated_on_those_it_was_trained_on(study, model, tmp_path):
-    found = cli_json("analyze", study, "--model", model, "--out", tmp_path, *ALONE)
-    assert (found["validation"]["n"], found["validation"]["in_training"]) == (0, SIZE)
-    assert [row["day"] for row in found["state_or_trait"]] == ["first day"] * 4 + ["day of stimulation"] * 3
+def test_a_model_is_not_validated_on_those_it_was_trained_on(study):
+    page = (study / "analysis/report.html").read_text(encoding="utf-8")
+    assert f"The {SIZE} that it was trained on are left out" in page and "gave 0 predictions" in page
+    table = pd.read_csv(study / "analysis/state_or_trait.tsv", sep="\t")
+    assert table.day.tolist() == ["first day"] * 4 + ["day of stimulation"] * 3
+    assert (table.bands == len(BANDS)).all()
 
 
 def test_training_from_a_table_of_other_peoples_recordings(tmp_path):

@@ -47,6 +47,11 @@ def new_study(folder, first="real"):
     return study
 
 
+def slower_tracker():
+    """A whole cohort is simulated and read sooner with a quarter of the tracker's samples."""
+    return mock.patch("labctl_sim.sources.Tracker.RATE", 240.0)
+
+
 def files_in(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.suffix != ".lock"}
 

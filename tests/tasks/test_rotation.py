@@ -104,6 +104,8 @@ def test_a_block_has_its_own_settings_and_the_next_the_usual_ones(tmp_path):
         ("{targets: {count: 8, distance: 10 m}}", "Check the unit"),
         ("{targets: {count: 8, distance: 5 cm}}", "'targets.distance' must exceed the three radii"),
         ("{targets: {distance: 10 cm}}", "either 'count' or 'angles'"),
+        ("{}, rotation: 30 deg", "In a block, write 'task: {rotation"),
+        ("{targets: 8}", "Write 'random', or fixed targets"),
         ("{max_gap: 1 s}", "holds for the whole session"),
     ],
 )

@@ -23,12 +23,12 @@ class Targets(Settings):
     """From home."""
     count: Annotated[int, Field(ge=1, le=72)] | None = None
     """So many, evenly spaced. The first is straight ahead."""
-    angles: Annotated[tuple[Angle, ...], Field(min_length=1, max_length=72)] | None = None
+    angles: Annotated[tuple[Angle, ...], Field(max_length=72)] | None = None
     """Or these. Seen from above, 0 deg is to the right and 90 deg is straight ahead."""
 
     @rule
     def _count_or_angles(self) -> Self:
-        if (self.count is None) == (self.angles is None):
+        if bool(self.count) == bool(self.angles):
             raise InputError("Give either 'count' or 'angles'.")
         if self.distance > _FARTHEST_TARGET_M:
             raise mistakes([(("distance",), "Nobody reaches further than 1 m. Check the unit.")])
@@ -41,6 +41,8 @@ class Targets(Settings):
 
 
 def _none_if_random(value: Any) -> Any:
+    if isinstance(value, str) and value != "random":
+        raise InputError("Write 'random', or fixed targets like {count: 8, distance: 10 cm}.")
     return None if value == "random" else value
 
 
@@ -100,8 +102,9 @@ class Task(Settings):
         key, nearest = (
             ("targets.distance", self.targets.distance) if self.targets else ("min_distance", self.min_distance)
         )
-        if nearest <= self.hold_radius + self.target_radius + self.home_radius:
-            raise InputError(f"'{key}' must exceed the three radii together, or no reach is needed.")
+        if nearest <= (radii := self.hold_radius + self.target_radius + self.home_radius):
+            which = f"'hold_radius', 'target_radius' and 'home_radius' make {radii * 100:g} cm"
+            raise InputError(f"'{key}' must exceed the three radii together, or no reach is needed: {which}.")
         if self.rotation and not self.targets:
             problem = "A rotation needs fixed 'targets', as it could put a random one out of reach."
             raise mistakes([(("rotation",), problem)])
@@ -150,6 +153,12 @@ class Reach(Block):
 
     task: dict[str, Any] = {}
     """Keys of the protocol's `task` that are otherwise in this block."""
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        for key in data.keys() & Task.model_fields.keys() if isinstance(data, dict) else ():
+            raise mistakes([((key,), f"This is a key of the task. In a block, write 'task: {{{key}: ...}}'.")])
+        return super().expand(data)
 
     def own_task(self, usual: Task) -> Task:
         """Return the settings of this block's trials."""
