@@ -43,9 +43,12 @@ def a_computer_of_its_own(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("LABCTL_STATE", str(tmp_path_factory.getbasetemp() / f"state-{secrets.token_hex(6)}"))
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Start the longest tests early, so that the workers finish together."""
-    items.sort(key=lambda item: item.path.stem not in ("test_docs", "test_windows"))
+    """Tests of real processes mostly wait. Two workers do those from the start, while the others use the cores."""
+    items.sort(key=lambda item: item.path.stem != "test_docs")  # it has the longest single test
+    for number, item in enumerate(item for item in items if item.path.parent.name == "system"):
+        item.add_marker(pytest.mark.xdist_group(f"system{number % 2}"))
 
 
 def unavailable(reason):

@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 import pyxdf
 
-from helpers import ROOT, bids_errors, cli, cli_json, options, protocol_file, slower_tracker
+from helpers import ROOT, bids_errors, cli, cli_json, options, protocol_file
 from labctl.archive.sessions import RecordedSession
 from labctl.config.simulation import Simulation
 from labctl.errors import InputError
@@ -43,8 +43,7 @@ def blinded(tmp_path_factory):
     for name in ("day1-small.yaml", "day2-small.yaml"):
         text = (ROOT / "protocols" / name).read_text().replace("duration: 30 s", "duration: 10 s")
         (protocols / name).write_text(text.replace("trials: 30", "trials: 6"))
-    with slower_tracker():
-        typed(folder, commands("first-study")[:1])
+    typed(folder, commands("first-study")[:1])
     yield folder / "rehearsal"
     shutil.rmtree(folder)
 
