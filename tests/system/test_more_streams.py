@@ -12,7 +12,7 @@ import pytest
 
 import labctl
 from helpers import CALIBRATE, bids_errors, cli_json, new_study, protocol_file
-from labctl.config.rig import Tracker
+from labctl.config.rig import Source, Tracker
 from labctl.errors import InputError
 from labctl.streams import lsl
 from labctl.streams.header import Header
@@ -24,7 +24,10 @@ EMG_HZ = 200
 
 @contextmanager
 def devices():
-    """An EMG amplifier that counts its samples, a button box and an eye tracker. `lose` drops half a second of EMG."""
+    """An EMG amplifier that counts its samples, a button box and an eye tracker. `lose` drops half a second of EMG.
+
+    No outlet is handed out: a failed test's traceback would keep it in sight of the next test.
+    """
     channels = [{"label": label, "unit": "uV"} for label in ("biceps", "triceps")]
     emg = lsl.open_outlet(Header.create("muscles", "EMG", rate=EMG_HZ, channels=channels, source_id="emg"))
     buttons = lsl.open_outlet(Header.create("Button box", "Markers", rate=0, channels=[{}], format="string"))
@@ -45,11 +48,11 @@ def devices():
     sender = threading.Thread(target=send)
     sender.start()
     try:
-        yield buttons, lose
+        yield (lambda text: buttons.push_sample([text])), lose
     finally:
         done.set()
         sender.join()
-        del eyes
+        emg = buttons = eyes = None  # noqa: F841
 
 
 def with_streams(lab, eeg):
@@ -64,15 +67,15 @@ def test_they_are_recorded_checked_blinded_and_exported(lab, tmp_path, eeg):
     with_streams(lab, eeg)
     new_study(lab.study)
     steps = CALIBRATE, "reach: {trials: 2}", "reach: {duration: 4 s, stimulation: A}"
-    with devices() as (buttons, lose):
+    with devices() as (press, lose):
         running = lab.run(protocol_file(lab.folder, *steps), "--headless")
         running.expect("SessionStarted")
-        buttons.push_sample(["=left é"])
+        press("=left é")
         running.expect("HomeFound")
         lose.set()
         running.expect("Notice", topic="gap", stream="muscles")
         running.expect("TrialEnded")
-        buttons.push_sample(["right"])  # after a silence, in which labctl has looked for the stream anew
+        press("right")  # after a silence, in which labctl has looked for the stream anew
         assert running.finish() == 0
     assert "In sight, but not recorded: 'eyes' (Gaze" in " ".join(running.log.read_text().split())
 
@@ -97,7 +100,8 @@ def test_they_are_recorded_checked_blinded_and_exported(lab, tmp_path, eeg):
     assert events[events.trial_type == "Buttonbox"].message.tolist() == ["'=left é", "right"]
 
     replay = lab.start("replay", session.folder, "--stream", "--headless", "--speed", 10)
-    (info,) = wait_for(lambda: pylsl.resolve_bypred("name='muscles' and starts-with(source_id,'replay')", timeout=1))
+    directory = lsl.Directory()
+    (info,) = wait_for(lambda: directory.matching(Source(name="muscles")), "the replayed stream")
     inlet = lsl.Inlet(info)
     assert wait_for(lambda: inlet.pull(0.1)[1].tolist())[0][0] in set(whole.biceps)
     assert replay.finish() == 0
