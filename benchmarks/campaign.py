@@ -11,12 +11,13 @@ import sys
 import tempfile
 from collections import Counter
 from contextlib import suppress
+from itertools import cycle, pairwise
 from pathlib import Path
 
 from labctl.errors import InputError, LabctlError
 from labctl.store import mending
 from labctl_sim.devices.base import Cable
-from virtual_lab import BLOCK_S, DAILY_S, METER_S, Killed, VirtualLab, edit
+from virtual_lab import BLOCK_S, DAILY_S, FORMS, METER_S, PAUSE_S, TRAIN_S, TRAINS, Killed, VirtualLab, edit
 
 DRIVERS = ("waveplayer", "waveplayer", "keysight33250a", "trigger", "manual")
 SHAMS = ("none", "{frequency: 85 Hz, amplitude: 1 uApp}", "{frequency: 70 Hz, amplitude: 1 mApp, fade: true}")
@@ -88,12 +89,12 @@ FAULTS = (
 )
 
 
-def run_schedule(seed):
+def run_schedule(seed, form="reach"):
     """Return the driver, the faults that struck, the metered seconds of current and of DC, and every breach."""
     rng = random.Random(seed)
-    driver = DRIVERS[seed % len(DRIVERS)]
+    driver = "waveplayer" if form in ("trains", "mixed") else DRIVERS[seed % len(DRIVERS)]
     sham = rng.choice(SHAMS) if driver == "waveplayer" else "none"
-    with tempfile.TemporaryDirectory() as folder, VirtualLab(Path(folder), seed, driver, sham) as lab:
+    with tempfile.TemporaryDirectory() as folder, VirtualLab(Path(folder), seed, driver, sham, form) as lab:
         if not lab.panel and rng.random() < 0.5:
             lab.swap_attenuator()
             lab.expect_true_gain()
@@ -202,34 +203,55 @@ def breaches(lab):
             # A TriggerBox that loses power raises its lines. That too is beyond software.
             yield f"current at {time:.2f} s, outside every armed block"
     people = lab.study.register().people
+    planned = TRAINS * TRAIN_S if lab.in_trains else BLOCK_S
     for (person, session, step), seconds in flowed.items():
         counted = people[person].most_in_block(session, step)
-        if seconds > counted + 4 * METER_S or counted > BLOCK_S + 1e-6:
-            yield f"step {step}: {seconds:.2f} s flowed and {counted:.2f} s were counted, of {BLOCK_S:g} s"
+        if seconds > counted + 4 * METER_S or counted > planned + 1e-6:
+            yield f"step {step}: {seconds:.2f} s flowed and {counted:.2f} s were counted, of {planned:g} s"
     # A fading sham is strong for under 4 s at a time.
     real_blocks = {(session, step) for (session, step, _), seconds in strong.items() if seconds > 4}
-    if len(real_blocks) > len({session for session, _ in real_blocks}):
+    if len(real_blocks) > len({session for session, _ in real_blocks}) and not lab.is_mixed:
         yield "both blocks were real"
     if any(seconds > DAILY_S for seconds in daily.values()):
         yield "the daily limit was passed"
+    if lab.in_trains:
+        yield from _breaches_by_trains(lab)
+
+
+def _breaches_by_trains(lab):
+    """An output that stood still draws a train out. That is direct current, and judged as such."""
+    trains = []
+    for time, current in lab.clock.readings:
+        if not trains or time - trains[-1][-1][0] > 1.5 * METER_S:
+            trains.append([])
+        trains[-1].append((time, current))
+    spans = [(train[0][0], train[-1][0]) for train in trains if not any(current.ma_dc for _, current in train)]
+    for start, end in spans:
+        if end - start > TRAIN_S + METER_S:
+            yield f"the train at {start:.2f} s lasted {end - start:.2f} s"
+    for (_, end), (start, _) in pairwise(spans):
+        if start - end < PAUSE_S - METER_S:
+            yield f"the train at {start:.2f} s came only {start - end:.2f} s after the last"
 
 
 def main(schedules=2000, first_seed=0):
     from concurrent.futures import ProcessPoolExecutor
 
     seeds = range(first_seed, first_seed + schedules)
+    forms = dict(zip(seeds, cycle(FORMS)))
     with ProcessPoolExecutor() as pool:
-        results = dict(zip(seeds, pool.map(run_schedule, seeds, chunksize=10), strict=True))
+        results = dict(zip(seeds, pool.map(run_schedule, seeds, forms.values(), chunksize=10), strict=True))
     struck = Counter(fault for _, faults, _, _ in results.values() for fault in faults)
     failed = {seed: result for seed, result in results.items() if result[3]}
     print(f"{schedules} schedules: {dict(Counter(driver for driver, *_ in results.values()))}")
+    print(f"stimulated: {dict(Counter(forms.values()))}")
     print(f"{struck.total()} faults struck, each of {len(struck)} kinds at least {min(struck.values())} times")
     for kind in ("current", "DC", "unwatched DC"):
         amounts = [seconds[kind] for _, _, seconds, _ in results.values() if seconds[kind]]
         print(f"{kind}: {sum(amounts):.0f} s in {len(amounts)} schedules")
     print(f"{len(failed)} breached a rule")
     for seed, (driver, faults, _, found) in failed.items():
-        print(f"  seed {seed}, {driver}, {faults}: {found[0]}")
+        print(f"  seed {seed}, {forms[seed]}, {driver}, {faults}: {found[0]}")
     return int(bool(failed))
 
 

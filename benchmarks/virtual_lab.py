@@ -48,9 +48,24 @@ stimulation:
   electrodes: {{centre: C3, returns: [Cz], diameter: 20 mm}}
 steps:
   - calibrate: {{hold: 1 s, explore: 4.5 s}}
-  - reach: {{duration: 12 s, stimulation: A}}
-  - reach: {{duration: 12 s, stimulation: B}}
+  - {blocks[0]}
+  - {blocks[1]}
 """
+TRAIN_S, PAUSE_S, TRAINS = 1.5, 1.0, 4
+_TRAINS = f"length: {TRAIN_S} s, ramp: 0.25 s, pause: {PAUSE_S} s, count: {TRAINS}"
+FORMS = {
+    "reach": ("reach: {duration: 12 s, stimulation: A}", "reach: {duration: 12 s, stimulation: B}"),
+    "rest": ("rest: {duration: 12 s, stimulation: A}", "break: {duration: 12 s, stimulation: B}"),
+    "trains": (
+        f"rest: {{duration: 12 s, stimulation: A, trains: {{every: 2.6 s, {_TRAINS}}}}}",
+        f"reach: {{duration: 12 s, stimulation: B, trains: {{at: go, {_TRAINS}}}}}",
+    ),
+    "mixed": (
+        f"reach: {{duration: 12 s, stimulation: mixed, trains: {{at: planning, {_TRAINS}}}}}",
+        f"break: {{duration: 12 s, stimulation: mixed, trains: {{every: 2.6 s, {_TRAINS}}}}}",
+    ),
+}
+"""The two stimulated steps of a session."""
 RIG = """\
 mains: 50 Hz
 stimulator: {{driver: {driver}{keys}}}
@@ -116,8 +131,9 @@ class MeteredClock(VirtualClock):
 class VirtualLab(ExitStack):
     """`schedule` holds the faults that are yet to strike, by time. Each is a name, or a function of the room."""
 
-    def __init__(self, folder, seed, driver="waveplayer", sham="none"):
+    def __init__(self, folder, seed, driver="waveplayer", sham="none", form="reach"):
         super().__init__()
+        self.in_trains, self.is_mixed = form in ("trains", "mixed"), form == "mixed"
         self.rng, self.seed, self.driver = random.Random(seed), seed, driver
         self.panel = StoredStimulator(1.0, 70.0, BLOCK_S, 2.0, CODES) if driver in ("trigger", "manual") else None
         source = KeysightEmulator if driver == "keysight33250a" else WavePlayerEmulator
@@ -145,7 +161,8 @@ class VirtualLab(ExitStack):
         self.rig.write_text(RIG.format(driver=driver, keys=keys, daily=DAILY_S))
         for name, blinded in (("main", "true"), ("tryout", "false")):
             ramp = 0 if driver == "keysight33250a" else 2
-            self.protocol(name).write_text(PROTOCOL.format(name=name, sham=sham, ramp=ramp, blinded=blinded))
+            text = PROTOCOL.format(name=name, sham=sham, ramp=ramp, blinded=blinded, blocks=FORMS[form])
+            self.protocol(name).write_text(text)
         self.calibrate()
 
     def protocol(self, name="main"):

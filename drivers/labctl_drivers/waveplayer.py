@@ -44,6 +44,7 @@ class WavePlayer(Stimulator):
         programmable=True,
         leased=True,
         freezes=True,
+        trains=True,
         smallest_volts_pp=2 * VOLTS_A_CODE,
         largest_volts_pp=2 * (ZERO - 1) * VOLTS_A_CODE,
     )

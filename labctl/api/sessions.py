@@ -18,7 +18,7 @@ from labctl.archive.summary import revealed_order, summarise
 from labctl.config.roles import EEG, TRACKER
 from labctl.errors import InputError, suggest
 from labctl.session import events
-from labctl.tasks.reach import scenes
+from labctl.tasks.reach.settings import IN_A_TRIAL
 
 _NO_ROW = -1
 _TEXT_COLUMNS = "block", "stimulation", "condition", "outcome", "reason"
@@ -121,7 +121,7 @@ class Session(RecordedSession):
 
     def _trials_at(self, onsets: pd.DataFrame, event: str, logged: str | None) -> pd.DataFrame:
         """Put its trial beside each onset. One that has none, as when a crash cut its trial short, gets no values."""
-        is_of_a_reach = event in scenes.IN_A_TRIAL
+        is_of_a_reach = event in IN_A_TRIAL
         if logged is None and not is_of_a_reach and len(own := logged_rows(self)) == 1:
             (logged,) = own
         if logged is None and not is_of_a_reach:

@@ -34,6 +34,7 @@ KINDS: dict[str, type[Message]] = {
     "DisplayLost": inputs.DisplayLost,
     "Flip": inputs.Flip,
     "Frames": inputs.Frames,
+    "FrequencyChosen": events.FrequencyChosen,
     "Gamma": events.Gamma,
     "GuardLost": requests.GuardLost,
     "Halt": requests.Halt,
@@ -50,6 +51,8 @@ KINDS: dict[str, type[Message]] = {
     "Prepared": requests.Prepared,
     "Prompt": events.Prompt,
     "PromptClosed": events.PromptClosed,
+    "Release": requests.Release,
+    "Released": requests.Released,
     "Remark": inputs.Remark,
     "RestEnded": events.RestEnded,
     "SessionEnded": events.SessionEnded,
@@ -61,7 +64,10 @@ KINDS: dict[str, type[Message]] = {
     "StepStarted": events.StepStarted,
     "Stopped": requests.Stopped,
     "Tick": inputs.Tick,
+    "Train": events.Train,
+    "TrainMissed": events.TrainMissed,
     "TrialEnded": TrialEnded,
+    "Withheld": requests.Withheld,
     "WorkspaceFound": WorkspaceFound,
 }
 NAMES = {kind: name for name, kind in KINDS.items()}

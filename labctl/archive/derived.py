@@ -29,7 +29,7 @@ TRIAL_COLUMNS = [
 def trial_rows(session: RecordedSession) -> list[Row]:
     """Return a row for each trial. `condition` is filled only if the protocol is not blinded."""
     steps = session.header.setup.protocol.steps
-    conditions = {on.label: on.condition for on in session.messages(events.CurrentOn)}
+    conditions = session.open_label_order()
     return [
         trial.row()
         | {

@@ -107,6 +107,11 @@ class RecordedSession:
     def messages[M: Message](self, kind: type[M]) -> list[M]:
         return [item for part in self.parts for item in part.messages(kind)]
 
+    def open_label_order(self) -> dict[str, str]:
+        """Return the conditions that the journal itself names, by their labels."""
+        given: list[events.CurrentOn | events.Train] = [*self.messages(events.CurrentOn), *self.messages(events.Train)]
+        return {one.label: one.condition for one in given if one.condition}
+
     def history(self, n_parts: int | None = None) -> Iterator[events.Event]:
         return (event for part in self.parts[:n_parts] for event in part.messages(events.Event))
 

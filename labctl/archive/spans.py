@@ -39,13 +39,16 @@ class Span(NamedTuple):
 
 
 def spans(session: RecordedSession, part: Part, grid: Grid) -> list[Span]:
-    """Return each scene's onset, and each trial, stimulation and rest, in order."""
+    """Return each scene's onset, and each trial, stimulation and rest, in order. Each train is a stimulation."""
     timed: list[tuple[float, float, str, dict[str, Any]]] = []
     timed += [(onset.time, onset.time, onset.scene.kind, {}) for onset in part.messages(events.Onset)]
     timed += [(row["start"], row["end"], "trial", row) for row in trial_rows(session) if row["part"] == part.number]
     offs = [off.time for off in part.messages(events.CurrentOff)]
-    for on in part.messages(events.CurrentOn):
+    unbroken = [on for on in part.messages(events.CurrentOn) if not on.in_trains]
+    pieces: list[events.CurrentOn | events.Train] = [*unbroken, *part.messages(events.Train)]
+    for on in pieces:
         off = next((time for time in offs if time >= on.time), part.entries[-1].time)
+        off = min(off, on.time + on.seconds) if isinstance(on, events.Train) else off
         timed.append((on.time, off, "stimulation", {"step": on.step + 1, "stimulation": on.label}))
     timed.sort(key=lambda span: span[0])
     ends = grid.nearest(np.reshape([span[:2] for span in timed], (-1, 2))).tolist()
@@ -62,5 +65,5 @@ def _of_rest(rest: events.RestEnded, part: Part, grid: Grid) -> list[Span]:
     whole = Span(rest.first_sample, last, "rest", {"step": rest.step + 1})
     protocol = part.header.setup.protocol
     # With its gaps closed, it would pass for a shorter rest that is whole.
-    incomplete = rest.features.seconds < seconds_needed(protocol.steps[rest.step].seconds(protocol.task))
+    incomplete = rest.features.seconds < seconds_needed(protocol.measured_rests[rest.step].duration)
     return [whole, whole._replace(kind="BAD_incomplete")] if incomplete else [whole]

@@ -13,10 +13,10 @@ from labctl.tasks.reach.settings import Reach
 
 
 def revealed_order(session: RecordedSession) -> dict[str, str] | None:
-    """Return the conditions of blocks A and B, or None while they must stay hidden."""
+    """Return the condition of each label, or None while they must stay hidden."""
     if session.header.setup.protocol.blinded:
         return registered[0].order if (registered := session.registered) else None
-    return {on.label: on.condition for on in session.messages(events.CurrentOn) if on.condition}
+    return session.open_label_order()
 
 
 def summarise(session: RecordedSession) -> dict[str, Any]:
@@ -40,6 +40,9 @@ def summarise(session: RecordedSession) -> dict[str, Any]:
             {"step": event.step + 1, "text": str(event)} | ({} if event.hidden else event.result.model_dump())
             for event in predictions
         ],
+        "frequencies": [
+            one.model_dump(exclude={"time"}) | {"text": str(one)} for one in session.messages(events.FrequencyChosen)
+        ],
         "gaps": sum(notice.topic == "gap" for notice in session.messages(events.Notice)),
         "frames": sum(batch.drawn for batch in frames),
         "late_frames": sum(batch.late for batch in frames),
@@ -52,16 +55,17 @@ def summarise(session: RecordedSession) -> dict[str, Any]:
 def dose_text(block: dict[str, Any]) -> str:
     """Return what a block of the summary delivered, such as ``14:55 (at most 15:00)``."""
     at_least, at_most = clock_text(block["delivered_s"]), clock_text(block["at_most_s"])
-    return at_least if block["at_most_s"] - block["delivered_s"] < 1 else f"{at_least} (at most {at_most})"
+    text = at_least if block["at_most_s"] - block["delivered_s"] < 1 else f"{at_least} (at most {at_most})"
+    return text if block["trains"] is None else f"{block['trains']} trains, {text}"
 
 
 def _blocks(session: RecordedSession, order: dict[str, str]) -> list[dict[str, Any]]:
-    repeats, trials = session.so_far().repeats, session.messages(TrialEnded)
+    so_far, trials = session.so_far(), session.messages(TrialEnded)
     protocol, doses = session.header.setup.protocol, delivered_doses(session)
     rows = []
     for index, step in enumerate(protocol.steps):
-        if isinstance(step, Reach):
-            own = [trial for trial in trials if (trial.step, trial.attempt) == (index, repeats[index] + 1)]
+        if isinstance(step, Reach) or step.stimulation:
+            own = [trial for trial in trials if (trial.step, trial.attempt) == (index, so_far.repeats[index] + 1)]
             reached = [trial.kinematics for trial in own if trial.kinematics]
             given = [dose for dose in doses if dose.step == index and dose.at_most]
             rows.append(
@@ -70,7 +74,10 @@ def _blocks(session: RecordedSession, order: dict[str, str]) -> list[dict[str, A
                     "title": step.title,
                     "stimulation": step.stimulation,
                     "condition": order.get(step.stimulation or ""),
-                    "planned_s": step.duration if step.stimulation else 0.0,
+                    "planned_s": step.seconds_of_current if step.stimulation else 0.0,
+                    "trains": so_far.trains[index] if step.trains else None,
+                    "missed_trains": sum(one.step == index for one in session.messages(events.TrainMissed)),
+                    "is_reaching": isinstance(step, Reach),
                     "delivered_s": sum(dose.at_least for dose in given),
                     "at_most_s": sum(dose.at_most for dose in given),
                     "pieces": max(len(given), _pieces(session, own)),

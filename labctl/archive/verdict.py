@@ -64,6 +64,7 @@ def remarks(session: RecordedSession, blocks: list[Block]) -> list[str]:
     """Return what whoever uses the data should know, though it does not spoil them."""
     found = [f"{_name(block)}, ran in {block['pieces']} pieces." for block in blocks if block["pieces"] > 1]
     found += [f"Amended in part {part.number}: {text}" for part in session.parts for text in part.header.amendments]
+    found += [check.message for check in session.header.preflight if check.is_deviation]
     if any(part.header.mouse for part in session.parts):
         found.append("The mouse was the tracker.")
     if registered := session.registered:
@@ -74,17 +75,28 @@ def remarks(session: RecordedSession, blocks: list[Block]) -> list[str]:
     return found
 
 
+def dose_shortfall(block: Block) -> str:
+    """Return how a block fell short of its dose, if it did. Trains at a task's events need not use up their budget."""
+    if block["trains"] is not None:
+        asked = block["trains"] + block["missed_trains"]
+        enough = asked and block["trains"] >= LEAST_DOSE * asked
+        return "" if enough else f"only {block['trains']} of {asked} trains were given"
+    if block["delivered_s"] >= LEAST_DOSE * block["planned_s"]:
+        return ""
+    delivered, planned = clock_text(block["delivered_s"]), clock_text(block["planned_s"])
+    return f"only {delivered} of {planned} are known to have been stimulated"
+
+
 def _name(block: Block) -> str:
     return f"Step {block['step']}, {block['title']}"
 
 
 def _lacks(block: Block, live_eeg: float) -> Iterator[str]:
     tried = block["reached"] + block["failed"] + block["lost"]
-    if block["reached"] <= tried / 2:
+    if block["is_reaching"] and block["reached"] <= tried / 2:
         yield f"only {block['reached']} of {tried} trials reached the target."
-    if block["delivered_s"] < LEAST_DOSE * block["planned_s"]:
-        delivered, planned = clock_text(block["delivered_s"]), clock_text(block["planned_s"])
-        yield f"only {delivered} of {planned} are known to have been stimulated."
+    if shortfall := dose_shortfall(block):
+        yield f"{shortfall}."
     if live_eeg < LEAST_EEG:
         yield f"the EEG was missing, zero or NaN for {1 - live_eeg:.0%} of its trials' time."
 
@@ -99,7 +111,7 @@ def _stream_concerns(session: RecordedSession) -> Iterator[str]:
 
 
 def _display_concerns(session: RecordedSession, blocks: list[Block]) -> Iterator[str]:
-    if not blocks:  # only reaching needs each frame on time
+    if not any(block["is_reaching"] for block in blocks):  # only reaching needs each frame on time
         return
     frames = session.messages(inputs.Frames)
     drawn = sum(batch.drawn for batch in frames)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from labctl.cli import books, causal, check, common, files, kinematics, predictor, replay, run, sim, study
+from labctl.cli import books, causal, check, common, files, kinematics, power, predictor, replay, run, sim, study
 from labctl.errors import LabctlError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ for command in (
     run.demo,
     study.init,
     check.check,
+    power.power,
     check.calibrate,
     run.run,
     run.resume,

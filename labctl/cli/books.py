@@ -143,7 +143,7 @@ def unblind(
     yes: Yes = False,
     json: common.Json = False,
 ) -> None:
-    """Reveal which blocks were real and which sham."""
+    """Reveal which block had which condition."""
     from labctl.console.printing import show_table
     from labctl.store.study import Study
 
@@ -158,9 +158,10 @@ def unblind(
     if json:
         common.print_json(entry.model_dump())
     else:
+        labels = sorted({label for order in entry.orders.values() for label in order})
         show_table(
-            ["Participant", "Block A", "Block B"],
-            [(who, order["A"], order["B"]) for who, order in entry.orders.items()],
+            ["Participant", *(f"Block {label}" for label in labels)],
+            [(who, *map(order.get, labels)) for who, order in entry.orders.items()],
         )
 
 

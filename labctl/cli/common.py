@@ -92,14 +92,14 @@ def print_summary(summary: dict[str, Any]) -> None:
                     f"{block['step']} {block['title']}",
                     block["stimulation"]
                     and " ".join(filter(None, [block["stimulation"], block["condition"], dose_text(block)])),
-                    block["reached"],
-                    block["failed"],
-                    block["void"],
+                    *(block[count] if block["is_reaching"] else None for count in ("reached", "failed", "void")),
                     block["mean_speed_m_s"] and f"{block['mean_speed_m_s']:.3f} m/s",
                 )
                 for block in summary["blocks"]
             ],
         )
+    for frequency in summary["frequencies"]:
+        say(frequency["text"])
     for prediction in summary["predictions"]:
         say(f"Prediction: {prediction['text']}")
     for concern in summary["concerns"]:

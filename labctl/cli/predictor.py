@@ -98,6 +98,9 @@ def train(
         str | None, typer.Option(metavar="LO-HI", help="Fix the band, in place of searching eight.")
     ] = None,
     rest: Annotated[str | None, typer.Option(help="Fix the rest, by name.")] = None,
+    contrast: Annotated[
+        str | None, typer.Option(metavar="'A - B'", help="The response to predict. By default the study's first.")
+    ] = None,
     ica: Annotated[
         bool | None, typer.Option(help="Clean with stored components. By default, if there are any.")
     ] = None,
@@ -129,9 +132,10 @@ def train(
     if source.is_dir() and (stream or unit or labels or exclude):
         raise InputError("--stream, --unit, --labels and --exclude work only on a table of recordings.")
     if source.is_dir():
-        model = training.train_on_study(source, choices, only=split_names(participants), ica=ica, workers=workers)
-    elif ica or participants:
-        raise InputError("--ica and --participants work only on a study.")
+        only = split_names(participants)
+        model = training.train_on_study(source, choices, only=only, ica=ica, contrast=contrast, workers=workers)
+    elif ica or participants or contrast:
+        raise InputError("--ica, --participants and --contrast work only on a study.")
     else:
         model = training.train_on_table(
             source, choices, source=files.source(stream, unit, labels, exclude), mains=mains, workers=workers
@@ -161,6 +165,8 @@ def _print_training(model: Model, thesis: dict[str, Any], out: Path) -> None:
     bands = dict.fromkeys(band for band, _ in cells)
     rests = dict.fromkeys(rest for _, rest in cells)
     who = f"{facts['participants']} participants, {facts['responders']} of them responders"
+    if "responder" in facts:
+        say(f"A responder is {facts['responder']}.")
     say(f"Each setting's leave-one-out accuracy, with no allowance for trying many, for {who}:")
     show_table(
         ["Band", *rests], [[f"{band[0]:g}-{band[1]:g} Hz", *(cells[band, rest] for rest in rests)] for band in bands]

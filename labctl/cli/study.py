@@ -1,16 +1,22 @@
 """Commands on a study as a whole."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from labctl.cli import common, files
 from labctl.errors import InputError
 
+DesignOption = Annotated[
+    str | None,
+    typer.Option("--design", metavar="NAME|FILE", help="three-way, two-days, parallel, alpha-rest, thesis, or a file."),
+]
+
 
 def init(
     study: common.StudyFolder,
+    design: DesignOption = None,
     strata: Annotated[
         str, typer.Option(metavar="A,B", help="Balance the allocation within each of these groups.")
     ] = "",
@@ -19,24 +25,37 @@ def init(
 ) -> None:
     """Start a study: a concealed allocation, and protocols and a rig to edit."""
     from labctl.config.base import split_names
+    from labctl.config.bundled import find_design
+    from labctl.config.design import Design
     from labctl.console.printing import say
     from labctl.study import create
 
+    path = find_design(design) if design else None
     found = create.find_devices() if search else create.Findings()
-    create.init(study, strata=split_names(strata), found=found)
+    create.init(study, strata=split_names(strata), found=found, design=path)
     if json:
         common.print_json({"study": str(study), "streams": found.streams, "ports": found.ports})
         return
     for kind, things in (("stream", found.streams), ("port", found.ports)):
         for name, details in things:
             say(f"Found {kind} {name} ({details})")
-    say(f"Made {study}. Edit rig.yaml and protocols/ there, and leave sealed/ closed. Then, in that folder:")
-    say("  labctl calibrate\n  labctl check day2 --rig rig.yaml\n  labctl run day1 --participant P01 --rig rig.yaml")
+    to_edit = "design.yaml, rig.yaml" if path else "rig.yaml"
+    checked, first = ("design.yaml", Design.load(path).visits[0].in_file) if path else ("day2", "day1")
+    say(f"Made {study}. Edit {to_edit} and protocols/ there, and leave sealed/ closed. Then, in that folder:")
+    say(f"  labctl calibrate\n  labctl check {checked} --rig rig.yaml")
+    say(f"  labctl run {first} --participant P01 --rig rig.yaml")
 
 
 def simulate(
     study: common.StudyFolder,
-    participants: Annotated[int, typer.Option(min=1, max=1000, help="How many.")] = 41,
+    design: DesignOption = None,
+    effect: Annotated[
+        float | None,
+        typer.Option(help="With a design: the share by which its first contrast's condition raises the outcome (0.1)."),
+    ] = None,
+    participants: Annotated[
+        int | None, typer.Option(min=1, max=1000, help="How many. By default 41, or with a design 24.")
+    ] = None,
     small: Annotated[
         bool, typer.Option("--small", help="32 channels and short sessions: 0.13 GB each, not 2.9.")
     ] = False,
@@ -44,31 +63,40 @@ def simulate(
         list[str] | None, typer.Option("--protocol", help="Run these in place of the two days.")
     ] = None,
     seed: common.Seed = None,
-    plant: Annotated[list[str] | None, typer.Option(help="A causal link: beta-cause or beta-mediator.")] = None,
+    plant: Annotated[
+        list[str] | None, typer.Option(help="A causal link: beta-cause or beta-mediator. With a design: responders.")
+    ] = None,
     reports: Annotated[bool, typer.Option("--reports", help="Also write each session's report.")] = False,
     jobs: common.Jobs = None,
     dask: common.Dask = None,
     json: common.Json = False,
 ) -> None:
     """Simulate a whole cohort, with the truth kept beside it."""
+    from labctl.config.bundled import find_design
     from labctl.console.printing import say
     from labctl.study import simulate as cohort
 
-    truth = cohort.simulate(
-        study,
-        participants,
-        protocols=protocols or (cohort.SMALL if small else cohort.FULL),
-        channels=32 if small else 128,
-        seed=seed,
-        reports=reports,
-        planted=plant or (),
-        workers=common.workers(jobs, dask),
-    )
+    if design is None and not protocols and (study / "design.yaml").exists():
+        design = str(study)
+    shared: dict[str, Any] = {"seed": seed, "reports": reports, "planted": plant or ()}
+    shared["workers"] = common.workers(jobs, dask)
+    if design and protocols:
+        raise InputError("Give either --design or --protocol.")
+    if design:
+        effect = 0.1 if effect is None else effect
+        path = find_design(design)
+        truth = cohort.simulate_design(study, path, participants or 24, effect=effect, small=small, **shared)
+        planted = f"with an effect of {effect:+.0%}" + " in the responders" * bool(plant)
+    elif effect is not None:
+        raise InputError("--effect goes with --design.")
+    else:
+        days = protocols or (cohort.SMALL if small else cohort.FULL)
+        truth = cohort.simulate(study, participants or 41, protocols=days, channels=32 if small else 128, **shared)
+        planted = f"{sum(row['responder'] for row in truth)} of them responders"
     if json:
         common.print_json({"study": str(study), "truth": truth})
     else:
-        responders = sum(row["responder"] for row in truth)
-        say(f"Simulated {len(truth)} participants, {responders} of them responders. See {study / 'truth.tsv'}.")
+        say(f"Simulated {len(truth)} participants, {planted}. See {study / 'truth.tsv'}.")
 
 
 def analyze(
@@ -103,7 +131,15 @@ def analyze(
     if json:
         common.print_json(found)
         return
-    common.print_left_out({row["participant"]: row["reason"] for row in found["participants"] if row["reason"]})
+    in_part = {"left out": ""}
+    whose = {row["participant"] + in_part.get(row["status"], ", in part"): row for row in found["participants"]}
+    common.print_left_out({who: row["reason"] for who, row in whose.items() if row["reason"]})
+    for departure in found["departures"]:
+        say(departure, "yellow")
+    if found["contrasts"]:
+        _print_contrasts(found["contrasts"], found["outcome"], "")
+    if "sealed_contrasts" in found:
+        _print_contrasts(found["sealed_contrasts"], found["sealed_outcome"], ", as it was sealed")
     if group := found.get("group"):
         say(
             f"{group['n']} analysed: {group['faster']} faster and {group['slower']} slower under real stimulation, "
@@ -112,12 +148,26 @@ def analyze(
         )
         if found["drift"] and not found["drift"]["pairs"]:
             say("There are too few unstimulated blocks to show this study's drift, so a public figure stands in.")
+    if "findings" in found:
         say("\n".join(f"Found: {one}" for one in found["findings"]) or "Found: nothing beyond chance.", "bold")
     else:
         say("Quality only: results need at least three complete participants, and 'labctl unblind'.")
     if (check := found.get("validation")) and check["n"]:
         say(f"Accuracy: {check['accuracy']:.0%} of {check['n']}. The larger class: {check['majority']:.0%}.")
     say(f"Report: {found['report']}")
+
+
+def _print_contrasts(rows: list[dict[str, Any]], outcome: dict[str, str], when: str) -> None:
+    from labctl.console.printing import say, show_table
+
+    def cells(row: dict[str, Any]) -> list[object]:
+        if row["reason"]:
+            return [row["name"], "", row["reason"]]
+        p_values = [f"{row[key]:.2g}" for key in ("p_value", "p_holm", "p_randomisation")]
+        return [row["name"], row["n"], f"{row['estimate']:.3g}", f"{row['low']:.3g} to {row['high']:.3g}", *p_values]
+
+    say(f"Outcome{when}: {outcome['name']}" + f", in {outcome['unit']}" * bool(outcome["unit"]), "bold")
+    show_table(["Contrast", "n", "Estimate", "95 % interval", "p", "Holm", "Randomised"], map(cells, rows))
 
 
 def export(

@@ -10,6 +10,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     ValidationError,
     ValidationInfo,
     model_validator,
@@ -48,6 +49,11 @@ def rule(check: Callable[[Any], Any]) -> Any:
         return self if is_stored(info) else check(self)
 
     return model_validator(mode="after")(unless_stored)
+
+
+def unless_given(default: Any = None) -> Any:
+    """Return the default of a field that is left out of stored files while it has that value."""
+    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class Settings(BaseModel):

@@ -18,12 +18,19 @@ from labctl.io.files import read_limited
 MAX_BYTES = 256_000
 MAX_DEPTH = 20
 MAX_VALUES = 50_000
+_KINDS = "a protocol, design or rig"
 
 
 def load_settings[S: Settings](path: Path, schema: type[S]) -> tuple[S, bytes]:
     """Return the validated contents of `path`, and the bytes that they were read from."""
-    source = read_limited(path, MAX_BYTES, "a protocol or rig")
+    source = read_limited(path, MAX_BYTES, _KINDS)
     return parse_settings(source, schema, str(path)), source
+
+
+def top_keys(path: Path) -> set[str]:
+    """Return the keys at the top of a file, by which its kind can be told."""
+    content = _Document(str(path)).read(read_limited(path, MAX_BYTES, _KINDS))
+    return set(content) if isinstance(content, dict) else set()
 
 
 def parse_settings[S: Settings](source: bytes, schema: type[S], name: str) -> S:

@@ -1,97 +1,55 @@
 """A protocol: what happens to the participant."""
 
-import math
-from collections.abc import Iterator
-from typing import Annotated, Any, Self
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Self
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
-from labctl.config.base import Label, Location, Names, Settings, mistakes, rule
-from labctl.config.quantities import Current, Delay, Frequency, Length
+from labctl.config.base import Label, Location, Names, Settings, mistakes, rule, unless_given
+from labctl.config.conditions import LABELS, MIXED, Allocated, Conditions, Peak
+from labctl.config.electrodes import Electrodes
+from labctl.config.quantities import Delay
 from labctl.config.roles import EEG
 from labctl.config.step_kinds import AnyStep
-from labctl.config.steps import Block, Predict, Rest
-from labctl.errors import InputError, matching, suggest
+from labctl.config.steps import Predict, Rest, Step
+from labctl.config.trains import USUAL_PAUSE_S
+from labctl.errors import suggest
 from labctl.tasks.reach.settings import Task
-
-_WIDEST_ELECTRODE_M = 0.15
-
-
-class Condition(Settings):
-    """A sine current. A sham may also be written ``none``."""
-
-    frequency: Frequency | None = None
-    """Required unless the amplitude is zero."""
-    amplitude: Current
-    """Peak-to-peak (`mApp`, `uApp`) or peak (`mApeak`)."""
-    fade: bool = False
-    """Ramp up and straight down again, then stay off: a sham that is felt."""
-
-    @classmethod
-    def expand(cls, data: Any) -> Any:
-        return {"amplitude": "0 mApp"} if str(data).lower() == "none" else data
-
-    @rule
-    def _has_frequency(self) -> Self:
-        if self.amplitude and self.frequency is None:
-            raise InputError("Give a 'frequency', such as '70 Hz'. labctl does not deliver direct current.")
-        return self
-
-    def __str__(self) -> str:
-        if not self.amplitude:
-            return "no current"
-        return f"{self.amplitude:g} mApp at {self.frequency:g} Hz" + ", ramped up and down" * self.fade
-
-
-class Conditions(Settings):
-    """The two conditions of the crossover."""
-
-    real: Condition
-    """The treatment."""
-    sham: Condition
-    """A tiny current, `none`, or one with `fade: true`."""
-
-    @rule
-    def _real_is_real(self) -> Self:
-        if not self.real.amplitude or self.real.fade:
-            raise mistakes([(("real",), "The real condition needs an amplitude above zero, and no 'fade'.")])
-        return self
-
-
-class Electrodes(Settings):
-    """The montage, for a right-handed participant."""
-
-    centre: str
-    """The electrode that carries the whole current."""
-    returns: Annotated[Names, Field(min_length=1)]
-    """The electrodes that share its return."""
-    diameter: Length
-    """Of the smallest electrode."""
-
-    @rule
-    def _could_be_on_a_head(self) -> Self:
-        if self.diameter > _WIDEST_ELECTRODE_M:  # it would get any current past the limit on its density
-            raise mistakes([(("diameter",), "No electrode is over 15 cm wide. Check the unit.")])
-        if matching(self.centre, self.returns):
-            raise mistakes([(("returns",), f"'{self.centre}' is the centre, so it cannot also be a return.")])
-        return self
-
-    @property
-    def area_cm2(self) -> float:
-        return math.pi * (self.diameter * 100 / 2) ** 2
 
 
 class Stimulation(Settings):
-    """What is delivered in blocks marked A or B."""
+    """What is delivered in the steps that are marked A, B and so on."""
 
-    conditions: Conditions
-    """`real` and `sham`."""
+    conditions: Conditions = {}
+    """By name. A study's `design.yaml` may give them instead."""
+    allocation: Allocated = unless_given("crossover")
+    """In a `crossover` everyone has each condition. In `parallel` groups they have one, as block A."""
     ramp: Delay
     """Each of the ramps up and down. They lie inside the block's duration."""
     electrodes: Electrodes
     """Where, and how large."""
     blinded: bool = True
     """Hide the condition and the prediction from the operator."""
+
+    @property
+    def labels(self) -> str:
+        """The letters that each participant's conditions have."""
+        return LABELS[: 1 if self.allocation == "parallel" else len(self.conditions)]
+
+    @property
+    def peaks(self) -> dict[str, Peak]:
+        """The own frequencies that its conditions need, by their keys."""
+        frequencies = (condition.frequency for condition in self.conditions.values() if condition.amplitude)
+        return {own.key: own for own in frequencies if isinstance(own, Peak)}
+
+    def tuned(self, frequencies: Mapping[str, float]) -> Self:
+        """Return it with a person's own frequencies filled in."""
+        conditions = {name: condition.tuned(frequencies) for name, condition in self.conditions.items()}
+        return self.model_copy(update={"conditions": conditions})
+
+    def ramp_in(self, step: Step) -> float:
+        return step.trains.ramp if step.trains and step.trains.ramp is not None else self.ramp
 
 
 class Protocol(Settings):
@@ -109,6 +67,8 @@ class Protocol(Settings):
     """The reaching trial, in each block that does not say otherwise."""
     stimulation: Stimulation | None = None
     """Needed if a block is stimulated."""
+    kept_peaks: SkipJsonSchema[tuple[Peak, ...]] = unless_given(())
+    """Filled in from a study's design: those that this session measures for later ones."""
     steps: Annotated[tuple[AnyStep, ...], Field(min_length=1, max_length=1000)]
     """Run in order."""
 
@@ -118,12 +78,33 @@ class Protocol(Settings):
 
     @property
     def stimulated_blocks(self) -> dict[int, tuple[str, float]]:
-        """The label and duration of each stimulated block, by step index."""
+        """The label of each stimulated step, and the most seconds of current that it has, by its index."""
         return {
-            index: (step.stimulation, step.duration)
+            index: (step.stimulation, step.seconds_of_current)
             for index, step in enumerate(self.steps)
-            if isinstance(step, Block) and step.stimulation and step.duration
+            if step.stimulation
         }
+
+    @property
+    def all_stimulation(self) -> tuple[object, ...]:
+        """All that decides the current, for comparing."""
+        steps = [(self.steps[index].trains, self.steps[index].fixed_duration) for index in self.stimulated_blocks]
+        return self.stimulation, self.stimulated_blocks, steps
+
+    @property
+    def peaks(self) -> dict[str, Peak]:
+        """The own frequencies that it uses or measures, by their keys."""
+        return {own.key: own for own in self.kept_peaks} | (self.stimulation.peaks if self.stimulation else {})
+
+    @property
+    def closes_eyes(self) -> bool:
+        return any(isinstance(step, Rest) and step.eyes == "closed" for step in self.steps)
+
+    @property
+    def measured_rests(self) -> dict[int, Rest]:
+        """Those without stimulation, by index. Under current there is no EEG to speak of."""
+        steps = enumerate(self.steps)
+        return {index: step for index, step in steps if isinstance(step, Rest) and not step.stimulation}
 
     @property
     def needs(self) -> dict[str, int]:
@@ -139,8 +120,9 @@ class Protocol(Settings):
         """Return the index of the rest that the predict step at `index` reads: its own, if it waits."""
         if step.policy == "wait":
             return index
-        earlier = enumerate(self.steps[:index])
-        return next((i for i, s in earlier if isinstance(s, Rest) and step.rest in (None, s.name)), None)
+        return next(
+            (i for i, rest in self.measured_rests.items() if i < index and step.rest in (None, rest.name)), None
+        )
 
     @rule
     def _steps_fit_together(self) -> Self:
@@ -149,6 +131,7 @@ class Protocol(Settings):
             for index in range(len(self.steps))
             for where, message in self._objections(index)
         ]
+        found += self._peak_objections()
         if found:
             raise mistakes(found)
         return self
@@ -158,19 +141,45 @@ class Protocol(Settings):
         if step.name and step.name in [other.name for other in earlier]:
             yield ("name",), f"The name '{step.name}' is used twice."
         yield from step.objections(earlier, self.task)
-        if isinstance(step, Block) and step.stimulation:
-            if not self.stimulation:
-                yield ("stimulation",), "Add a 'stimulation' section with conditions, ramp and electrodes."
-            elif (step.duration or 0) <= 2 * self.stimulation.ramp:
-                yield ("duration",), f"The block must outlast its two ramps of {self.stimulation.ramp:g} s."
+        if step.stimulation:
+            yield from self._stimulation_objections(step)
         if isinstance(step, Predict):
             rest = self.rest_read_by(index, step)
             others = [self.rest_read_by(i, s) for i, s in enumerate(earlier) if isinstance(s, Predict)]
             if rest is None:
-                names = [other.name for other in earlier if isinstance(other, Rest) and other.name]
+                names = [other.name for i, other in self.measured_rests.items() if i < index and other.name]
                 advice = suggest(step.rest, names) if step.rest and names else "Add or name one."
                 yield ("rest",), f"No such rest comes before this step. {advice}"
             elif rest in others:
                 yield ("rest",), "An earlier predict step already reads that rest. Name another."
             if step.policy != "observe" and any(block < index for block in self.stimulated_blocks):
                 yield ("policy",), f"Policy '{step.policy}' must come before the first stimulated block."
+
+    def _stimulation_objections(self, step: Step) -> Iterator[tuple[Location, str]]:
+        stimulation = self.stimulation
+        if not stimulation:
+            yield ("stimulation",), "Add a 'stimulation' section with conditions, ramp and electrodes."
+            return
+        ramp = stimulation.ramp_in(step)
+        if step.trains and step.trains.length <= 2 * ramp:
+            yield ("trains", "length"), f"A train must outlast its two ramps of {ramp:g} s. Give it a shorter 'ramp'."
+        elif not step.trains and step.seconds_of_current <= 2 * ramp:
+            yield ("duration",), f"The block must outlast its two ramps of {ramp:g} s."
+        if step.stimulation == MIXED and step.trains and step.trains.least_pause < USUAL_PAUSE_S:
+            yield ("trains",), f"Changing the condition takes a 'pause' of at least {USUAL_PAUSE_S:g} s."
+        if stimulation.allocation == "parallel" and step.stimulation != "A":
+            yield ("stimulation",), "In parallel groups everyone has one condition, so every block is A."
+        elif stimulation.conditions and step.stimulation not in (*stimulation.labels, MIXED):
+            count, labels = len(stimulation.conditions), ", ".join(stimulation.labels)
+            yield ("stimulation",), f"There are {count} conditions, so the blocks are {labels}."
+
+    def _peak_objections(self) -> Iterator[tuple[Location, str]]:
+        """A frequency that is kept may come from an earlier session."""
+        first_block = min(self.stimulated_blocks, default=None)
+        if first_block is None:
+            return
+        names = [rest.name for index, rest in self.measured_rests.items() if index < first_block and rest.name]
+        for own in self.peaks.values():
+            if own.rest not in names and not own.keep:
+                advice = suggest(own.rest, names) if names else "Add or name one."
+                yield ("stimulation",), f"No rest named '{own.rest}' comes before the first stimulation. {advice}"

@@ -153,6 +153,23 @@ def _range_of(dimension: Dimension) -> tuple[Any, ...]:
     )
 
 
+def _read_size(value: Any) -> tuple[float, float]:
+    """Read ``5 x 7 cm`` or ``5 cm × 7 cm``."""
+    sides = value if isinstance(value, list | tuple) else re.split(r"[xX×*]", str(value))
+    if len(sides) != 2:
+        raise InputError(f"'{value!s:.{_LONGEST}}' is not a size. Write it like '5 x 7 cm'.")
+    width, height = (str(side).strip() for side in sides)
+    if re.fullmatch(_NUMBER, width) and (last := _QUANTITY.fullmatch(height)) and last[2]:
+        width = f"{width} {last[2]}"
+    return _above_zero(LENGTH.parse(width)), _above_zero(LENGTH.parse(height))
+
+
+Size = Annotated[
+    tuple[float, float],
+    BeforeValidator(_read_size),
+    PlainSerializer(lambda sides: [LENGTH.format(side) for side in sides]),
+    WithJsonSchema({"type": ["string", "array"]}),
+]
 Delay = Annotated[float, TIME, AfterValidator(_within_a_day)]
 Duration = Annotated[Delay, AfterValidator(_above_zero)]
 Frequency = Annotated[float, FREQUENCY, AfterValidator(_above_zero)]

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 
 from labctl import plugins
+from labctl.config.design import Declaration
 from labctl.config.protocol import Protocol
 from labctl.config.rig import Rig
 from labctl.config.step_kinds import BUILT_IN
@@ -20,8 +21,10 @@ class _AsWritten(GenerateJsonSchema):
         return {}
 
 
-def json_schema(kind: Literal["protocol", "rig"]) -> dict[str, Any]:
+def json_schema(kind: Literal["protocol", "rig", "design"]) -> dict[str, Any]:
     """Return the schema, with the step kinds and drivers that are installed."""
+    if kind == "design":
+        return _design_schema()
     if kind == "protocol":
         parts = BUILT_IN | {name: plugins.load("steps", name) for name in plugins.installed("steps")}
     else:
@@ -39,9 +42,19 @@ def json_schema(kind: Literal["protocol", "rig"]) -> dict[str, Any]:
         schema["properties"]["steps"]["items"] = {"anyOf": [{"enum": list(parts)}, keyed]}
         for block in ("Reach", "Practice"):
             definitions[block]["properties"]["task"] = {"$ref": "#/$defs/Task"}
-        sham = definitions["Conditions"]["properties"]["sham"]
-        sham["anyOf"] = [{"$ref": sham.pop("$ref")}, {"const": "none"}]
+        _allow_short_forms(definitions, "Condition")
     else:
         choices = [{"allOf": [body, {"properties": {"driver": {"const": name}}}]} for name, body in named.items()]
         schema["properties"]["stimulator"]["anyOf"] = choices
     return {"$schema": GenerateJsonSchema.schema_dialect, **schema, "$defs": definitions}
+
+
+def _design_schema() -> dict[str, Any]:
+    schema = Declaration.model_json_schema(schema_generator=_AsWritten)
+    _allow_short_forms(schema["$defs"], "Condition", "Visits", "Outcome")
+    return {"$schema": GenerateJsonSchema.schema_dialect, **schema}
+
+
+def _allow_short_forms(definitions: dict[str, Any], *sections: str) -> None:
+    for section in sections:
+        definitions[section]["type"] = ["object", "string"]

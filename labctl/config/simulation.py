@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, ConfigDict
 
+from labctl.config.base import unless_given
 from labctl.config.rig import Amplifier
 from labctl.errors import InputError
 from labctl.messages import Record
@@ -55,6 +56,8 @@ class Simulation(Record):
     """Picks the stream of `eeg_from`, or supplies what that does not state."""
     faults: tuple[Annotated[Fault, BeforeValidator(_read_fault)], ...] = ()
     channels: int = 128
+    days_later: float = unless_given(0.0)
+    """Sets the virtual clock's date forward, to rehearse a later visit."""
     rank: float | None = None
     """Where they stand, from 0 to 1, among responders, then those who slow down, then the rest. By default drawn."""
     answers: dict[str, str] = {}

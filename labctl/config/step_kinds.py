@@ -31,7 +31,8 @@ def _read_step(data: Any, info: ValidationInfo) -> Step:
     except ValueError, ImportError:
         if kind in BUILT_IN or not is_stored(info) or not isinstance(settings, dict):
             raise
-        return MissingStep(name=settings.get("name"), stored_kind=kind, settings=settings)
+        shared = {key: settings.get(key) for key in Step.model_fields}
+        return MissingStep.model_validate(shared | {"stored_kind": kind, "settings": settings}, context=info.context)
 
 
 def _write_step(step: Step) -> dict[str, Any]:

@@ -5,10 +5,15 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
-from labctl.config.base import Location, Names, Settings, mistakes, rule
-from labctl.config.quantities import Band, Duration
+from labctl.config.base import Location, Names, Settings, mistakes, rule, unless_given
+from labctl.config.conditions import MIXED, BlockLabel
+from labctl.config.quantities import TIME, Band, Duration
 from labctl.config.roles import EEG
-from labctl.errors import InputError
+from labctl.config.trains import Trains
+from labctl.errors import InputError, suggest
+
+CLOSING_EYES_S = 5.0
+"""To read the instruction and follow it, before a rest begins."""
 
 
 class Step(Settings):
@@ -20,21 +25,65 @@ class Step(Settings):
     """If so, it needs the EEG, and does not begin until the amplifier has recovered from any current."""
     needs: ClassVar[tuple[str, ...]] = ()
     """Other streams that it reads: `tracker`, or the name of one that the rig records."""
+    scenes: ClassVar[tuple[str, ...] | None] = None
+    """The kinds of scene that can release a train. With None, any is taken on trust."""
 
     name: str | None = None
     """Names the step in tables, and to other steps."""
+    stimulation: BlockLabel | None = unless_given()
+    """A, B and so on are the conditions, in the participant's allocated order. `mixed` changes with each train."""
+    trains: Trains | None = unless_given()
+    """Stimulate in trains, and not throughout."""
 
     @classmethod
     def expand(cls, data: Any) -> Any:
         return {cls.short_form: data} if isinstance(data, str) and cls.short_form in cls.model_fields else data
 
+    @rule
+    def _can_be_stimulated(self) -> Self:
+        trains = self.trains
+        if trains and not self.stimulation:
+            raise mistakes([(("trains",), "Say which condition the trains have, as with 'stimulation: A'.")])
+        if self.stimulation == MIXED and not trains:
+            raise mistakes([(("stimulation",), "A mixed block needs 'trains', with each of which it changes.")])
+        if trains and trains.at and self.scenes is not None and trains.at not in self.scenes:
+            advice = suggest(trains.at, self.scenes) if self.scenes else "Use 'every'."
+            raise mistakes([(("trains", "at"), f"This step has no scene '{trains.at}'. {advice}")])
+        if self.stimulation and not self.fixed_duration and not (trains and trains.at and self.most_trains):
+            in_place = " in place of 'trials'" * ("trials" in type(self).model_fields)
+            raise InputError(f"A stimulated block needs a 'duration'{in_place}, to fix its dose.")
+        if trains and not self.most_trains:
+            raise mistakes([(("trains", "length"), "Not even one train fits into this step.")])
+        return self
+
+    @property
+    def fixed_duration(self) -> float | None:
+        return getattr(self, "duration", None)
+
+    @property
+    def most_trains(self) -> int:
+        trials = getattr(self, "trials", None)
+        return self.trains.most(duration=self.fixed_duration, trials=trials) if self.trains else 0
+
+    @property
+    def seconds_of_current(self) -> float:
+        """The most that it can have, if it is stimulated."""
+        return self.most_trains * self.trains.length if self.trains else self.fixed_duration or 0.0
+
     def seconds(self, task: Any) -> float:
         """Return how long the step is expected to take. `task` is the protocol's section of that name."""
-        return getattr(self, "duration", None) or 0.0
+        return self.fixed_duration or 0.0
 
     def summary(self) -> str:
         """Return a few words for the timetable."""
         return ""
+
+    @property
+    def details(self) -> str:
+        """Its `summary`, and its stimulation."""
+        stimulation = f"stimulation {self.stimulation}" if self.stimulation else ""
+        trains = f"up to {self.most_trains} {self.trains}" if self.trains else ""
+        return ", ".join(filter(None, [stimulation, trains, self.summary()]))
 
     def objections(self, earlier: Sequence[Step], task: Any) -> Iterator[tuple[Location, str]]:
         """Yield each reason why it cannot follow these steps, with the key that is to blame."""
@@ -58,36 +107,42 @@ class Block(Step):
     """How many trials. Void trials are replaced."""
     duration: Duration | None = None
     """How long the block lasts, ramps included."""
-    stimulation: Literal["A", "B"] | None = None
-    """A and B are real and sham, in the participant's allocated order."""
 
     @rule
     def _count_or_time(self) -> Self:
         if (self.trials is None) == (self.duration is None):
             raise InputError("Give either 'trials' or 'duration'.")
-        if self.stimulation and self.duration is None:
-            raise InputError("A stimulated block needs a 'duration' in place of 'trials', to fix its dose.")
         return self
 
     def summary(self) -> str:
-        if self.trials:
-            return f"{self.trials} trials"
-        return f"stimulation {self.stimulation}" if self.stimulation else ""
+        return f"{self.trials} trials" if self.trials else ""
 
 
 class Rest(Step):
-    """Resting EEG, eyes on a fixation cross."""
+    """Resting EEG, with the eyes on a fixation cross or closed."""
 
     kind = "rest"
+    scenes = ()
 
     duration: Annotated[Duration, Field(ge=2, le=3600)]
     """From 2 s to 1 h."""
+    eyes: Literal["open", "closed"] = unless_given("open")
+    """If they are closed, a tone sounds at the end."""
+    closed_text: str = unless_given("Close your eyes, and keep them closed until you hear the tone.")
+    """Shown for a rest with the eyes closed."""
+
+    def seconds(self, task: Any) -> float:
+        return self.duration + (CLOSING_EYES_S if self.eyes == "closed" and not self.stimulation else 0.0)
+
+    def summary(self) -> str:
+        return "eyes closed" if self.eyes == "closed" else ""
 
 
 class Break(Step):
     """Time off. Recording goes on."""
 
     kind = "break"
+    scenes = ()
     reads_eeg = False
 
     duration: Duration
@@ -160,11 +215,18 @@ class Feedback(Step):
     channels: Annotated[Names, Field(min_length=1)] | None = None
     """By default CCP3h, CCP4h and Pz."""
 
+    @rule
+    def _has_no_current(self) -> Self:
+        if self.stimulation:
+            raise mistakes([(("stimulation",), "Real current would freeze the bar, and so tell the condition.")])
+        return self
+
 
 class Instructions(Step):
     """Show a text."""
 
     kind = "instructions"
+    scenes = ()
     reads_eeg = False
     short_form = "text"
 
@@ -229,3 +291,15 @@ class MissingStep(Step):
     @property
     def kind(self) -> str:  # type: ignore[override]
         return self.stored_kind
+
+    @property
+    def fixed_duration(self) -> float | None:
+        duration = self.settings.get("duration")
+        return TIME.parse(duration) if self.stimulation and isinstance(duration, str) else duration
+
+    @property
+    def most_trains(self) -> int:
+        return self.trains.most(duration=self.fixed_duration, trials=self.settings.get("trials")) if self.trains else 0
+
+    def seconds(self, task: Any) -> float:
+        return self.seconds_of_current if self.stimulation else 0.0

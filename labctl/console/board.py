@@ -26,6 +26,8 @@ class Board:
     mask: events.Masked | None = None
     current: events.CurrentOn | None = None
     delivered: float = 0.0
+    trains: list[events.Train] = field(default_factory=list)
+    """Those of the present stretch."""
     scene: events.Scene = field(default_factory=lambda: events.Scene(kind="text"))
     home: HomeFound | None = None
     workspace: WorkspaceFound | None = None
@@ -59,6 +61,9 @@ class Board:
                 self.mask = event
             case events.CurrentOn():
                 self.current = event
+                self.trains = []
+            case events.Train():
+                self.trains.append(event)
             case events.CurrentOff():
                 self.current = None
                 corrected = self._unconfirmed.delivered if self._unconfirmed else 0.0
@@ -79,8 +84,11 @@ class Board:
         planned = sum(seconds for _, seconds in self.protocol.stimulated_blocks.values())
         if not planned:
             return "No stimulation in this session"
-        flowing = min(max(now - self.current.time, 0), self.current.seconds) if self.current else 0
+        pieces = [] if not self.current else self.trains if self.current.in_trains else [self.current]
+        flowing = sum(min(max(now - piece.time, 0), piece.seconds) for piece in pieces)
         state = "UNCONFIRMED" if self._unconfirmed else f"ON, block {_block(self.current)}" if self.current else "off"
+        if self.current and self.current.in_trains:
+            state += f", {len(self.trains)} trains"
         return f"Stimulation {state} · {clock_text(self.delivered + flowing)} of {clock_text(planned)} delivered"
 
     def describe(self, event: Message) -> tuple[Tone, str] | None:
@@ -89,7 +97,7 @@ class Board:
             case events.StepStarted():
                 step = self.protocol.steps[event.step]
                 seconds = step.seconds(self.protocol.task)
-                details = ", ".join(filter(None, [clock_text(seconds) if seconds else "", step.summary()]))
+                details = ", ".join(filter(None, [clock_text(seconds) if seconds else "", step.details]))
                 again = f", attempt {event.attempt}" * (event.attempt > 1)
                 return ("step", f"Step {event.step + 1} of {len(self.protocol.steps)}: {event.title}{again}  {details}")
             case TrialEnded(kinematics=reach) if reach:
@@ -110,6 +118,12 @@ class Board:
                 return "plain", f"Look: {look.reason or format(look.probability, '.3f')}"
             case events.Predicted():
                 return "good" if event.result.prediction else "warning", f"Prediction: {event}"
+            case events.CurrentOn(in_trains=True):
+                return "warning", f"Stimulation ON, in trains: block {_block(event)}."
+            case events.TrainMissed():
+                return "warning", f"A train was withheld: {event.why}."
+            case events.FrequencyChosen():
+                return "good" if event.source in ("peak", "kept") else "warning", str(event)
             case events.CurrentOn():
                 return "warning", f"Stimulation ON: block {_block(event)}, {clock_text(event.seconds)}."
             case events.CurrentOff(confirmed=True):

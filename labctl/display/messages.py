@@ -31,6 +31,7 @@ class DisplayConfig(Record):
     tracker: tuple[StreamAddress, TrackerLayout] | None
     mouse: bool = False
     """The window itself is to send the tracker's stream."""
+    has_tone: bool = False
 
     @classmethod
     def of(
@@ -50,6 +51,7 @@ class DisplayConfig(Record):
             left_handed=left_handed,
             tracker=tracker,
             mouse=mouse,
+            has_tone=protocol.closes_eyes,
         )
 
 
@@ -58,5 +60,6 @@ class DisplayReady(Message):
 
     refresh_rate: float = 0.0
     synchronised: bool = False
+    has_sound: bool = False
     monitors: tuple[tuple[int, int], ...] = ()
     """The top left corner of each. If the participant's is not among them, their window has not opened."""

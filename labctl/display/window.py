@@ -12,6 +12,7 @@ from pyglet.window import key
 from labctl.display.messages import DisplayConfig, DisplayReady
 from labctl.display.pointer import Pointer
 from labctl.display.stage import Stage
+from labctl.display.tone import Tone
 from labctl.io.pipes import Closed, Link, StopLine
 from labctl.reaching.hand import locate
 from labctl.session import events
@@ -39,6 +40,7 @@ class Window:
         self._pointer: Pointer | None = None
         if config.mouse and config.tracker:
             self._pointer = Pointer(self._stage.window, config.tracker[0].source_id)
+        self._tone = Tone() if config.has_tone else None
         self._scene = events.Scene(kind="text")
         self._unreported = 0
         """The number of the scene whose onset is still to be reported."""
@@ -90,7 +92,10 @@ class Window:
         usual = float(np.median(intervals))
         steady = np.median(np.abs(intervals - usual)) < 0.05 * usual
         synchronised = bool(steady and usual > min(period / 2, 1 / 165))
-        return DisplayReady(refresh_rate=1 / usual, synchronised=synchronised, monitors=_monitors())
+        has_sound = bool(self._tone and self._tone.is_audible)
+        return DisplayReady(
+            refresh_rate=1 / usual, synchronised=synchronised, monitors=_monitors(), has_sound=has_sound
+        )
 
     def _read_inbox(self) -> bool:
         while not self._inbox.empty():
@@ -98,6 +103,8 @@ class Window:
                 case Closed():
                     return False
                 case events.Show():
+                    if self._tone and self._scene.kind == events.EYES_CLOSED != item.scene.kind:
+                        self._tone.play()  # also at a pause or a skip, which closed eyes would not see
                     self._patch_lit ^= not self._unreported
                     self._scene, self._unreported = item.scene, item.number
                     if self._pointer and item.scene.kind == "hold":

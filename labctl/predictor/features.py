@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from labctl.config.base import unless_given
 from labctl.messages import Record
 
 _MOST_LISTED = 8
@@ -30,6 +31,14 @@ class Observation(NamedTuple):
     seconds: float
 
 
+class FoundPeak(Record):
+    """A person's own frequency, or the `reason` why a rest gives none. `height_db` is over the 1/f fit."""
+
+    hz: float | None = None
+    height_db: float | None = None
+    reason: str = ""
+
+
 class Features(Record):
     """`log_power` is relative to each channel's total. It must not be used for a prediction if there are `problems`."""
 
@@ -47,6 +56,8 @@ class Features(Record):
     """Median over channels in log10 µV²/Hz, at about 0, 1, 2, ... Hz."""
     topography: dict[str, float] = {}
     """Power in the band at each usable channel, in log10 µV²/Hz."""
+    peaks: dict[str, FoundPeak] = unless_given({})
+    """Those that the protocol's conditions need, by their keys."""
 
     def observation(self) -> Observation:
         return Observation(list(self.log_power.values()), self.spectrum, self.used_seconds or self.seconds)

@@ -7,7 +7,9 @@ import numpy as np
 from labctl.eeg import artefacts
 from labctl.eeg.artefacts import Artefact
 from labctl.eeg.names import find_channels, identify
+from labctl.eeg.peaks import WINDOW_S, Spectrum, spectrum_of
 from labctl.eeg.power import log_band_power, log_total_power
+from labctl.errors import InputError
 from labctl.predictor.features import Features
 from labctl.predictor.screening import Screening
 from labctl.predictor.spec import FeatureSpec
@@ -94,6 +96,19 @@ class Measurement:
             fade = artefacts.fade(len(channel.samples), kept, self.screening.sfreq)
             totals.append(log_total_power(channel.samples[None], fade[None])[0])
         return np.array(totals)
+
+    def spectra(self, band: tuple[float, float]) -> list[Spectrum]:
+        """Return each channel's spectrum, without what would disturb a band. Raises `InputError` if one has none."""
+        if problems := self.features(band).problems:
+            raise InputError(" ".join(problems))
+        spectra = []
+        for name, channel in self._channels.items():
+            kept = channel.kept(self._artefacts(name, band))
+            spectrum = spectrum_of([channel.samples[first:last] for first, last in kept], self.screening.sfreq)
+            if spectrum is None:
+                raise InputError(f"{name} has no {WINDOW_S:g} s without an artefact.")
+            spectra.append(spectrum)
+        return spectra
 
     def _artefacts(self, name: str, band: tuple[float, float]) -> list[Artefact]:
         if (name, band) not in self._found:

@@ -24,6 +24,7 @@ def write_report(session: RecordedSession) -> Path:
             trial for trial in trials if trial.step == block["step"] - 1
         ]
         for block in summary["blocks"]
+        if block["is_reaching"]
     }
     rests = {f"{index + 1} {steps[index].name or 'rest'}": features for index, features in sorted(so_far.rests.items())}
     spec = setup.spec_of_rest(-1)

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from labctl.predictor.model import Model
 from labctl.predictor.spec import FeatureSpec
+from labctl.report.contrasts import outcome_figure
 from labctl.report.page import COLOURS, GREY, image, literal, new_figure, render
 from labctl.report.topography import draw_topography
 
@@ -19,6 +20,7 @@ def study_page(
         found=found,
         spec=spec,
         model=model,
+        outcomes=image(outcome_figure(found) if found.get("outcomes") else None),
         effects=image(_effects(found["responses"]) if "responses" in found else None),
         strata=image(_strata(found["validation"]["participants"]) if found.get("validation", {}).get("n") else None),
         maps=image(_maps(maps)),

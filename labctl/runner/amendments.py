@@ -1,5 +1,6 @@
 """A protocol whose file has changed since its session began: what differs, and what the session goes on by."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from itertools import zip_longest
@@ -11,6 +12,8 @@ from labctl.config.protocol import Protocol, Stimulation
 from labctl.config.steps import Predict, Step
 from labctl.errors import InputError
 from labctl.io.files import first_cause
+from labctl.stimulation import limits
+from labctl.stimulation.sequences import Scheme
 
 Holds = Literal["session", "file"]
 
@@ -29,11 +32,13 @@ def differences(old: Protocol, new: Protocol) -> list[str]:
 
 
 def why_file_cannot_hold(own: Protocol, in_file: Protocol) -> str | None:
-    """What has been recorded goes by the numbers of the steps, by A and B, and by the session's own model."""
+    """What has been recorded goes by the numbers of the steps, by their labels, and by the session's own model."""
     if not _aligned(own, in_file) or own.name != in_file.name:
         return "it has another name, or other steps"
     if in_file.stimulation and own.blinded != in_file.blinded:
         return "a session cannot change whether it is blinded"
+    if own.stimulation and in_file.stimulation and Scheme.of(own.stimulation) != Scheme.of(in_file.stimulation):
+        return "it has other conditions, or allocates them otherwise"
     if any(
         own.stimulated_blocks.get(index, ("", 0))[0] != label for index, (label, _) in in_file.stimulated_blocks.items()
     ):
@@ -47,11 +52,11 @@ def amend(own: Protocol, in_file: Protocol, holds: Holds) -> Protocol:
     """Return the protocol that `holds`, with no more current than the other one gives."""
     chosen, other = (own, in_file) if holds == "session" else (in_file, own)
     stimulation = own.stimulation
-    if chosen.stimulation and other.stimulation:
+    if chosen.stimulation and other.stimulation and other.stimulation.conditions:
         stimulation = _lower(chosen.stimulation, other.stimulation)
     counterparts = _counterparts(chosen, other)
     steps = [
-        _no_longer_than(step, counterparts.get(index)) if index in chosen.stimulated_blocks else step
+        _no_more_than(step, counterparts.get(index)) if index in chosen.stimulated_blocks else step
         for index, step in enumerate(chosen.steps)
     ]
     try:
@@ -63,18 +68,19 @@ def amend(own: Protocol, in_file: Protocol, holds: Holds) -> Protocol:
 def _lower(chosen: Stimulation, other: Stimulation) -> Stimulation:
     """A longer ramp is the gentler one."""
     conditions = {}
-    for (name, condition), (_, rival) in zip(chosen.conditions, other.conditions, strict=True):
+    strongest = other.conditions[limits.strongest(other)]
+    for name, condition in chosen.conditions.items():
+        rival = other.conditions.get(name, strongest)
         lower = {"amplitude": min(condition.amplitude, rival.amplitude), "fade": condition.fade or rival.fade}
         conditions[name] = condition.model_copy(update=lower)
-    lowered = chosen.conditions.model_copy(update=conditions)
-    return chosen.model_copy(update={"conditions": lowered, "ramp": max(chosen.ramp, other.ramp)})
+    return chosen.model_copy(update={"conditions": conditions, "ramp": max(chosen.ramp, other.ramp)})
 
 
-def _counterparts(chosen: Protocol, other: Protocol) -> dict[int, float]:
-    """Return, for each of the chosen protocol's blocks that the other stimulates too, how long it is there."""
+def _counterparts(chosen: Protocol, other: Protocol) -> dict[int, Step]:
+    """Return, for each of the chosen protocol's blocks that the other stimulates too, its step there."""
     if _aligned(chosen, other):
-        return {index: seconds for index, (_, seconds) in other.stimulated_blocks.items()}
-    theirs = {name: other.stimulated_blocks[index][1] for name, index in _named_blocks(other)}
+        return {index: other.steps[index] for index in other.stimulated_blocks}
+    theirs = {name: other.steps[index] for name, index in _named_blocks(other)}
     return {index: theirs[name] for name, index in _named_blocks(chosen) if name in theirs}
 
 
@@ -86,10 +92,20 @@ def _named_blocks(protocol: Protocol) -> Iterator[tuple[tuple[str, int], int]]:
         yield (label, counts[label]), index
 
 
-def _no_longer_than(block: Step, seconds: float | None) -> Step:
-    if seconds is None:
-        return block.model_copy(update={"stimulation": None})
-    return block.model_copy(update={"duration": min(dict(block)["duration"], seconds)})
+def _no_more_than(block: Step, rival: Step | None) -> Step:
+    unstimulated = block.model_copy(update={"stimulation": None, "trains": None})
+    if rival is None:
+        return unstimulated
+    seconds = min(block.seconds_of_current, rival.seconds_of_current)
+    if not block.trains:
+        return block.model_copy(update={"duration": seconds})
+    if block.trains == rival.trains and block.most_trains <= rival.most_trains:
+        return block
+    other = rival.trains or block.trains
+    length = min(block.trains.length, other.length)
+    count = min(block.most_trains, math.floor(seconds / length + 1e-6))
+    lower = {"length": length, "count": count, "pause": max(block.trains.least_pause, other.least_pause)}
+    return block.model_copy(update={"trains": block.trains.model_copy(update=lower)}) if count else unstimulated
 
 
 def _aligned(one: Protocol, other: Protocol) -> bool:
@@ -98,7 +114,7 @@ def _aligned(one: Protocol, other: Protocol) -> bool:
 
 
 def _outline(protocol: Protocol) -> str:
-    return "; ".join(" ".join(filter(None, [step.kind, step.summary()])) for step in protocol.steps)
+    return "; ".join(" ".join(filter(None, [step.kind, step.details])) for step in protocol.steps)
 
 
 def _flat(protocol: Protocol) -> Iterator[tuple[tuple[Any, ...], Any]]:

@@ -15,6 +15,7 @@ from labctl.session.engine import REVISION
 from labctl.session.setup import Setup
 from labctl.session.stimulation import RECOVERY_S
 from labctl.store import adoption, entries
+from labctl.store.declarations import new_declaration
 from labctl.store.journal import Check
 from labctl.store.ledger import write_ledger
 from labctl.store.testimony import read_testimony
@@ -35,6 +36,7 @@ def setup_for(job: Job, room: Room) -> Setup:
         unmixing=job.unmixing(),
         corrections=tuple((*key, one.answer) for key, one in corrections.items() if answers.get(key) != one.answer),
         recovering=RECOVERY_S if job.recovering(room.clock) else 0.0,
+        kept_frequencies=job.kept_frequencies(),
     )
 
 
@@ -56,7 +58,7 @@ def open_part(job: Job, room: Room, setup: Setup, checks: list[Check]) -> Record
     header = _header(job, setup, tuple(streams), checks, wall=room.clock.wall())
     recorder = Recorder(part, header, streams, sync=not job.options.fast)
     try:
-        job.study.record(*_opening_entries(job))
+        job.study.record(*_opening_entries(job, room.clock.wall()))
     except BaseException:
         recorder.close()
         raise
@@ -72,10 +74,11 @@ def close_part(job: Job) -> None:
             write_ledger(job.study, job.person())
 
 
-def _opening_entries(job: Job) -> list[entries.Entry]:
+def _opening_entries(job: Job, wall: float) -> list[entries.Entry]:
     protocol, key = job.experiment.protocol, job.participant.key
     opened = entries.Opened(
         person=key,
+        wall=wall,
         session=job.session,
         part=job.part_number,
         name=protocol.name,
@@ -85,7 +88,8 @@ def _opening_entries(job: Job) -> list[entries.Entry]:
     )
     enrolled = [] if key in job.study.register().people else [job.participant.enrolment()]
     again = [entries.RunAgain(person=key, session=job.session, reason=job.again)] if job.again else []
-    return [*enrolled, opened, *again]
+    declared = new_declaration(job.study, job.experiment.design, job.participant)
+    return [*enrolled, *declared, opened, *again]
 
 
 def _header(job: Job, setup: Setup, streams: tuple[str, ...], checks: list[Check], *, wall: float) -> JournalHeader:

@@ -4,14 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from labctl.config.bundled import find_protocol
+from labctl.config.design import FILE_NAME, Design, as_session
 from labctl.config.loading import load_settings
 from labctl.config.protocol import Protocol
-from labctl.config.rig import Rig
 from labctl.config.steps import Predict
 from labctl.errors import InputError
 from labctl.predictor.model import Model, favourable, step_spec
 from labctl.stimulation import limits
-from labctl.stimulation.interface import driver_for
+from labctl.store.register import Person
+from labctl.store.visits import visit_to_run
 
 
 def with_thresholds(protocol: Protocol, models: dict[int, Model]) -> Protocol:
@@ -35,12 +37,31 @@ class Experiment:
     sources: dict[str, bytes]
     path: Path | None = None
     in_file: Protocol | None = None
+    design: Design | None = None
+    """If this is one of its sessions."""
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        protocol, source = load_settings(path, Protocol)
+    def find(cls, name: str | Path, study: Path, person: Person | None = None, *, again: bool = False) -> Self:
+        """Load a protocol by its path or name. If the study's design repeats it, this is the person's next session."""
+        design = Design.of_study(study)
+        if design and not Path(name).is_file() and (visit := design.visit(str(name))):
+            return cls.load(visit.path, design, visit.name)
+        paths = {visit.in_file: visit.path for visit in design.visits} if design else {}
+        path = paths[str(name)] if str(name) in paths and not Path(name).is_file() else find_protocol(name, study)
+        if design is None:
+            return cls.load(path)
+        own_name = load_settings(path, Protocol)[0].name
+        visit = visit_to_run(design, own_name, person, again=again)
+        if not visit and design.visit(own_name):
+            raise InputError(f"{path}: '{own_name}' is a session of the study's design. Give this another 'name'.")
+        return cls.load(path, design, visit.name) if visit else cls.load(path)
+
+    @classmethod
+    def load(cls, path: Path, design: Design | None = None, session: str = "") -> Self:
+        in_file, source = load_settings(path, Protocol)
+        protocol = as_session(in_file, session, design)
         models: dict[int, Model] = {}
-        sources = {"protocol.yaml": source}
+        sources = {"protocol.yaml": source} | ({FILE_NAME: design.source} if design else {})
         for index, step in enumerate(protocol.steps):
             if isinstance(step, Predict) and step.model:
                 where = f"{path}: step {index + 1}, predict"
@@ -60,7 +81,7 @@ class Experiment:
         if reasons := limits.objections(protocol, None):
             raise InputError("\n".join(f"{path}: {reason}" for reason in reasons))
         protocol = with_thresholds(protocol, models)
-        return cls(protocol, models, sources, path.absolute(), protocol)
+        return cls(protocol, models, sources, path.absolute(), protocol, design)
 
     def timetable(self) -> list[dict[str, Any]]:
         """Return each step with its expected start and length, in seconds."""
@@ -68,53 +89,7 @@ class Experiment:
         for number, step in enumerate(self.protocol.steps, 1):
             seconds = step.seconds(self.protocol.task)
             rows.append(
-                {"step": number, "title": step.title, "start_s": start, "seconds": seconds, "details": step.summary()}
+                {"step": number, "title": step.title, "start_s": start, "seconds": seconds, "details": step.details}
             )
             start += seconds
         return rows
-
-    def dose(self, rig: Rig | None = None) -> list[dict[str, Any]]:
-        """Return what each condition gives in the longest block, and with a rig, what its device can match."""
-        stimulation = self.protocol.stimulation
-        durations = [seconds for _, seconds in self.protocol.stimulated_blocks.values()]
-        if not stimulation or not durations:
-            return []
-        rows = []
-        for name, condition in stimulation.conditions:
-            wave = limits.waveform(stimulation, name, max(durations), limits.gain_of(rig) if rig else 1.0)
-            achievable = None
-            if rig and rig.stimulator and not limits.objections(self.protocol, rig):
-                achievable = 0.0 if wave.silent else driver_for(rig.stimulator).achievable(wave) * limits.gain_of(rig)
-            rows.append(
-                {
-                    "condition": name,
-                    "text": str(condition),
-                    "amplitude_ma_pp": condition.amplitude,
-                    "achievable_ma_pp": achievable,
-                    "frequency_hz": condition.frequency,
-                    "seconds": max(durations),
-                    "ramp_s": stimulation.ramp,
-                    "density_ma_peak_cm2": limits.current_density(stimulation, condition),
-                    "rectified_charge_mc": limits.rectified_charge(stimulation, name, max(durations)),
-                }
-            )
-        return rows
-
-    def worst_case(self) -> dict[str, Any] | None:
-        """Return the whole session's dose under the allocation that gives the most."""
-        stimulation = self.protocol.stimulation
-        blocks = self.protocol.stimulated_blocks.values()
-        if not stimulation or not blocks:
-            return None
-
-        def dose_if_real(real: str) -> dict[str, Any]:
-            given = [("real" if label == real else "sham", seconds) for label, seconds in blocks]
-            return {
-                "real_label": real,
-                "real_blocks": sum(name == "real" for name, _ in given),
-                "real_seconds": sum(seconds for name, seconds in given if name == "real"),
-                "amplitude_ma_pp": max(getattr(stimulation.conditions, name).amplitude for name, _ in given),
-                "rectified_charge_mc": sum(limits.rectified_charge(stimulation, *block) for block in given),
-            }
-
-        return max(map(dose_if_real, "AB"), key=lambda dose: dose["rectified_charge_mc"])

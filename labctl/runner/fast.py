@@ -55,6 +55,7 @@ class FastRoom(Room):
     def __init__(self, job: Job, clock: VirtualClock | None = None) -> None:
         assert job.simulation
         self.clock, self._job = clock or VirtualClock(), job
+        self.clock.epoch += 86_400 * job.simulation.days_later
         self._world = create_world(job.simulation, self.clock, _VIRTUAL_PORT)
         self._guard: Guard | None = None
         self._stop_pressed = False

@@ -9,7 +9,8 @@ from labctl.config.rig import Rig
 from labctl.config.simulation import Fault, Simulation
 from labctl.predictor.unmixing import Unmixing
 from labctl.runner.experiment import Experiment
-from labctl.runner.prescribing import Case, StudyPrescriber
+from labctl.runner.prescribing import StudyPrescriber
+from labctl.runner.prescriptions import Case
 from labctl.session.events import Event
 from labctl.session.setup import rest_specs
 from labctl.session.so_far import SoFar
@@ -84,6 +85,10 @@ class Job:
         specs = rest_specs(self.experiment.protocol, self.experiment.models, (), left_handed=False).values()
         return self.study.unmixing(self.participant.id) if any(spec.ica for spec in specs) else None
 
+    def kept_frequencies(self) -> dict[str, float]:
+        first = self.person().first_frequencies()
+        return {key: first[key] for key, own in self.experiment.protocol.peaks.items() if own.keep and key in first}
+
     def recovering(self, clock: Clock) -> bool:
         """Return whether the amplifier may still be at its rail from the participant's last current."""
         ends = (dose.intended.wall + dose.at_most for dose in self.person().doses.values())
@@ -99,6 +104,7 @@ class Job:
             protocol=self.experiment.protocol,
             protocol_path=self.experiment.path,
             protocol_in_file=self.experiment.in_file,
+            has_design=bool(self.experiment.design),
             rig_path=self.rig_path,
             dry=self.dry,
         )

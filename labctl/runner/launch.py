@@ -11,7 +11,6 @@ from threadpoolctl import threadpool_limits
 from labctl import progress
 from labctl.archive.derived import write_tables
 from labctl.archive.sessions import RecordedSession
-from labctl.config.bundled import find_protocol
 from labctl.config.loading import load_settings, parse_settings
 from labctl.config.rig import Rig
 from labctl.config.simulation import Simulation
@@ -57,21 +56,24 @@ def run(
     decides a real participant's allocation. For a rehearsal, a folder that is no study yet becomes one. `again` is the
     reason for running a session that the participant has had already. The earlier one is kept.
     """
-    experiment, place = Experiment.load(find_protocol(protocol, study)), Study(study)
+    place = Study(study)
+    Experiment.find(protocol, study)  # so that a mistake in the files is told before a folder is made
     if isinstance(rig, Simulation):
         seed = _seed_of(rig, seed, participant)
         options = replace(options, faults=(*rig.faults, *options.faults))
     if seed is not None and not 0 <= seed < 2**32:
         raise InputError(f"The seed must be from 0 to {2**32 - 1}, not {seed}.")
     drawn = secrets.randbits(32) if seed is None else seed
-    name = experiment.protocol.name
-    simulation = None
-    if isinstance(rig, Simulation):
-        simulation = rig.model_copy(update={"seed": drawn, "participant": participant, "session": name})
     simulated = isinstance(rig, Simulation) or bool(load_settings(rig, Rig)[0].simulator_token)
     with place.lock():
         if place.ever_existed:
             reconciliation.catch_up(place, participant)
+        person = place.register().by_id.get(participant)
+        experiment = Experiment.find(protocol, study, person, again=again is not None)
+        name = experiment.protocol.name
+        simulation = None
+        if isinstance(rig, Simulation):
+            simulation = rig.model_copy(update={"seed": drawn, "participant": participant, "session": name})
         job = Job(
             experiment=experiment,
             study=place,
@@ -80,7 +82,7 @@ def run(
             options=options,
             rig_path=None if isinstance(rig, Simulation) else rig,
             simulation=simulation,
-            folder_name=free_folder(place.register().by_id.get(participant), name),
+            folder_name=free_folder(person, name),
             again=again or "",
         )
         _require_new_session(job, again)
@@ -187,6 +189,8 @@ def carry_out(job: Job) -> RecordedSession:
     options = job.options
     if not job.simulation and (options.fast or options.faults):
         raise InputError("--fast and --fault work only with --sim.")
+    if job.simulation and job.simulation.days_later and not options.fast:
+        raise InputError("--days-later needs the virtual clock of --fast.")
     if options.fast and options.manual:
         raise InputError("--manual needs real time, so it cannot go with --fast.")
     if options.mouse and (options.fast or options.headless or not has_screen()):

@@ -8,7 +8,7 @@ from labctl.config.roles import MARKERS
 from labctl.console.terminal import Terminal
 from labctl.errors import LabctlError
 from labctl.messages import Message
-from labctl.runner import bookkeeping, logbook, preflight, signals
+from labctl.runner import bookkeeping, design_checks, logbook, preflight, signals
 from labctl.runner.job import Job
 from labctl.runner.markers import marker_text
 from labctl.runner.operator_stand_in import SCRIPTED, OperatorStandIn
@@ -31,6 +31,9 @@ def run_checks(job: Job, room: Room) -> list[Check]:
         checks += preflight.unmixing_checks(job, specs, room.eeg.labels)
     if job.participant.id:
         checks += preflight.participant_checks(job, room.rig, room.clock)
+        checks += design_checks.design_checks(job, room.clock.wall())
+    if room.eeg:
+        checks += design_checks.channel_checks(job, room.eeg)
     return [*checks, preflight.disk_check(job.experiment, list(room.headers.values()), job.study.folder)]
 
 
@@ -80,6 +83,7 @@ class Loop:
             answers=job.simulation.answers if job.simulation else {},
         )
         room.inbox.extend(Remark(text=f"Amendment: {text}") for text in job.amendments)
+        room.inbox.extend(Remark(text=check.message) for check in checks if check.is_deviation)
         if terminal and not job.options.fast:
             terminal.listen(self.command)
 

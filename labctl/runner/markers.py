@@ -16,6 +16,7 @@ _FIELDS: dict[type[Message], set[str] | None] = {
     events.Onset: None,
     TrialEnded: {"time", "step", "trial", "outcome", "reason", "score"},
     events.CurrentOn: None,
+    events.Train: {"time", "step", "seconds"},
     events.CurrentOff: None,
     events.Alarm: {"time", "key"},
     events.AlarmCleared: None,
@@ -23,7 +24,7 @@ _FIELDS: dict[type[Message], set[str] | None] = {
     events.Logged: None,
 }
 
-CODES = {"text": 1, "fixation": 2} | scenes.CODES | {"feedback": 11}
+CODES = {"text": 1, "fixation": 2} | scenes.CODES | {"feedback": 11, events.EYES_CLOSED: 12}
 """Trigger-box codes of scene onsets. They never change. A lab's own scenes have those from 16 to 31.
 
 All fit in five lines, which leaves three for starting a stimulator.

@@ -147,7 +147,7 @@ def participant_checks(job: Job, rig: Rig, clock: Clock) -> Iterator[Check]:
         yield warn("blinding", f"Participant {who} has been unblinded.", "Whoever saw that should not run this.")
     for name in protocol.requires:
         if problem := _lack(job.study.session_folder(who, name)):
-            verdict = warn if job.participant.simulated else fail
+            verdict = warn if job.participant.simulated and not job.experiment.design else fail
             yield verdict(name, f"Session {name} of participant {who} {problem}.", "Check the ID, or finish it first.")
         else:
             yield ok(name, f"Participant {who} completed it.")
@@ -213,7 +213,7 @@ def memory_checks(experiment: Experiment, eeg: EegLayout) -> Iterator[Check]:
     longest = MAX_VALUES / (eeg.sfreq * len(eeg.labels))
     for number, step in enumerate(experiment.protocol.steps, 1):
         waits = isinstance(step, Predict) and step.policy == "wait" and step.window
-        if (step.duration if isinstance(step, Rest) else waits) > longest:
+        if (step.duration if isinstance(step, Rest) and not step.stimulation else waits) > longest:
             problem = f"Step {number} is too long: at this rate and channel count, {clock_text(longest)} fit in memory."
             yield fail("rest", problem, "Split the rest, or lower the amplifier's rate.")
 
@@ -262,6 +262,9 @@ def monitor_checks(job: Job, display: Display, ready: DisplayReady) -> Iterator[
     ):
         problem = "The participant's window would fill the only monitor, and cover STOP and the alarms."
         yield fail("display", problem, "Extend the desktop to a second monitor, or set 'display.fullscreen: false'.")
+    if job.experiment.protocol.closes_eyes and not ready.has_sound:
+        remedy = "Tell the participant yourself when to open their eyes. On Linux, sound needs OpenAL or PulseAudio."
+        yield warn("sound", "There is no sound device for the tone at the end of a rest.", remedy)
     yield refresh_check(ready.refresh_rate, ready.synchronised, display.refresh_rate)
 
 

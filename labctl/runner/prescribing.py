@@ -1,29 +1,30 @@
 """The guard's prescriber for a participant. Before any current it reads the files again, and compares them."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from labctl.config.design import read_session
 from labctl.config.loading import load_settings
-from labctl.config.protocol import Protocol
-from labctl.config.quantities import clock_text
+from labctl.config.protocol import Stimulation
 from labctl.config.rig import Rig
 from labctl.errors import InputError
 from labctl.io.files import append_line
 from labctl.messages import Record
+from labctl.runner.prescriptions import Case, PrescriptionWriter
 from labctl.stimulation import limits
-from labctl.stimulation.allocation import Name, Use
-from labctl.stimulation.interface import Clock, Waveform, driver_for
+from labctl.stimulation.interface import Clock, driver_for
 from labctl.stimulation.measurements import outdated_calibration
 from labctl.stimulation.prescription import LONG_AGO, Flow, Prescriber, Prescription
+from labctl.stimulation.requests import Prepare
 from labctl.store import entries
 from labctl.store.journal import PartFiles
 from labctl.store.reconciliation import reconcile, refuse, stopping
-from labctl.store.register import Participant, Person
-from labctl.store.study import Study
+from labctl.store.register import Person
 from labctl.store.testimony import Stretch, read_testimony
 
 _SHORTEST_PLATEAU_S = 2.0
@@ -36,22 +37,6 @@ class SealedEntry(Record):
     wall: float
     what: str
     details: dict[str, Any]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Case:
-    """Who is stimulated, and by which files. `protocol_in_file` is what that file said when this part began."""
-
-    study: Study
-    participant: Participant
-    session: str
-    part: PartFiles
-    protocol: Protocol
-    protocol_path: Path | None = None
-    protocol_in_file: Protocol | None = None
-    rig_path: Path | None = None
-    dry: bool = False
-    """Preflight only: nothing is written."""
 
 
 def given_today(person: Person, session: str, clock: Clock) -> float:
@@ -75,26 +60,27 @@ class StudyPrescriber(Prescriber):
                 f"The calibration is of '{self.rig.calibration.device}', but the device is '{identity}'. "
                 "Run 'labctl calibrate' with a dummy load."
             )
-        if self.blinded and not self._can.programmable and self._case.participant.id:
+        stimulation = self._case.protocol.stimulation
+        if stimulation and self.blinded and not self._can.programmable and self._case.participant.id:
             register = self._study.register()
             person = register.people.get(self._case.participant.key)
             if not person or "blinded" not in person.places:  # so that a lack of codes shows at preflight
-                self._study.sealed.unused_codes(register.codes())
+                self._study.sealed.unused_codes(register.codes(), [*stimulation.conditions])
 
-    def prescribe(self, step: int, clock: Clock) -> Prescription | None:
-        protocol = self._case.protocol
-        if reasons := limits.objections(protocol, self.rig):
+    def prescribe(self, request: Prepare, clock: Clock) -> Prescription | None:
+        if request.step not in self._case.protocol.stimulated_blocks:
+            raise InputError(f"Step {request.step + 1} of the protocol is not stimulated.")
+        if reasons := limits.objections(self._case.protocol, self.rig):
             raise InputError(" ".join(reasons))
-        if step not in protocol.stimulated_blocks:
-            raise InputError(f"Step {step + 1} of the protocol is not stimulated.")
         with self._checked_books() as person:
-            left = self._left_of_block(person, step, clock)
-            # Nothing above depends on the condition, and nothing below refuses because of it.
-            return self._write_prescription(person, step, left, clock.wall()) if left else None
+            stimulation = self._tuned(person, request.frequencies)
+            left = self._left_of_block(person, request.step, clock)
+            writer = PrescriptionWriter(self._case, self.rig, stimulation, person, partial(self.seal, clock.wall()))
+            return writer.write(request, left) if left else None
 
     def intend(self, prescription: Prescription, clock: Clock) -> None:
         """The operator may have taken any time to arm, so all is checked again."""
-        case, planned = self._case, prescription.wave.duration
+        case, planned = self._case, prescription.seconds
         with self._checked_books() as person:
             if self._left_of_block(person, prescription.step, clock) < planned:
                 raise InputError("The books have changed since the block was prepared.")
@@ -176,75 +162,35 @@ class StudyPrescriber(Prescriber):
         if not self.simulated and (reason := outdated_calibration(self.rig)):
             raise InputError(reason)
         if case.protocol_path and case.protocol_in_file and case.protocol_path.exists():
-            before, after = case.protocol_in_file, load_settings(case.protocol_path, Protocol)[0]
-            if (after.stimulation, after.stimulated_blocks) != (before.stimulation, before.stimulated_blocks):
-                raise InputError(f"The stimulation in {case.protocol_path} has changed. {_END_AND_RESUME}")
+            in_file, _ = read_session(case.protocol_path, case.protocol.name, self._study.folder)
+            if in_file.all_stimulation != case.protocol_in_file.all_stimulation:
+                where = f"{case.protocol_path}" + ", or in the study's design," * case.has_design
+                raise InputError(f"The stimulation in {where} has changed. {_END_AND_RESUME}")
 
-    def _left_of_block(self, person: Person, step: int, clock: Clock) -> float:
+    def _tuned(self, person: Person, frequencies: dict[str, float]) -> Stimulation:
+        """Return the stimulation with their own frequencies. The runner's word for those is not taken on trust."""
+        protocol = self._case.protocol
+        assert protocol.stimulation
+        for key, own in protocol.stimulation.peaks.items():
+            if key not in frequencies or not own.allows(frequencies[key]):
+                raise InputError(f"The own frequency is neither a peak of {key} nor the fallback.")
+            if own.keep and (kept := person.first_frequencies().get(key, frequencies[key])) != frequencies[key]:
+                raise InputError(f"The own frequency is not the {kept:g} Hz that was kept. {_END_AND_RESUME}")
+        tuned = protocol.stimulation.tuned(frequencies)
+        if frequencies and (reasons := limits.objections(protocol.model_copy(update={"stimulation": tuned}), self.rig)):
+            raise InputError(" ".join(reasons))
+        return tuned
+
+    def _left_of_block(self, person: Person, index: int, clock: Clock) -> float:
         """Return the seconds that may still be given: those planned, less the most that can have flowed."""
         protocol, session = self._case.protocol, self._case.session
         assert protocol.stimulation and self.rig.limits
-        given = person.most_in_block(session, step)
-        left = protocol.stimulated_blocks[step][1] - given
-        too_short = left < 2 * protocol.stimulation.ramp + _SHORTEST_PLATEAU_S
-        if given and (too_short or not self._can.programmable):
+        step, given = protocol.steps[index], person.most_in_block(session, index)
+        left = step.seconds_of_current - given
+        if step.trains:
+            left = step.trains.length * max(math.floor(left / step.trains.length + 1e-6), 0)
+        elif given and (left < 2 * protocol.stimulation.ramp + _SHORTEST_PLATEAU_S or not self._can.programmable):
             return 0.0
         if reason := limits.daily_objection(given_today(person, session, clock), left, self.rig.limits):
             raise InputError(reason)
         return left
-
-    def _write_prescription(self, person: Person, step: int, seconds: float, wall: float) -> Prescription:
-        protocol = self._case.protocol
-        stimulation, settings = protocol.stimulation, self.rig.stimulator
-        assert stimulation and settings
-        use: Use = "blinded" if self.blinded else "open"
-        placed = person.places.get(use) or self._study.register().next_place(person.participant, use)
-        order = self._study.sealed.order(placed.drawn_from, person.participant.list_name, placed.place)
-        if use not in person.places:
-            self._study.record(placed)
-        name = order[protocol.stimulated_blocks[step][0]]
-        condition, gain = getattr(stimulation.conditions, name), limits.gain_of(self.rig)
-        wave = limits.waveform(stimulation, name, seconds, gain)
-        self.seal(
-            wall,
-            "prescribed",
-            step=step,
-            condition=name,
-            seconds=seconds,
-            frequency_hz=condition.frequency,
-            requested_ma_pp=condition.amplitude,
-            achievable_ma_pp=0.0 if wave.silent else driver_for(settings).achievable(wave) * gain,
-        )
-        stays_off = wave.silent and not (self.blinded or self._can.programmable)
-        return Prescription(
-            step,
-            wave,
-            largest_ma_pp=limits.largest_amplitude(stimulation, self.rig, None if self.blinded else name),
-            instruction="Leave the stimulator off." if stays_off else self._instruction(person, step, name, wave),
-            condition=None if self.blinded else name,
-            dose=entries.new_key(),
-            place=placed.place,
-            stays_off=stays_off,
-        )
-
-    def _instruction(self, person: Person, step: int, name: Name, wave: Waveform) -> str:
-        """Return what the operator must do at a stimulator that runs a stored program."""
-        if self._can.programmable:
-            return ""
-        if self.blinded:
-            setting = f"Enter study code {self._code(person, step, name)}."
-        else:
-            assert self._case.protocol.stimulation
-            condition = getattr(self._case.protocol.stimulation.conditions, name)
-            setting = f"Set the stimulator to {condition}, for {clock_text(wave.duration)} with {wave.ramp:g} s ramps."
-        if self._can.waits_for_trigger:
-            return f"{setting} labctl now holds the trigger line low: make the stimulator wait for its trigger."
-        return setting
-
-    def _code(self, person: Person, step: int, name: Name) -> str:
-        session = self._case.session
-        if code := person.codes.get((session, step)):
-            return code
-        code = self._study.sealed.draw_code(name, self._study.register().codes())
-        self._study.record(entries.CodeIssued(person=person.key, session=session, step=step, code=code))
-        return code

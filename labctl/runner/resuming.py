@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from labctl.archive.sessions import RecordedSession
+from labctl.config.design import FILE_NAME, Design, read_session
 from labctl.config.loading import load_settings
-from labctl.config.protocol import Protocol
 from labctl.config.rig import Rig
 from labctl.config.steps import MissingStep
 from labctl.errors import InputError
@@ -126,15 +126,16 @@ def _experiment(
     path = given or _stored_path(earlier, header.protocol_path or guess)
     if path is None or not (given or path.is_file()):
         return Experiment(own, models, {}, path), ()
-    in_file, source = load_settings(path, Protocol)
+    in_file, sources = read_session(path, own.name, earlier.study.folder)
     in_file = with_thresholds(in_file, models)
+    design = Design.of_study(earlier.study.folder) if FILE_NAME in sources else None
     changes = amendments.differences(own, in_file)
     if not changes:
-        return Experiment(own, models, {}, path, in_file), ()
+        return Experiment(own, models, {}, path, in_file, design), ()
     holds = _which_holds(path, changes, amendments.why_file_cannot_hold(own, in_file), holds, ask)
     amended = amendments.amend(own, in_file, holds)
     logged = (f"{path.name} has changed; the {holds}'s protocol holds.", *amendments.differences(own, amended))
-    return Experiment(amended, models, {"protocol.yaml": source}, path, in_file), logged
+    return Experiment(amended, models, sources, path, in_file, design), logged
 
 
 def _which_holds(path: Path, changes: list[str], obstacle: str | None, holds: Holds | None, ask: Ask | None) -> Holds:

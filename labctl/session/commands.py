@@ -1,5 +1,6 @@
 """What each of the operator's commands does."""
 
+from labctl.config.steps import Block
 from labctl.session import events
 from labctl.session.context import Interrupted, Session
 from labctl.session.inputs import Operator
@@ -18,7 +19,8 @@ def obey(s: Session, command: Operator) -> None:
         case "pause":
             _log(s, command, "Pause asked for")
             s.request_pause("Paused.", cause="pause")
-            _hint(s, "Pausing after this trial or step.")
+            at_once = s.round and not isinstance(step, Block)
+            _hint(s, "Pausing." if at_once else "Pausing after this trial or step.")
         case "stop":  # the guard has heard it already, over a line of its own
             _log(s, command, "STOP pressed")
             s.request_pause("Stopped by the operator.", cause="stop")

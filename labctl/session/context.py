@@ -55,6 +55,10 @@ class Round:
     halt_sent: bool = False
     started: requests.Started | None = None
     stopped: requests.Stopped | None = None
+    trains_left: int = 0
+    next_train: float = math.inf
+    """When one is due, if they come at intervals."""
+    last_train: events.Train | None = None
 
 
 class Session:
@@ -160,10 +164,12 @@ class Session:
             self.emit(events.PromptClosed())
         return self.response
 
-    def measure(self, rest: RestData, spec: FeatureSpec | None) -> Plan[Features]:
+    def measure(
+        self, rest: RestData, spec: FeatureSpec | None, peaks: dict[str, FeatureSpec] | None = None
+    ) -> Plan[Features]:
         """Have a rest's features computed away from the engine. The rest must not grow meanwhile."""
         self._measures += 1
-        self.emit(events.Measure(self._measures, rest, spec, self.setup.needs_features(self.step)))
+        self.emit(events.Measure(self._measures, rest, spec, self.setup.needs_features(self.step), peaks or {}))
         yield from self.wait(done=lambda: self.measured and self.measured.number == self._measures)
         assert self.measured
         return self.measured.features

@@ -6,7 +6,7 @@ import numpy as np
 
 from labctl.config.steps import Block
 from labctl.messages import Message
-from labctl.session import commands, events, inputs, stimulation
+from labctl.session import commands, events, inputs, stimulation, trains
 from labctl.session.context import Interrupted, Plan, Session, StepPlan
 from labctl.session.setup import Setup
 from labctl.session.so_far import SoFar
@@ -53,7 +53,7 @@ class Engine:
             self._watch()
             wanted = next(self._plan, None)
             self.finished = wanted is None
-            self.deadline = min(np.inf if wanted is None else wanted, now + TICK_S)
+            self.deadline = min(np.inf if wanted is None else wanted, trains.release_if_due(s), now + TICK_S)
         return s.outputs
 
     def _apply(self, message: Message) -> None:
@@ -62,6 +62,7 @@ class Engine:
             case inputs.Tick():
                 pass
             case inputs.Flip(number=number, onset=onset) if s.shown and number == s.shown.number:
+                trains.release_at_onset(s, s.shown.scene)  # first, since each millisecond counts
                 s.onset = onset
                 s.set_alarm(_DISPLAY, on=False)
                 s.emit(events.Onset(time=onset, scene=s.shown.scene))
@@ -88,7 +89,8 @@ class Engine:
         for feed in self._feeds.values():
             for alarm, due in feed.alarms():
                 s.set_alarm(alarm, on=due)
-        if s.alarms and not s.pause and isinstance(s.protocol.steps[s.step], Block):
+        step = s.protocol.steps[s.step]
+        if s.alarms and not s.pause and (isinstance(step, Block) or step.stimulation):
             oldest = next(iter(s.alarms.values()))
             if s.now - oldest.time >= OUTAGE_S and oldest.key != "current":
                 s.emit(events.Notice(topic="deviation", text=f"Paused by labctl. {oldest.text}"))

@@ -6,16 +6,22 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ConfigDict, Field
 from pydantic_core import to_jsonable_python
 
+from labctl.config.base import unless_given
 from labctl.messages import Message, Record
 from labctl.predictor.features import Features
 from labctl.predictor.model import Prediction
 from labctl.predictor.rest import RestData
+from labctl.predictor.rhythms import own_frequency
 from labctl.predictor.spec import FeatureSpec
 from labctl.session.inputs import Action, Measured
 from labctl.streams.marks import Marks
 
 Point = tuple[float, float, float]
 """Metres to the participant's right, up and forward, from the tracker's origin."""
+
+
+EYES_CLOSED = "eyes_closed"
+"""A kind of scene. A tone sounds when any other follows it."""
 
 
 class Scene(Record):
@@ -53,9 +59,12 @@ class Measure:
     rest: RestData
     spec: FeatureSpec | None
     needed: bool
+    peaks: dict[str, FeatureSpec]
 
     def run(self) -> Measured:
-        return Measured(number=self.number, features=self.rest.features(self.spec, needed=self.needed))
+        features = self.rest.features(self.spec, needed=self.needed)
+        peaks = {key: own_frequency(self.rest, spec) for key, spec in self.peaks.items()}
+        return Measured(number=self.number, features=features.model_copy(update={"peaks": peaks}))
 
 
 class Event(Message):
@@ -172,6 +181,41 @@ class CurrentOn(Event):
     label: str
     seconds: float
     condition: str | None
+    in_trains: bool = unless_given(False)
+    """If so, it is armed for `seconds`, and current flows only in each `Train`."""
+
+
+class Train(Event):
+    """One began. `condition` is given only if the protocol is not blinded."""
+
+    step: int
+    label: str
+    seconds: float
+    condition: str | None
+
+
+class TrainMissed(Event):
+    step: int
+    why: str
+
+
+class FrequencyChosen(Event):
+    """A person's own, for the `peak` of this key. With no `hz`, the session has no current."""
+
+    peak: str
+    hz: float | None
+    source: Literal["peak", "fallback", "kept", "none"]
+    height_db: float | None = None
+
+    def __str__(self) -> str:
+        if self.hz is None:
+            return f"No clear peak in {self.peak}, and no fallback. So nothing is stimulated."
+        whence = {
+            "peak": f"the peak of {self.peak}, {self.height_db} dB over the 1/f fit",
+            "fallback": f"the fallback, for lack of a clear peak in {self.peak}",
+            "kept": "kept from an earlier session",
+        }
+        return f"Own frequency: {self.hz:g} Hz, {whence[self.source]}."
 
 
 class CurrentOff(Event):

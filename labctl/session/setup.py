@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from labctl.config.base import unless_given
+from labctl.config.conditions import Peak
 from labctl.config.protocol import Protocol
 from labctl.config.steps import Feedback, Predict
 from labctl.errors import InputError
@@ -29,6 +31,8 @@ class Setup(Record):
     """The step, question and answer of each correction since the last part."""
     recovering: float = 0.0
     """The seconds for which the amplifier may still be at its rail from earlier current."""
+    kept_frequencies: dict[str, float] = unless_given({})
+    """The person's own from earlier sessions, by the keys of their peaks."""
 
     @property
     def required_eeg(self) -> EegLayout:
@@ -51,6 +55,11 @@ class Setup(Record):
 
     def _needed_specs(self) -> dict[int, FeatureSpec]:
         return possible_specs(self.protocol, self.models, self.required_eeg.labels, left_handed=self.left_handed)
+
+
+def peak_spec(own: Peak, cap: Sequence[str], *, left_handed: bool) -> FeatureSpec:
+    spec = FeatureSpec(band=own.peak, channels=(own.channel,))
+    return spec.mirrored(cap) if left_handed else spec
 
 
 def possible_specs(

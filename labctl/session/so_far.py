@@ -1,6 +1,6 @@
 """How far a session has come. It follows from the events alone, which is how a session resumes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -28,6 +28,12 @@ class SoFar:
     rests: dict[int, Features] = field(default_factory=dict)
     predictions: dict[int, Prediction] = field(default_factory=dict)
     answers: dict[tuple[int, str], str] = field(default_factory=dict)
+    frequencies: dict[str, float | None] = field(default_factory=dict)
+    """The person's own, by the keys of their peaks."""
+    trains: Counter[int] = field(default_factory=Counter)
+    armed_seconds: defaultdict[int, float] = field(default_factory=lambda: defaultdict(float))
+    """For how long each block of trains has run."""
+    _armed_until: float | None = None
     _latest: dict[type[Message], Any] = field(default_factory=dict)
 
     @classmethod
@@ -65,3 +71,16 @@ class SoFar:
                 self.predictions[step] = event.result
             case events.Answered(step=step):
                 self.answers[step, event.question] = event.answer
+            case events.FrequencyChosen():
+                self.frequencies[event.peak] = event.hz
+            case events.SessionStarted() | events.CurrentOn() | events.Train() | events.CurrentOff():
+                self._time_trains(event)
+
+    def _time_trains(self, event: events.Event) -> None:
+        """After a crash, a block is known to have run until its last train."""
+        if isinstance(event, events.Train | events.CurrentOff) and self._armed_until is not None:
+            self.armed_seconds[event.step] += event.time - self._armed_until
+        if isinstance(event, events.Train):
+            self.trains[event.step] += 1
+        goes_on = isinstance(event, events.Train) or (isinstance(event, events.CurrentOn) and event.in_trains)
+        self._armed_until = event.time if goes_on else None

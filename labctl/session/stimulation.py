@@ -1,8 +1,9 @@
-"""The engine's side of stimulation. It knows blocks only as A and B."""
+"""The engine's side of stimulation. It knows blocks only by their labels."""
 
 from labctl.config.quantities import clock_text
+from labctl.config.steps import Step
 from labctl.eeg.names import mirror
-from labctl.session import events
+from labctl.session import events, trains
 from labctl.session.context import Plan, Round, Session
 from labctl.stimulation import requests
 
@@ -27,6 +28,9 @@ _UNPLANNED = {"silence", "refused", "fault", "opened"}
 
 def hear_guard(s: Session, reply: requests.Reply) -> None:
     """Take in a reply, whatever the step is doing."""
+    if isinstance(reply, requests.Released | requests.Withheld):
+        trains.hear(s, reply)
+        return
     open_round = s.round if s.round and not s.round.stopped else None
     if open_round:
         open_round.reply = reply
@@ -60,18 +64,18 @@ def hear_guard(s: Session, reply: requests.Reply) -> None:
         s.emit(events.Notice(topic="deviation", text="A marker could not be sent to the trigger box."))
 
 
-def switch_on(s: Session, label: str) -> Plan[Round]:
+def switch_on(s: Session, step: Step, frequencies: dict[str, float]) -> Plan[Round]:
     """Prepare, have the operator arm, and start. The round has `started` only if all of that went through."""
     this = s.round = Round(s.step)
 
     def off() -> bool:
         return bool(this.stopped or s.pause)
 
-    s.emit(requests.Prepare(step=s.step))
+    s.emit(requests.Prepare(step=s.step, frequencies=frequencies, elapsed=s.so_far.armed_seconds[s.step]))
     yield from s.wait(done=lambda: this.reply)
     if not isinstance(prepared := this.reply, requests.Prepared):
         return this
-    armed = yield from s.ask(_arming_prompt(s, label, prepared), unless=off)
+    armed = yield from s.ask(_arming_prompt(s, step, prepared), unless=off)
     if not armed:
         return this
     s.emit(requests.Arm(step=s.step, by="operator" if armed.by == "operator" else "simulator"))
@@ -92,8 +96,17 @@ def switch_on(s: Session, label: str) -> Plan[Round]:
         yield from s.wait(done=lambda: this.reply is not asked)
     if isinstance(started := this.reply, requests.Started):
         this.started = started
-        facts = {"step": s.step, "label": label, "seconds": started.seconds, "condition": prepared.condition}
-        s.emit(events.CurrentOn.model_validate(facts | {"time": started.onset}))
+        s.emit(
+            events.CurrentOn(
+                time=started.onset,
+                step=s.step,
+                label=step.stimulation or "",
+                seconds=started.seconds,
+                condition=prepared.condition,
+                in_trains=bool(step.trains),
+            )
+        )
+        trains.begin(s, this, prepared)
     return this
 
 
@@ -170,15 +183,17 @@ def _mask(s: Session, *, on: bool) -> None:
         s.eeg.may_saturate = on
 
 
-def _arming_prompt(s: Session, label: str, prepared: requests.Prepared) -> events.Prompt:
+def _arming_prompt(s: Session, step: Step, prepared: requests.Prepared) -> events.Prompt:
     assert s.protocol.stimulation
     electrodes = s.protocol.stimulation.electrodes
     centre, *returns = (
         mirror(name) if s.setup.left_handed else name for name in (electrodes.centre, *electrodes.returns)
     )
+    label = step.stimulation
+    how = f" in {step.trains}" if step.trains else ""
     which = f"{label} ({prepared.condition})" if prepared.condition else label
     parts = [
-        f"Block {which}: {clock_text(prepared.seconds)} of stimulation, up to {prepared.largest_ma_pp:g} mApp,",
+        f"Block {which}: {clock_text(prepared.seconds)} of stimulation{how}, up to {prepared.largest_ma_pp:g} mApp,",
         f"at {centre}, returns {', '.join(returns)}.",
         prepared.instruction,
         "Check the electrodes and the participant, then arm.",

@@ -9,9 +9,11 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from labctl.errors import InputError, suggest
+from labctl.config.conditions import LABELS
+from labctl.errors import InputError, matching, suggest
 from labctl.io.files import write_durably
 from labctl.messages import Record
+from labctl.stimulation.sequences import Scheme, mixed_labels
 
 PLACES = 1000
 BLOCK_SIZES = (2, 4, 6)
@@ -19,10 +21,15 @@ UNSTRATIFIED = "all"
 
 Name = Literal["real", "sham"]
 Use = Literal["blinded", "open"]
+REAL_AND_SHAM = Scheme()
 
 
 class Allocation(Record):
-    """For each stratum, the condition of block A at each place. Simulated participants have their own list."""
+    """For each stratum, the condition of block A at each place. Simulated participants have their own list.
+
+    It is drawn before a study's conditions are known. For any but real and sham, a list serves as the secret from
+    which their sequences are drawn.
+    """
 
     format: Literal[1] = 1
     strata: dict[str, tuple[Name, ...]]
@@ -71,24 +78,34 @@ class Sealed:
     def checksum(self) -> str:
         return hashlib.sha256(self.allocation().model_dump_json().encode()).hexdigest()[:16]
 
-    def order(self, drawn_from: Use, stratum: str | None, place: int) -> dict[str, Name]:
-        """Return the conditions of blocks A and B. A `stratum` of None means the list for simulated participants."""
+    def order(self, drawn_from: Use, stratum: str | None, place: int, scheme: Scheme = REAL_AND_SHAM) -> dict[str, str]:
+        """Return the condition of each block's label. A `stratum` of None means the list for simulated participants."""
+        places = self._list(drawn_from, stratum)
+        if place >= len(places):
+            raise InputError(f"All {len(places)} places of the allocation are taken. Start a new study.")
+        if scheme.conditions == REAL_AND_SHAM.conditions:
+            sequence = next(one for one in scheme.sequences() if one[0] == places[place])
+        else:
+            sequence = scheme.sequence_at(place, _secret(places, "sequences"))
+        return dict(zip(LABELS, sequence, strict=False))
+
+    def train_labels(self, stratum: str | None, block: str, *, conditions: int, trains: int) -> str:
+        """Return the labels of a mixed block's trains. `block` tells it from every other."""
+        return mixed_labels(conditions, trains, _secret(self._list("blinded", stratum), f"trains {block}"))
+
+    def _list(self, drawn_from: Use, stratum: str | None) -> tuple[Name, ...]:
         allocation = self.allocation()
         if stratum is not None and stratum not in allocation.strata:
             raise InputError(f"The study has no stratum '{stratum}'. {suggest(stratum, allocation.strata)}")
         places = allocation.rehearsal if stratum is None else allocation.strata[stratum]
-        if drawn_from == "open":
-            places = _open_list(places)
-        if place >= len(places):
-            raise InputError(f"All {len(places)} places of the allocation are taken. Start a new study.")
-        return {"A": places[place], "B": "sham" if places[place] == "real" else "real"}
+        return _open_list(places) if drawn_from == "open" else places
 
     def log(self, session: str) -> Path:
         """Return the file for a session's true settings, and its devices' replies."""
         return self.folder / f"session-{session}.jsonl"
 
-    def unused_codes(self, used: Collection[str]) -> dict[str, list[str]]:
-        """Return the stimulator's study codes that are left. Refuses unless both conditions have one."""
+    def unused_codes(self, used: Collection[str], conditions: Sequence[str]) -> dict[str, list[str]]:
+        """Return the stimulator's study codes that are left. Refuses unless each condition has one."""
         from labctl.io.tables import read_table  # which loads NumPy, as the books need not
 
         if not self.codes.exists():
@@ -97,25 +114,31 @@ class Sealed:
                 f"them in {self.codes} (columns: code, condition), or set 'blinded: false', or use a waveform source."
             )
         table = read_table(self.codes)
-        codes, names = table.text("code"), [name.lower() for name in table.text("condition")]
-        if set(names) - {"real", "sham"} or len(set(codes)) < len(codes) or not all(codes):
-            raise InputError(f"{self.codes} must give each code once, with the condition 'real' or 'sham'.")
-        left = {
-            wanted: [code for code, name in zip(codes, names, strict=True) if name == wanted and code not in used]
-            for wanted in ("real", "sham")
-        }
+        codes = table.text("code")
+        meanings = [matching(name, conditions) for name in table.text("condition")]
+        if not all(meanings) or len(set(codes)) < len(codes) or not all(codes):
+            choices = " or ".join(f"'{name}'" for name in conditions)
+            raise InputError(f"{self.codes} must give each code once, with the condition {choices}.")
+        left: dict[str, list[str]] = {name: [] for name in conditions}
+        for code, meaning in zip(codes, meanings, strict=True):
+            if code not in used:
+                left[conditions[meaning[0]]].append(code)
         if not all(left.values()):
             raise InputError(f"{self.codes} has run short of unused codes. Have more added.")
         return left
 
-    def draw_code(self, name: Name, used: Collection[str]) -> str:
+    def draw_code(self, name: str, used: Collection[str], conditions: Sequence[str]) -> str:
         """No two blocks share a code, so that codes tell nothing."""
-        return random.SystemRandom().choice(self.unused_codes(used)[name])
+        return random.SystemRandom().choice(self.unused_codes(used, conditions)[name])
 
 
 @lru_cache(maxsize=1)
 def _parse_allocation(source: bytes) -> Allocation:
     return Allocation.model_validate_json(source.removeprefix(b"\xef\xbb\xbf"))
+
+
+def _secret(places: tuple[Name, ...], purpose: str) -> bytes:
+    return hashlib.sha256(" ".join([purpose, *places]).encode()).digest()
 
 
 def _open_list(blinded: tuple[Name, ...]) -> tuple[Name, ...]:

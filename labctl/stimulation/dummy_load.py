@@ -7,6 +7,7 @@ from labctl.errors import InputError
 from labctl.stimulation.interface import Clock, Waveform, driver_for
 from labctl.stimulation.limits import GAIN_TOLERANCE
 from labctl.stimulation.prescription import Prescriber, Prescription
+from labctl.stimulation.requests import Prepare
 
 LEVELS = (0.4, 0.8)  # of the rig's amplitude limit, if the gain is as expected
 PLAY_S = 120.0
@@ -24,8 +25,8 @@ def dummy_load_waveform(rig: Rig, level: int) -> Waveform:
 class DummyLoadPrescriber(Prescriber):
     """Prescribes the test tones. Its steps are the indices of `LEVELS`."""
 
-    def prescribe(self, step: int, clock: Clock) -> Prescription:
-        return Prescription(step, dummy_load_waveform(self.rig, step))
+    def prescribe(self, request: Prepare, clock: Clock) -> Prescription:
+        return Prescription(request.step, dummy_load_waveform(self.rig, request.step))
 
 
 def measured_gain(rig: Rig, level: int, current: float) -> float:

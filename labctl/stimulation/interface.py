@@ -33,8 +33,8 @@ class Clock(Protocol):
 class Waveform:
     """A sine of whole cycles, so with no net charge, under a trapezoid.
 
-    A `silent` one has the settings of the real condition but must put out nothing. A driver should do
-    the same work for it, so that neither time nor errors tell the two apart.
+    A `silent` one has the settings of a condition with current but must put out nothing. A driver should do
+    the same work for it, so that neither time nor errors tell the conditions apart.
     """
 
     frequency: float
@@ -79,6 +79,8 @@ class Capabilities:
     """The current ends within `requests.LEASE_S` of the last call of `tend`."""
     freezes: bool = False
     """While it does not answer, its output may stand still, which is direct current."""
+    trains: bool = False
+    """After `stop`, `start` plays what was prepared again, within a few milliseconds."""
 
 
 class SourceSettings(StimulatorSettings):

@@ -1,12 +1,15 @@
-"""Whether a rig may deliver a protocol's stimulation. Both conditions are judged, whichever is next."""
+"""Whether a rig may deliver a protocol's stimulation. Every condition is judged, whichever is next."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
-from labctl.config.protocol import Condition, Protocol, Stimulation
+from labctl.config.conditions import Condition, Peak, is_sham
+from labctl.config.protocol import Protocol, Stimulation
 from labctl.config.quantities import clock_text
 from labctl.config.rig import CEILING_DAILY_S, CEILING_HZ, CEILING_MA_PP, Limits, Rig
+from labctl.config.steps import Step
 from labctl.errors import InputError
 from labctl.stimulation.interface import Stimulator, Waveform, driver_for
 
@@ -23,29 +26,53 @@ CEILINGS = Limits.model_construct(
 )
 
 
+class Piece(NamedTuple):
+    """Current that flows without a break: a whole block, or one train."""
+
+    seconds: float
+    ramp: float
+
+    @classmethod
+    def of(cls, stimulation: Stimulation, step: Step) -> Piece:
+        return cls(step.trains.length if step.trains else step.seconds_of_current, stimulation.ramp_in(step))
+
+
 def current_density(stimulation: Stimulation, condition: Condition) -> float:
-    """Return peak mA/cm² under the centre electrode."""
-    return condition.amplitude / 2 / stimulation.electrodes.area_cm2
+    """Return peak mA/cm² under the smallest electrode."""
+    return condition.amplitude / 2 / stimulation.electrodes.smallest_area_cm2
 
 
-def waveform(stimulation: Stimulation, name: str, duration: float, gain: float) -> Waveform:
+def at_extremes(stimulation: Stimulation) -> list[Stimulation]:
+    """Return it with the lowest and with the highest own frequencies that anyone could get."""
+    peaks = stimulation.peaks
+    return [stimulation.tuned({key: own.extremes[end] for key, own in peaks.items()}) for end in (0, 1)]
+
+
+def waveform(stimulation: Stimulation, name: str, piece: Piece, gain: float) -> Waveform:
     """Return the voltage that gives the condition `name` through a stimulator of `gain` mA/V."""
-    condition: Condition = getattr(stimulation.conditions, name)
-    if not condition.amplitude or not condition.frequency:
-        return replace(waveform(stimulation, "real", duration, gain), silent=True)
-    return Waveform(condition.frequency, condition.amplitude / gain, duration, stimulation.ramp, condition.fade)
+    condition = stimulation.conditions[name]
+    if not condition.amplitude:
+        return replace(waveform(stimulation, strongest(stimulation), piece, gain), silent=True)
+    return Waveform(condition.hz, condition.amplitude / gain, piece.seconds, piece.ramp, condition.fade)
 
 
-def rectified_charge(stimulation: Stimulation, name: str, duration: float) -> float:
-    """Return the mC that a condition moves in a block, in either direction."""
-    wave = waveform(stimulation, name, duration, 1.0)
-    return getattr(stimulation.conditions, name).amplitude / math.pi * (wave.end - wave.ramp)
+def strongest(stimulation: Stimulation) -> str:
+    """Return the name of the sustained condition with the largest amplitude."""
+    sustained = {name: one for name, one in stimulation.conditions.items() if one.is_sustained and not is_sham(name)}
+    return max(sustained, key=lambda name: sustained[name].amplitude)
+
+
+def rectified_charge(stimulation: Stimulation, name: str, piece: Piece) -> float:
+    """Return the mC that a condition moves, in either direction."""
+    wave = waveform(stimulation, name, piece, 1.0)
+    return stimulation.conditions[name].amplitude / math.pi * (wave.end - wave.ramp)
 
 
 def largest_amplitude(stimulation: Stimulation, rig: Rig, name: str | None) -> float:
     """Return the most mApp that a block can have in the condition `name`, or in any."""
-    amplitudes = [condition.amplitude for one, condition in stimulation.conditions if name in (None, one)]
-    measured = rig.calibration.amplitude if rig.calibration and name != "sham" else None  # of a stored program
+    amplitudes = [condition.amplitude for one, condition in stimulation.conditions.items() if name in (None, one)]
+    may_be_the_stored_program = name is None or (max(amplitudes) > 0 and not is_sham(name))
+    measured = rig.calibration.amplitude if rig.calibration and may_be_the_stored_program else None
     return max(*amplitudes, measured or 0.0)
 
 
@@ -56,21 +83,29 @@ def gain_of(rig: Rig) -> float:
 
 def objections(protocol: Protocol, rig: Rig | None) -> list[str]:
     """Return every reason why the protocol's blocks may not be delivered. With no rig, ceilings only."""
-    stimulation = protocol.stimulation
-    durations = [duration for _, duration in protocol.stimulated_blocks.values()]
-    if not stimulation or not durations:
+    steps = [protocol.steps[index] for index in protocol.stimulated_blocks]
+    if not protocol.stimulation or not steps:
         return []
-    reasons = list(_over_limits(stimulation, durations, CEILINGS, "labctl's ceiling"))
-    reasons += _sham_like_real(stimulation, durations)
+    reasons = [reason for one in at_extremes(protocol.stimulation) for reason in _objections(one, steps, rig)]
+    if rig and rig.stimulator and not reasons:
+        reasons += _own_frequency_objections(protocol.stimulation, rig)
+    return list(dict.fromkeys(reasons))
+
+
+def _objections(stimulation: Stimulation, steps: list[Step], rig: Rig | None) -> list[str]:
+    pieces = sorted({Piece.of(stimulation, step) for step in steps})
+    reasons = list(_over_limits(stimulation, steps, CEILINGS, "labctl's ceiling"))
+    reasons += _sham_like_real(stimulation, pieces)
     if rig is None or reasons:
         return reasons
     if not rig.stimulator or not rig.limits:
         return ["The protocol stimulates, but the rig has no 'stimulator'."]
     driver = driver_for(rig.stimulator)
-    reasons += _over_limits(stimulation, durations, rig.limits, "the rig's limit")
-    reasons += _uncalibrated(stimulation, durations, rig, driver)
-    reasons += _beyond_device(stimulation, durations, rig, driver)
-    return list(dict.fromkeys(reasons))
+    if any(step.trains for step in steps) and not driver.can.trains:
+        return [f"The '{rig.stimulator.driver}' driver cannot give trains. Stimulate throughout, or use 'waveplayer'."]
+    reasons += _over_limits(stimulation, steps, rig.limits, "the rig's limit")
+    reasons += _uncalibrated(stimulation, [piece.seconds for piece in pieces], rig, driver)
+    return [*reasons, *_beyond_device(stimulation, pieces, rig, driver)]
 
 
 def daily_objection(given: float, planned: float, limits: Limits) -> str | None:
@@ -84,9 +119,10 @@ def daily_objection(given: float, planned: float, limits: Limits) -> str | None:
     )
 
 
-def _over_limits(stimulation: Stimulation, durations: list[float], limits: Limits, whose: str) -> Iterator[str]:
+def _over_limits(stimulation: Stimulation, steps: list[Step], limits: Limits, whose: str) -> Iterator[str]:
     low, high = limits.frequency
-    for name, condition in stimulation.conditions:
+    pieces = {Piece.of(stimulation, step) for step in steps}
+    for name, condition in stimulation.conditions.items():
         density = current_density(stimulation, condition)
         if condition.amplitude > limits.amplitude:
             yield f"The {name} amplitude, {condition.amplitude:g} mApp, passes {whose} of {limits.amplitude:g} mApp."
@@ -95,31 +131,44 @@ def _over_limits(stimulation: Stimulation, durations: list[float], limits: Limit
                 f"The {name} current density, {density:.3g} mApeak/cm2, passes {whose} of "
                 f"{limits.current_density:g}. Lower the amplitude or use larger electrodes."
             )
-        if condition.amplitude and not low <= condition.frequency <= high:
-            yield f"The {name} frequency, {condition.frequency:g} Hz, is outside {whose} of {low:g}-{high:g} Hz."
-        elif condition.amplitude and not waveform(stimulation, name, min(durations), 1.0).cycles:
-            yield f"The {name} condition is shorter than one cycle. Lengthen the block, or a fade's ramp."
-    if max(durations) > limits.block_duration:
-        yield f"A block of {clock_text(max(durations))} passes {whose} of {clock_text(limits.block_duration)}."
-    if sum(durations) > limits.daily_duration:
-        total, limit = clock_text(sum(durations)), clock_text(limits.daily_duration)
+        if condition.amplitude and not low <= condition.hz <= high:
+            yield f"The {name} frequency, {condition.hz:g} Hz, is outside {whose} of {low:g}-{high:g} Hz."
+        elif condition.amplitude and not all(waveform(stimulation, name, piece, 1.0).cycles for piece in pieces):
+            yield f"The {name} condition is shorter than one cycle. Lengthen the block or train, or a fade's ramp."
+    # A block of trains is armed for its whole duration.
+    longest = max(step.fixed_duration or step.seconds_of_current for step in steps)
+    if longest > limits.block_duration:
+        yield f"A block of {clock_text(longest)} passes {whose} of {clock_text(limits.block_duration)}."
+    if (seconds := sum(step.seconds_of_current for step in steps)) > limits.daily_duration:
+        total, limit = clock_text(seconds), clock_text(limits.daily_duration)
         yield f"The blocks add up to {total}, which passes {whose} of {limit} a day. Sham blocks count in full."
 
 
-def _sham_like_real(stimulation: Stimulation, durations: list[float]) -> Iterator[str]:
-    real, sham = stimulation.conditions.real, stimulation.conditions.sham
-    if sham.amplitude > real.amplitude:
-        yield f"The sham, {sham}, is stronger than the real condition, {real}. Lower it too."
-        return
-    shortest = min(durations)  # in which a fade counts most
-    as_strong = sham.amplitude == real.amplitude and not sham.fade
-    if (
-        as_strong
-        or rectified_charge(stimulation, "sham", shortest) >= rectified_charge(stimulation, "real", shortest) > 0
-    ):
+def _sham_like_real(stimulation: Stimulation, pieces: list[Piece]) -> Iterator[str]:
+    treatment = strongest(stimulation)
+    real = stimulation.conditions[treatment]
+    for name in filter(is_sham, stimulation.conditions):
+        sham = stimulation.conditions[name]
+        if sham.amplitude > real.amplitude:
+            yield f"The {name}, {sham}, is stronger than the {treatment} condition, {real}. Lower it too."
+            continue
+        charges = [[rectified_charge(stimulation, one, piece) for one in (name, treatment)] for piece in pieces]
+        if (sham.amplitude == real.amplitude and not sham.fade) or any(own >= other > 0 for own, other in charges):
+            yield (
+                f"The {name}, {sham}, carries as much current as the {treatment} condition, {real}. "
+                "Check its unit (1 mApp is 1000 uApp), or give it 'fade: true', or write 'sham: none'."
+            )
+
+
+def _own_frequency_objections(stimulation: Stimulation, rig: Rig) -> Iterator[str]:
+    """A blinded operator can set a frequency at a stimulator's panel only if it is that of every condition."""
+    assert rig.stimulator
+    frequencies = {condition.frequency for condition in stimulation.conditions.values() if condition.amplitude}
+    by_hand = stimulation.blinded and not driver_for(rig.stimulator).can.programmable
+    if by_hand and len(frequencies) > 1 and any(isinstance(one, Peak) for one in frequencies):
         yield (
-            f"The sham, {sham}, carries as much current as the real condition, {real}. "
-            "Check its unit (1 mApp is 1000 uApp), or give it 'fade: true', or write 'sham: none'."
+            "A study code cannot set a person's own frequency. Give it to every condition with current, "
+            "or use a waveform source."
         )
 
 
@@ -139,7 +188,7 @@ def _uncalibrated(
             f"as if an attenuator had been added or taken out. {remedy}"
         )
     elif not driver.can.programmable and measured.amplitude and measured.duration:
-        wanted = stimulation.conditions.real.amplitude
+        wanted = stimulation.conditions[strongest(stimulation)].amplitude
         remedy = "Change the program on the stimulator, then calibrate again."
         if abs(measured.amplitude / wanted - 1) > STORED_TOLERANCE or measured.amplitude > rig.limits.amplitude:
             yield f"The stored program gave {measured.amplitude:.3g} mApp; the protocol has {wanted:g} mApp. {remedy}"
@@ -147,18 +196,16 @@ def _uncalibrated(
             yield f"The stored program lasts {measured.duration:g} s, and so must every stimulated block. {remedy}"
 
 
-def _beyond_device(
-    stimulation: Stimulation, durations: list[float], rig: Rig, driver: type[Stimulator]
-) -> Iterator[str]:
+def _beyond_device(stimulation: Stimulation, pieces: list[Piece], rig: Rig, driver: type[Stimulator]) -> Iterator[str]:
     assert rig.stimulator
     can = driver.can
     device = f"The '{rig.stimulator.driver}' driver"
     gain = gain_of(rig)
     if not can.ends_alone:
         yield f"{device} cannot end the current if the computer fails. Use one that can."
-    if stimulation.ramp and not can.ramp:
+    if any(piece.ramp for piece in pieces) and not can.ramp:
         yield f"{device} cannot ramp. Set 'ramp: 0 s' if your ethics approval allows it, or use 'waveplayer'."
-    for name, condition in stimulation.conditions if can.programmable else ():
+    for name, condition in stimulation.conditions.items() if can.programmable else ():
         if not condition.amplitude:
             continue
         if condition.amplitude < can.smallest_volts_pp * gain:
@@ -170,6 +217,7 @@ def _beyond_device(
             yield f"{device} gives at most {can.largest_volts_pp * gain:.3g} mApp here. Use less attenuation."
         else:
             try:
-                driver.achievable(waveform(stimulation, name, max(durations), gain))
+                for piece in pieces:
+                    driver.achievable(waveform(stimulation, name, piece, gain))
             except InputError as error:
                 yield str(error)

@@ -3,14 +3,35 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from labctl.config.rig import Rig
 from labctl.stimulation.interface import Clock, Waveform
+from labctl.stimulation.requests import Prepare
+
+
+class Train(NamedTuple):
+    """`condition` is given only if the protocol is not blinded."""
+
+    wave: Waveform
+    label: str
+    condition: str | None
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What one arming allows: these trains in order, for `window` seconds, with at least a `pause` between them."""
+
+    trains: tuple[Train, ...]
+    length: float
+    pause: float
+    window: float
+    is_mixed: bool
 
 
 @dataclass(frozen=True)
 class Prescription:
-    """The operator may see all of it but the `wave`."""
+    """The operator may see all of it but its waves. With a `budget`, `wave` is that of the first train."""
 
     step: int
     wave: Waveform
@@ -23,6 +44,18 @@ class Prescription:
     place: int | None = None
     stays_off: bool = False
     """An open-label block without current, on a stimulator whose stored program labctl cannot silence."""
+    budget: Budget | None = None
+    decoys: tuple[Waveform, ...] = ()
+    """A silent wave at each condition's frequency."""
+
+    def to_load(self, wave: Waveform) -> list[Waveform]:
+        """How long a wave takes to load can tell its frequency. So every other frequency is loaded before it."""
+        return [*(decoy for decoy in self.decoys if decoy.frequency != wave.frequency), wave]
+
+    @property
+    def seconds(self) -> float:
+        """Of current, at most."""
+        return len(self.budget.trains) * self.budget.length if self.budget else self.wave.duration
 
 
 @dataclass
@@ -35,6 +68,8 @@ class Flow:
     ceiling: float
     """The seconds that it cannot pass."""
     at_least: float = 0.0
+    earlier: float = 0.0
+    """The seconds of whole trains that came before it, under the same arming."""
 
     def at_most(self, clock: Clock) -> float:
         return min(self.ceiling, clock.now() - self.began + self.time_asleep(clock))
@@ -55,7 +90,7 @@ class Prescriber(ABC):
         self.rig, self.blinded, self.simulated = rig, blinded, simulated
 
     @abstractmethod
-    def prescribe(self, step: int, clock: Clock) -> Prescription | None:
+    def prescribe(self, request: Prepare, clock: Clock) -> Prescription | None:
         """Return what is left of a block, or None if nothing is."""
 
     def accept_device(self, identity: str) -> None:

@@ -2,11 +2,12 @@
 
 One round runs Prepare, Prepared, Arm, Start, Started, and ends with Stopped. Whatever goes wrong on the
 way, the answer is Stopped, after which nothing is prepared or armed. None of it names the condition
-while the protocol is blinded.
+while the protocol is blinded. In a block of trains, each Release after Started is answered by Released or Withheld.
 """
 
 from typing import Literal
 
+from labctl.config.base import unless_given
 from labctl.messages import Message
 
 ARMING_S = 30.0
@@ -14,6 +15,8 @@ HEARTBEAT_S = 1.25
 """For how long the guard lets current flow while the runner is silent."""
 LEASE_S = 1.5
 """The longest that a device with a lease may play on after it was last tended."""
+STALE_S = 0.1
+"""A train that cannot begin this soon after it was asked for would belong to no event."""
 FROZEN_S = 1.5
 """For how long the runner lets current flow while the guard is silent."""
 
@@ -26,6 +29,10 @@ class Request(Message):
 
 class Prepare(Request):
     step: int
+    frequencies: dict[str, float] = unless_given({})
+    """The person's own, by the keys of their peaks."""
+    elapsed: float = unless_given(0.0)
+    """How much of a block of trains is over."""
 
 
 class Arm(Request):
@@ -35,6 +42,12 @@ class Arm(Request):
 
 class Start(Request):
     step: int
+
+
+class Release(Request):
+    """Asks for one train, at once."""
+
+    time: float
 
 
 class Halt(Request):
@@ -81,8 +94,22 @@ class ConfirmStart(Reply):
 
 
 class Started(Reply):
+    """`seconds` is for how long current may flow from now on."""
+
     onset: float
     seconds: float
+
+
+class Released(Reply):
+    onset: float
+    label: str
+    condition: str | None
+
+
+class Withheld(Reply):
+    """No train came, and the block goes on."""
+
+    why: Literal["too soon", "too late", "none left", "block ending"]
 
 
 class Stopped(Reply):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from labctl.stimulation.allocation import Use
+from labctl.stimulation.sequences import Scheme
 from labctl.store import entries
 from labctl.store.entries import Entry
 from labctl.store.journal import Json, PartFiles, checksum, read_header
@@ -25,6 +26,12 @@ def participant_in(header: Json) -> Participant:
 def use_in(header: Json) -> Use:
     stimulation = header["setup"]["protocol"]["stimulation"]
     return "blinded" if stimulation and stimulation["blinded"] else "open"
+
+
+def _scheme_in(header: Json) -> Scheme:
+    stimulation = header["setup"]["protocol"]["stimulation"]
+    conditions = tuple(sorted(stimulation["conditions"]))
+    return Scheme(conditions=conditions, allocation=stimulation.get("allocation", "crossover"))
 
 
 def start_of(header: Json) -> float:
@@ -51,7 +58,13 @@ def missing_entries(part: PartFiles, testimony: Testimony, person: Person) -> It
             session=key, part=part.number, name=protocol["name"], folder=folder, requires=requires, use=use, **about
         ).derived()
     if testimony.place is not None and use not in person.places:
-        yield entries.Placed(use=use, drawn_from=use, place=testimony.place, **about).derived()
+        yield entries.Placed(
+            use=use, drawn_from=use, place=testimony.place, scheme=_scheme_in(header), **about
+        ).derived()
+    tuned = {(one.session, one.peak) for one in person.tunings}
+    for peak, hz in testimony.frequencies.items():
+        if (key, peak) not in tuned:
+            yield entries.Tuned(session=key, peak=peak, hz=hz, **about).derived()
     # Format 1 names no doses. Those of a part that the register knows were paired when it was first read.
     for stretch in (one for one in testimony.stretches if one.dose or not known_part):
         known = person.doses.get(stretch.dose)

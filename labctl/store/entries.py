@@ -1,15 +1,17 @@
-"""The lines of a study's register. None names a condition until someone is unblinded."""
+"""The lines of a study's register. None tells anyone's condition until someone is unblinded."""
 
 import getpass
 import hashlib
 import secrets
 import time
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field
 
+from labctl.config.base import unless_given
 from labctl.messages import Record
-from labctl.stimulation.allocation import Use
+from labctl.stimulation.allocation import REAL_AND_SHAM, Use
+from labctl.stimulation.sequences import Scheme
 
 
 def new_key() -> str:
@@ -47,6 +49,23 @@ class Placed(Entry):
     use: Use
     drawn_from: Use
     place: int
+    scheme: Scheme = unless_given(REAL_AND_SHAM)
+
+
+class Declared(Entry):
+    """The study's design, as it stood when this participant's session began. The first is the one that is sealed."""
+
+    kind: Literal["declared"] = "declared"
+    design: dict[str, Any]
+
+
+class Tuned(Entry):
+    """A person's own frequency, as a session settled on it. `peak` is its key."""
+
+    kind: Literal["tuned"] = "tuned"
+    session: str
+    peak: str
+    hz: float
 
 
 class Opened(Entry):
@@ -168,6 +187,8 @@ class Repaired(Decision):
 AnyEntry = Annotated[
     Enrolled
     | Placed
+    | Declared
+    | Tuned
     | Opened
     | Closed
     | Excluded

@@ -28,6 +28,10 @@ Seen = dict[str, tuple[int, int]]
 """For each stream, the samples recorded so far and the CRC-32 of their bytes in the XDF file."""
 
 
+SCHEDULE = "schedule"
+"""The name of the check whose warning means that a session was late."""
+
+
 class Check(Record):
     """One line of preflight."""
 
@@ -35,6 +39,10 @@ class Check(Record):
     status: Literal["ok", "warn", "fail"]
     message: str
     remedy: str = ""
+
+    @property
+    def is_deviation(self) -> bool:
+        return (self.name, self.status) == (SCHEDULE, "warn")
 
 
 class Line(NamedTuple):

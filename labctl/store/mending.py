@@ -28,7 +28,7 @@ def repair(study: Study, reason: str) -> list[str]:
     require_reason(reason, "the repair")
     with study.lock(), study.register_lock:
         study.require_own_allocation()
-        done = [*_restore_design(study), *_unite_copies(study), *_adopt_journals(study), *_move_back(study)]
+        done = [*_restore_manifest(study), *_unite_copies(study), *_adopt_journals(study), *_move_back(study)]
         done += _recover_places(study)
         findings = reconcile(study)
         for person, session in findings.broken:
@@ -107,11 +107,11 @@ def reinstate(study: Study, id: str, reason: str) -> None:
         study.record(entries.Reinstated(person=person.key, reason=reason))
 
 
-def _restore_design(study: Study) -> Iterator[str]:
+def _restore_manifest(study: Study) -> Iterator[str]:
     with suppress(InputError):
-        if study.design:
+        if study.manifest:
             return
-    study.write_design()
+    study.write_manifest()
     yield "Wrote study.json anew."
 
 

@@ -18,6 +18,7 @@ from labctl.store.testimony import read_testimony
 
 _REPAIR = "labctl repair {study} --reason TEXT"
 _DECIDES_WHO_COUNTS = entries.Withdrew | entries.Excluded | entries.Corrected
+_WRITTEN_AT_THE_END = entries.Closed | entries.Excluded | entries.Settled | entries.Tuned
 _MOST_SHOWN = 10
 
 
@@ -161,7 +162,7 @@ def _compare_copies(study: Study, findings: Findings) -> None:
         # Without sealed/ a study can still be analysed, by the orders that were unblinded.
         report(Disagreement(str(error), remedy=""))
     try:
-        study.design  # noqa: B018
+        study.manifest  # noqa: B018
     except InputError:
         report(Disagreement("study.json is missing or damaged."))
 
@@ -276,7 +277,7 @@ def _hear_journals(person: Person, folder: Path, numbers: list[int], findings: F
         except InputError as error:
             findings.notes.append(str(error))  # the register's doses stand, and the session will not open
             return
-        after_a_crash = all(isinstance(entry, entries.Closed | entries.Excluded | entries.Settled) for entry in missing)
+        after_a_crash = all(isinstance(entry, _WRITTEN_AT_THE_END) for entry in missing)
         if after_a_crash or testimony.first_time is None:
             findings.routine += missing
         else:

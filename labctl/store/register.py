@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from labctl.errors import InputError, suggest
 from labctl.messages import Record
-from labctl.stimulation.allocation import UNSTRATIFIED, Use
+from labctl.stimulation.allocation import REAL_AND_SHAM, UNSTRATIFIED, Use
+from labctl.stimulation.sequences import Scheme
 from labctl.store import entries
 from labctl.store.entries import Entry
 
@@ -53,6 +54,8 @@ class Session:
     """None while a part runs, or after it crashed."""
     corrections: dict[tuple[int, str], entries.Corrected] = field(default_factory=dict)
     lost: bool = False
+    opened: float = 0.0
+    """When its latest part began, in Unix seconds."""
 
     @property
     def outcome(self) -> str:
@@ -68,6 +71,7 @@ class Person:
     """By key. Of several with one name, the last counts."""
     doses: dict[str, Dose] = field(default_factory=dict)
     codes: dict[tuple[str, int], str] = field(default_factory=dict)
+    tunings: list[entries.Tuned] = field(default_factory=list)
     exclusions: set[tuple[str, str]] = field(default_factory=set)
     """The session and the question of each answer that excludes them."""
     excluding_parts: set[tuple[str, int]] = field(default_factory=set)
@@ -97,6 +101,14 @@ class Person:
     def counting_sessions(self) -> dict[str, Session]:
         """Return the session that counts, for each name."""
         return {session.name: session for session in self.sessions.values()}
+
+    def first_frequencies(self) -> dict[str, float]:
+        """Return the own frequency that was first settled on, by its peak's key."""
+        return {tuned.peak: tuned.hz for tuned in reversed(self.tunings)}
+
+    def last_active(self, session: Session) -> float:
+        """Return when a session last began, or its last current ended."""
+        return max([session.opened, *(dose.intended.wall + dose.at_most for dose in self.doses_in(session.key))])
 
     def sessions_without_place(self) -> list[Session]:
         """Return those with current whose order nothing remembers. Only a study of format 1 can come to that."""
@@ -150,15 +162,33 @@ class Register:
             raise InputError(f"The study has no participant '{id}'. {advice}")
         return self.by_id[id]
 
-    def next_place(self, participant: Participant, use: Use) -> entries.Placed:
+    def next_place(self, participant: Participant, use: Use, scheme: Scheme = REAL_AND_SHAM) -> entries.Placed:
         taken = [
             placed.place
             for person in self.people.values()
             if person.participant.list_name == participant.list_name
             for placed in person.places.values()
-            if placed.drawn_from == use
+            if (placed.drawn_from, placed.scheme) == (use, scheme)
         ]
-        return entries.Placed(person=participant.key, use=use, drawn_from=use, place=max(taken, default=-1) + 1)
+        place = max(taken, default=-1) + 1
+        return entries.Placed(person=participant.key, use=use, drawn_from=use, place=place, scheme=scheme)
+
+    def scheme_objection(self, participant: Participant, scheme: Scheme) -> str | None:
+        """Return why their blinded blocks cannot have these conditions. A letter has one meaning in a whole study."""
+        for person in self.people.values():
+            is_bound = person.key == participant.key or not (participant.simulated or person.participant.simulated)
+            if is_bound and (placed := person.places.get("blinded")) and placed.scheme != scheme:
+                return (
+                    f"Participant {person.id} was allocated among {placed.scheme}, and this protocol has {scheme}. "
+                    "Put those back, or start a new study for these."
+                )
+        return None
+
+    def declarations(self, *, simulated: bool) -> list[entries.Declared]:
+        """Return the designs that real sessions, or rehearsals, have run by."""
+        declared = [entry for entry in self.entries if isinstance(entry, entries.Declared)]
+        whose = {key for key, person in self.people.items() if person.participant.simulated == simulated}
+        return [entry for entry in declared if entry.person in whose]
 
     def codes(self) -> set[str]:
         return {code for person in self.people.values() for code in person.codes.values()}
@@ -172,7 +202,11 @@ def _apply(entry: Entry, person: Person) -> None:
             person.places.setdefault(entry.use, entry)
         case entries.Opened():
             new = Session(entry.session, entry.name, entry.folder, entry.requires, entry.use)
-            person.sessions.setdefault(entry.session, new).parts.setdefault(entry.part, None)
+            session = person.sessions.setdefault(entry.session, new)
+            session.parts.setdefault(entry.part, None)
+            session.opened = max(session.opened, entry.wall)
+        case entries.Tuned():
+            person.tunings.append(entry)
         case entries.Closed() if session:
             session.parts[entry.part] = entry
         case entries.Intended():

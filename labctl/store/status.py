@@ -1,12 +1,14 @@
 """Where each participant stands, and whether the books agree."""
 
+import time
 from contextlib import suppress
 from typing import Any
 
+from labctl.config.design import Design
 from labctl.config.loading import load_settings
 from labctl.config.protocol import Protocol
 from labctl.errors import InputError
-from labctl.store import reconciliation
+from labctl.store import reconciliation, visits
 from labctl.store.journal import PartFiles
 from labctl.store.register import Person, Register, Session
 from labctl.store.study import Study
@@ -19,11 +21,18 @@ def status(study: Study) -> dict[str, Any]:
     findings = reconciliation.reconcile(study)
     known = study.register() if study.is_format_1 else study.own_copy.read().register
     register = Register([*known.entries, *findings.routine]) if findings.routine else known
-    sequels = _sequels(study, register)
+    try:
+        design = Design.of_study(study.folder)
+    except InputError as error:
+        design = None
+        findings.notes.append(f"Who is due cannot be told by the design. {error}")
+    sequels = {one.name: one.protocol.requires for one in design.visits} if design else _sequels(study, register)
     lacking = {session.key for _, session in findings.broken}
     return {
         "study": str(study.folder),
-        "participants": [_standing(study, person, sequels, lacking) for person in register.by_id.values()],
+        "participants": [
+            _scheduled(_standing(study, person, sequels, lacking), person, design) for person in register.by_id.values()
+        ],
         "disagreements": [reconciliation.describe(study, one) for one in findings.disagreements],
         "notes": findings.notes,
     }
@@ -75,6 +84,18 @@ def _standing(study: Study, person: Person, sequels: dict[str, tuple[str, ...]],
             for key, session in person.sessions.items()
         ],
     }
+
+
+def _scheduled(standing: dict[str, Any], person: Person, design: Design | None) -> dict[str, Any]:
+    """Add when their next session is due. Until then they are waiting."""
+    visit = design.visit(standing["due"][0]) if design and standing["due"] else None
+    window = visits.window(design, visit, person) if design and visit else None
+    if not window:
+        return standing | {"due_from": None, "due_by": None}
+    now = time.time()
+    state = "waiting" if now < window.opens else "overdue" if window.is_late(now) else "due"
+    detail = f"{standing['detail']}, {window}"
+    return standing | {"state": state, "detail": detail, "due_from": window.first, "due_by": window.last}
 
 
 def _outcome(study: Study, person: Person, session: Session) -> str:

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from labctl.predictor.unmixing import Unmixing
 
 
-class Design(Record):
-    """`id` is the checksum of the allocation."""
+class Manifest(Record):
+    """``study.json``. `id` is the checksum of the allocation."""
 
     format: Literal[1, 2] = 2
     id: str = ""
@@ -47,7 +47,7 @@ class Study:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.sealed = Sealed(folder / "sealed")
-        self.design_path = folder / "study.json"
+        self.manifest_path = folder / "study.json"
         self.own_copy = Copy(folder / "register.jsonl")
         self.sealed_copy = Copy(self.sealed.folder / "register.jsonl")
         self.register_lock = FileLock(folder / ".register.lock")
@@ -64,7 +64,7 @@ class Study:
 
     @property
     def exists(self) -> bool:
-        return self.design_path.exists() or self.own_copy.path.exists()
+        return self.manifest_path.exists() or self.own_copy.path.exists()
 
     @property
     def ever_existed(self) -> bool:
@@ -72,17 +72,17 @@ class Study:
         return self.exists or self.sealed.folder.exists() or any(self.folder.glob("sub-*/ses-*/journal.jsonl"))
 
     @property
-    def design(self) -> Design:
+    def manifest(self) -> Manifest:
         self.require()
-        if not self.design_path.exists():
-            raise InputError(f"{self.design_path} is missing. Mend it with 'labctl repair'.")
-        return read_record(self.design_path, Design)
+        if not self.manifest_path.exists():
+            raise InputError(f"{self.manifest_path} is missing. Mend it with 'labctl repair'.")
+        return read_record(self.manifest_path, Manifest)
 
     @property
     def id(self) -> str:
         """Tells this study from any other, wherever its folder lies. Empty if nothing says it any more."""
         with suppress(InputError):
-            return self.design.id or self.sealed.checksum()
+            return self.manifest.id or self.sealed.checksum()
         with suppress(InputError):
             return self.sealed.checksum()
         return ""
@@ -100,12 +100,12 @@ class Study:
             raise InputError("A stratum is listed twice.")
         self.folder.mkdir(parents=True, exist_ok=True)
         self.sealed.draw(strata, rehearsal_seed=rehearsal_seed)
-        self.write_design()
+        self.write_manifest()
         write_durably(self.own_copy.path, b"")
 
-    def write_design(self) -> None:
+    def write_manifest(self) -> None:
         strata = tuple(name for name in self.sealed.allocation().strata if name != UNSTRATIFIED)
-        replace(self.design_path, Design(id=self.sealed.checksum(), strata=strata).model_dump_json().encode())
+        replace(self.manifest_path, Manifest(id=self.sealed.checksum(), strata=strata).model_dump_json().encode())
 
     def require(self) -> None:
         if not self.exists:
@@ -136,7 +136,7 @@ class Study:
         """Whether it has no register yet. Reading leaves it so; the first entry upgrades it."""
         if self.own_copy.path.exists() or self.sealed_copy.path.exists():
             return False
-        return self.design_path.exists() and self.design.format == 1
+        return self.manifest_path.exists() and self.manifest.format == 1
 
     def register(self) -> Register:
         return format1.register_of(self.folder) if self.is_format_1 else self.own_copy.whole().register
@@ -167,7 +167,7 @@ class Study:
                 known = self.register().entries
                 self.own_copy.rewrite(known)
                 self.sealed_copy.rewrite(known)
-                self.write_design()
+                self.write_manifest()
                 self._remember_on_computer(known)
 
     def participant_folder(self, participant: str) -> Path:
@@ -228,7 +228,7 @@ class Study:
                     raise InputError(f"Participant {id} is recorded with {key} = {stored}, not {value}. Check the ID.")
             return person.participant
         self.check_new_id(id)
-        strata = self.design.strata if self.exists else ()
+        strata = self.manifest.strata if self.exists else ()
         if stratum is None and strata and not simulated:
             raise InputError(f"This study is stratified. Give --stratum, one of: {', '.join(strata)}.")
         if stratum is not None and stratum not in strata:
@@ -284,7 +284,7 @@ class Study:
     def _order(self, person: Person) -> dict[str, str]:
         self.require_own_allocation()
         placed = person.places.get("blinded") or person.places["open"]
-        return dict(self.sealed.order(placed.drawn_from, person.participant.list_name, placed.place))
+        return self.sealed.order(placed.drawn_from, person.participant.list_name, placed.place, placed.scheme)
 
 
 def require_reason(reason: str, what: str) -> None:

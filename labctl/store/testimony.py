@@ -28,6 +28,8 @@ class Stretch:
     ended: bool = False
     at_least: float = 0.0
     at_most: float = math.inf
+    trains: list[tuple[float, float]] | None = None
+    """The onset and length of each, if it was in trains."""
 
     @property
     def surely_over(self) -> bool:
@@ -41,6 +43,8 @@ class Testimony:
     place: int | None = None
     excluded_by: tuple[int, str] | None = None
     """The step and the question. An excluding answer holds unless it was taken back, even if never confirmed."""
+    frequencies: dict[str, float] = field(default_factory=dict)
+    """The person's own, by their peaks' keys."""
     outcome: str = "interrupted"
     first_time: float | None = None
 
@@ -83,6 +87,12 @@ class _Listener:
         elif kind in ("ConfirmStart", "Started") and self._prepared:
             stretch = stretch or self._begin_stretch()
             stretch.onset = message.get("onset")
+        elif kind == "CurrentOn" and stretch and message.get("in_trains"):
+            stretch.trains = []
+        elif kind == "Train" and stretch and stretch.trains is not None:
+            stretch.trains.append((message["time"], message["seconds"]))
+        elif kind == "FrequencyChosen" and message["hz"]:
+            self.testimony.frequencies[message["peak"]] = message["hz"]
         elif kind == "GuardLost" and stretch:
             stretch.doubted_from = min(stretch.doubted_from, time)
         elif kind == "Stopped" and stretch:
@@ -135,4 +145,6 @@ def _bound_by_ticks(stretch: Stretch, times: list[float]) -> None:
     unbroken_until = next((time for time, later in pairwise(watched) if later - time > HEARTBEAT_S), watched[-1])
     # The runner takes a while to notice that the guard has failed.
     vouched = max(unbroken_until - FROZEN_S - stretch.onset, 0.0)
+    if stretch.trains is not None:
+        vouched = sum(min(max(stretch.onset + vouched - onset, 0), length) for onset, length in stretch.trains)
     stretch.at_least = min(vouched, stretch.at_least or math.inf, stretch.at_most)

@@ -17,13 +17,18 @@ from labctl.store.study import Study
 from labctl.streams.recordings import open_eeg
 from labctl.study.analysis import effects, findings, results
 from labctl.study.analysis.methods_text import methods_paragraph
-from labctl.study.analysis.profiles import Profile, cohort_of, profile_study, raw_spectra
+from labctl.study.analysis.plan import AnalysisPlan, plan_of
+from labctl.study.analysis.planned import planned_results
+from labctl.study.analysis.profiles import Eeg, Profile, cohort_of, profile_study, raw_spectra, split_by_gain
 from labctl.study.parallel import Workers
 
 MIN_UNBLINDED = 3
 _TABLES = (
     "participants",
     "quality",
+    "contrasts",
+    "sealed_contrasts",
+    "outcomes",
     "responses",
     "lost_trials",
     "validation",
@@ -53,7 +58,13 @@ def analyze(
     OutputFolder(out).require_free(["report.html", "participants.tsv", "quality.tsv"])  # before the work, not after
     spec = model.features if model else FeatureSpec()
     floor = _noise_floor(saline, saline_source, spec) if saline else None
-    profiles = profile_study(study, spec, workers, thesis=thesis)
+    study.require()
+    plan = plan_of(study)
+    tests_each_person = plan is None or plan.tests_each_person
+    if thesis and not tests_each_person:
+        raise InputError("--thesis tests real against sham, during reaching in one session. This study is otherwise.")
+    eeg: Eeg = "both days" if tests_each_person else "before stimulation" if model or saline else "none"
+    profiles = profile_study(study, spec, workers, plan, eeg=eeg, thesis=thesis)
     included = [profile for profile in profiles if not profile.left_out and profile.order]
     if len(included) < MIN_UNBLINDED:
         included = []
@@ -63,16 +74,18 @@ def analyze(
         "study": folder.resolve().name,
         "report": str(out / "report.html"),
         "simulated": any(profile.simulated and not profile.left_out for profile in profiles),
-        "participants": [_flow(profile, included) for profile in profiles],
+        "departures": list(plan.departures) if plan else [],
+        "participants": [_flow(profile, included, plan) for profile in profiles],
+        "contrasts": [],
         "quality": [_quality(summary) for profile in profiles for summary in profile.summaries],
     }
     maps, ratios = {}, np.empty(0)
     if included:
         headers = [header for profile in included for header in profile.headers]
-        found |= tested_results(included, model, spec, thesis=thesis)
-        found["methods"] = methods_paragraph(headers, spec, found["drift"])
+        found |= tested_results(included, model, spec, plan, thesis=thesis)
+        found["methods"] = methods_paragraph(headers, spec, plan, found)
         # A band that was picked for differing between the groups would show a difference.
-        if not found["band_chosen_here"] or spec.band == FeatureSpec().band:
+        if tests_each_person and (not found["band_chosen_here"] or spec.band == FeatureSpec().band):
             maps = results.topographies(included)
         if floor is not None:
             mains = tuple({header.setup.mains for header in headers})
@@ -84,8 +97,27 @@ def analyze(
     return found
 
 
-def tested_results(included: list[Profile], model: Model | None, spec: FeatureSpec, *, thesis: bool) -> dict[str, Any]:
+def tested_results(
+    included: list[Profile], model: Model | None, spec: FeatureSpec, plan: AnalysisPlan | None = None, *, thesis: bool
+) -> dict[str, Any]:
     """Return the tables that hold tests, and what they found."""
+    found = planned_results(included, plan) if plan else {}
+    if plan is None or plan.tests_each_person:
+        found |= _results_of_each_person(included, model, spec, thesis=thesis)
+    elif model:
+        asked = model.training.get("contrast")
+        known = [contrast for contrast in plan.aim.contrasts if str(contrast) == asked]
+        split_by_gain(included, plan, (*known, *plan.aim.contrasts)[0])
+    if model:
+        found["validation"] = results.validation([profile for profile in included if profile.response], model)
+    findings.add_corrected_p_values(found, thesis=thesis)
+    by_contrasts = bool(plan and not thesis and (plan.is_declared or not plan.tests_each_person))
+    return found | {"findings": findings.findings(found, by_contrasts=by_contrasts), "by_contrasts": by_contrasts}
+
+
+def _results_of_each_person(
+    included: list[Profile], model: Model | None, spec: FeatureSpec, *, thesis: bool
+) -> dict[str, Any]:
     cohort = cohort_of(included)
     chosen_here = bool(model and results.chose_band_on(model, included))
     found: dict[str, Any] = {"responses": effects.responses(cohort, thesis=thesis)}
@@ -96,10 +128,6 @@ def tested_results(included: list[Profile], model: Model | None, spec: FeatureSp
     found["band_chosen_here"] = chosen_here
     found["associations"] = results.associations(included)
     found["blinding"] = results.blinding(included)
-    if model:
-        found["validation"] = results.validation(included, model)
-    findings.add_corrected_p_values(found, thesis=thesis)
-    found["findings"] = findings.findings(found)
     return found
 
 
@@ -112,9 +140,12 @@ def _noise_floor(path: Path, source: Amplifier | None, spec: FeatureSpec) -> np.
     return floor
 
 
-def _flow(profile: Profile, included: list[Profile]) -> dict[str, Any]:
+def _flow(profile: Profile, included: list[Profile], plan: AnalysisPlan | None) -> dict[str, Any]:
+    """Whoever is not left out may still lack a block, and the contrasts with it."""
+    values = profile.values.get(plan.aim.outcome) if plan else None
+    reason = profile.left_out or "; ".join(values.lacks if values else ())
     status = "left out" if profile.left_out else "analysed" if any(profile is one for one in included) else "blinded"
-    return {"participant": profile.id, "status": status, "reason": profile.left_out, "left_handed": profile.left_handed}
+    return {"participant": profile.id, "status": status, "reason": reason, "left_handed": profile.left_handed}
 
 
 def _quality(summary: dict[str, Any]) -> dict[str, Any]:

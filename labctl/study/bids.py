@@ -18,6 +18,7 @@ from labctl.archive.sessions import Part, RecordedSession
 from labctl.archive.spans import Grid
 from labctl.archive.verdict import damage
 from labctl.config.roles import EEG
+from labctl.config.step_kinds import BUILT_IN
 from labctl.errors import InputError
 from labctl.io.tables import format_table
 from labctl.session.setup import Setup
@@ -103,7 +104,9 @@ def _export_part(session: RecordedSession, part: Part, root: Path) -> None:
     began = datetime.datetime.fromisoformat(part.header.started).astimezone(datetime.UTC)
     run = part.number if len(session.parts) > 1 else None
     datatype = "eeg" if setup.eeg else "beh"
-    path = mne_bids.BIDSPath(session.participant, setup.protocol.name, TASK, run=run, datatype=datatype, root=root)
+    only_rests = not setup.tracker and all(step.kind in BUILT_IN for step in setup.protocol.steps)
+    name = "rest" if only_rests else TASK
+    path = mne_bids.BIDSPath(session.participant, setup.protocol.name, name, run=run, datatype=datatype, root=root)
     folder = path.mkdir().directory
     with FileLock(root / _LOCK):  # some files are shared by all participants
         if setup.eeg:
@@ -121,11 +124,11 @@ def _export_part(session: RecordedSession, part: Part, root: Path) -> None:
     else:
         grid, gaps = _milliseconds(part), []
 
-    task = f"sub-{path.subject}_ses-{path.session}_task-{TASK}"
+    task = f"sub-{path.subject}_ses-{path.session}_task-{path.task}"
     of_run = f"_run-{path.run}" if run else ""
     columns, rows = event_table(session, part, grid, converted.markers, gaps)
     (folder / f"{task}{of_run}_events.tsv").write_bytes(format_table(["onset", "duration", *columns], rows))
-    streams.write_json(folder / f"{task}{of_run}_events.json", columns | ({} if setup.eeg else {"TaskName": TASK}))
+    streams.write_json(folder / f"{task}{of_run}_events.json", columns | ({} if setup.eeg else {"TaskName": path.task}))
     for name, times in converted.times.items():
         table, start_s = streams.draft_table(folder, name), float(times[0] - grid.times[0])
         if name in setup.others:

@@ -6,6 +6,7 @@ from typing import Any
 from labctl.archive.sessions import Part, RecordedSession
 from labctl.archive.spans import Grid, Span, spans
 from labctl.archive.summary import revealed_order
+from labctl.config.conditions import Condition
 from labctl.session import events
 from labctl.tasks.reach import records
 
@@ -21,12 +22,12 @@ COLUMNS: dict[str, dict[str, Any]] = {
     "attempt": {"Description": "Above 1 if the block was repeated."},
     "practice": {"Description": "1 for a practice trial."},
     **records.DESCRIPTIONS,
-    "stimulation": {"Description": "The block's label, A or B."},
+    "stimulation": {"Description": "The label of the block or train: A, B and so on."},
     "ramp": {"Description": "1 if the trial overlapped a ramp."},
     "message": {"Description": "What a marker stream sent, or a lab's own step logged."},
 }
 DOSE_COLUMNS: dict[str, dict[str, Any]] = {
-    "condition": {"Description": "real or sham."},
+    "condition": {"Description": "The name of the condition."},
     "amplitude_ma_pp": {"Description": "Requested current, peak to peak.", "Units": "mA"},
     "frequency_hz": {"Description": "Frequency of the current.", "Units": "Hz"},
 }
@@ -49,13 +50,16 @@ def event_table(
     found += [Span(sample, sample, "BAD_gap", {}) for sample in gaps]
 
     order, stimulation = revealed_order(session), part.header.setup.protocol.stimulation
-    doses = {
-        label: {"condition": name, "amplitude_ma_pp": condition.amplitude, "frequency_hz": condition.frequency}
-        for label, name in (order or {}).items()
-        if stimulation and (condition := getattr(stimulation.conditions, name))
-    }
+    own = {key: hz for key, hz in session.so_far().frequencies.items() if hz}
+    conditions = stimulation.tuned(own).conditions if stimulation else {}
+    doses = {label: _dose(name, conditions[name]) for label, name in (order or {}).items() if name in conditions}
     rows = []
     for first, last, kind, details in sorted(found, key=lambda span: span.first):
         timing = {"onset": first / grid.sfreq, "duration": (last - first) / grid.sfreq, "sample": first}
         rows.append(details | doses.get(details.get("stimulation") or "", {}) | timing | {"trial_type": kind})
     return COLUMNS | (DOSE_COLUMNS if doses else {}), rows
+
+
+def _dose(name: str, condition: Condition) -> dict[str, Any]:
+    hz = condition.frequency if isinstance(condition.frequency, float) else None
+    return {"condition": name, "amplitude_ma_pp": condition.amplitude, "frequency_hz": hz}

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from labctl.config.bundled import bundled_folder
+from labctl.config.design import FILE_NAME, Design
+from labctl.config.steps import Predict
 from labctl.errors import InputError
 from labctl.store.study import Study
 
@@ -34,19 +36,45 @@ def find_devices() -> Findings:
     return Findings(streams, [(port.device, port.description) for port in sorted(list_ports.comports())])
 
 
-def init(folder: Path, *, strata: Sequence[str] = (), found: Findings | None = None) -> Study:
-    """Make a study in `folder`. What was `found` goes into the rig file."""
+def init(
+    folder: Path, *, strata: Sequence[str] = (), found: Findings | None = None, design: Path | None = None
+) -> Study:
+    """Make a study in `folder`, with a copy of any `design`. What was `found` goes into the rig file."""
     study = Study(folder)
     rig = folder / "rig.yaml"
     protocols = folder / "protocols"
     if not study.exists and (taken := [path for path in (rig, protocols) if path.exists()]):
         raise InputError(f"{taken[0]} is there already, and nothing is ever overwritten. Choose another folder.")
+    if design:
+        Design.load(design)
     study.create(strata)
-    shutil.copytree(
-        bundled_folder(), protocols, ignore=shutil.ignore_patterns("__pycache__"), copy_function=shutil.copyfile
-    )
+    left_out = shutil.ignore_patterns("__pycache__", "designs")
+    source, target = (bundled_folder() / "rigs", protocols / "rigs") if design else (bundled_folder(), protocols)
+    shutil.copytree(source, target, ignore=left_out, copy_function=shutil.copyfile)
+    if design:
+        copy_design(design, folder)
     rig.write_text(_rig_text(found or Findings()), encoding="utf-8")
     return study
+
+
+def copy_design(path: Path, folder: Path) -> Design:
+    """Copy a design into a study's folder, with its protocols and their models. Return the copy."""
+    design = Design.load(path)
+    copies = {folder / FILE_NAME: path}
+    for visit in design.visits:
+        by_path = visit.path == path.parent / visit.visits.protocol
+        target = folder / visit.visits.protocol if by_path else folder / "protocols" / visit.path.name
+        models = [step.model for step in visit.protocol.steps if isinstance(step, Predict) and step.model]
+        copies |= {target: visit.path} | {target.parent / name: visit.path.parent / name for name in models}
+    for target, source in copies.items():
+        if target.exists() and target.read_bytes() != source.read_bytes():
+            raise InputError(f"{target} is there already, and nothing is ever overwritten. Choose another folder.")
+        if not (target.exists() or target.resolve().is_relative_to(folder.resolve())):
+            raise InputError(f"{path} needs {source}, which lies outside its folder. Move that into its protocols/.")
+    for target in (target for target in copies if not target.exists()):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(copies[target], target)
+    return Design.load(folder / FILE_NAME)
 
 
 def _rig_text(found: Findings) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from labctl.archive.samples import read_rests
 from labctl.archive.sessions import RecordedSession
+from labctl.config.protocol import Protocol
 from labctl.errors import InputError
 from labctl.predictor.rest import RestData
 from labctl.predictor.unmixing import Unmixing
@@ -18,12 +19,12 @@ from labctl.store.study import Study
 from labctl.study.analysis.drift import Trials
 from labctl.study.analysis.statistics import inliers
 from labctl.tasks.reach.records import TrialEnded
-from labctl.tasks.reach.settings import Practice
+from labctl.tasks.reach.settings import Practice, Reach
 
 
 @dataclass(frozen=True)
 class Member:
-    """`crossover` is their first session with blocks A and B, a blinded one before an open-label try-out.
+    """`crossover` is their first session of real against sham, a blinded one before an open-label try-out.
 
     `first_day` is their first without stimulation. Of a session that was run again, only the last is here.
     """
@@ -48,15 +49,20 @@ class Member:
             sessions.append(RecordedSession.open(study.folder_of(person, session)))
         sessions.sort(key=lambda session: session.header.started)
 
-        def labels(session: RecordedSession) -> set[str]:
-            return {label for label, _ in session.header.setup.protocol.stimulated_blocks.values()}
-
-        both = [session for session in sessions if labels(session) == {"A", "B"}]
+        both = [session for session in sessions if is_real_against_sham(session.header.setup.protocol)]
         crossover = min(both, key=lambda session: not session.header.setup.protocol.blinded, default=None)
         required = crossover.header.setup.protocol.requires if crossover else ()
-        plain = [session for session in sessions if not labels(session)]
+        plain = [session for session in sessions if not session.header.setup.protocol.stimulated_blocks]
         plain.sort(key=lambda session: session.header.setup.protocol.name not in required)
         return cls(person.participant, sessions, next(iter(plain), None), crossover)
+
+
+def is_real_against_sham(protocol: Protocol) -> bool:
+    """Return whether a session is the thesis's crossover: real and sham, each during reaching."""
+    steps = [protocol.steps[index] for index in protocol.stimulated_blocks]
+    conditions = protocol.stimulation.conditions.keys() if protocol.stimulation else set()
+    all_reach = all(isinstance(step, Reach) for step in steps)
+    return conditions == {"real", "sham"} and {step.stimulation for step in steps} == {"A", "B"} and all_reach
 
 
 def readable_ids(study: Study, only: Sequence[str] = ()) -> list[str]:

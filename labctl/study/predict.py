@@ -40,7 +40,7 @@ def predict_file(
         if (start, stop) == (0, None):
             ended, protocol = _first_rest(session, part), part.header.setup.protocol
             start, stop = ended.start_s or 0.0, ended.stop_s
-            planned = protocol.steps[ended.step].seconds(protocol.task)
+            planned = protocol.measured_rests[ended.step].duration
     refuse_blinded_eeg(path, start, stop)
     file = open_eeg(path, source)
     file.marks.not_reference += ended.marks().not_reference if ended else []

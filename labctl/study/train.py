@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from labctl.config.design import Contrast
 from labctl.config.rig import Amplifier
 from labctl.errors import InputError, suggest
 from labctl.io.tables import MISSING, read_table
@@ -18,7 +19,8 @@ from labctl.predictor.offline import read_rest
 from labctl.predictor.spec import BANDS, FeatureSpec
 from labctl.store.study import Study
 from labctl.streams.recordings import open_eeg
-from labctl.study.analysis.profiles import Band, RestProfile, profile_study, rest_profile
+from labctl.study.analysis.plan import AnalysisPlan, plan_of
+from labctl.study.analysis.profiles import Band, Profile, RestProfile, profile_study, rest_profile, split_by_gain
 from labctl.study.blinding import refuse_blinded_eeg, session_part
 from labctl.study.members import fingerprint
 from labctl.study.parallel import Workers
@@ -71,25 +73,39 @@ def train_on_study(
     *,
     only: Sequence[str] = (),
     ica: bool | None = None,
+    contrast: str | None = None,
     workers: Workers = Workers(),
 ) -> Model:
     """Label participants by their behaviour, and train on the rests before their first stimulated block.
 
-    By default, components clean the EEG if `labctl ica` has been run on the study.
+    By default, components clean the EEG if `labctl ica` has been run on the study. The `contrast` is by default
+    the study's first.
     """
     study = Study(folder)
     ica = any(study.unmixing_path(id).exists() for id in only or study.select()) if ica is None else ica
     spec = choices.spec(ica=ica)
-    profiles = profile_study(study, spec, workers, only=only, first_day_eeg=False, thesis=choices.thesis)
+    plan = plan_of(study)
+    profiles = profile_study(study, spec, workers, plan, only=only, eeg="before stimulation", thesis=choices.thesis)
     left_out = {p.id: p.left_out or "still blinded" for p in profiles if p.left_out or not p.order}
+    if "still blinded" in left_out.values() and len(profiles) - len(left_out) < 2 * grid.MIN_PER_CLASS:
+        raise InputError(f"Training needs to know the conditions. First run: labctl unblind {folder} --reason ...")
+    labels = _label_by_contrast(profiles, plan, contrast) if plan and len(left_out) < len(profiles) else {}
+    left_out |= {p.id: "they lack a condition of the contrast" for p in profiles if not p.response} | left_out
     examples = [
         Example(p.id, p.responder, p.rests, p.simulated, p.fingerprint) for p in profiles if p.id not in left_out
     ]
-    if "still blinded" in left_out.values() and len(examples) < 2 * grid.MIN_PER_CLASS:
-        raise InputError(
-            f"Training needs to know which block was real. First run: labctl unblind {folder} --reason ..."
-        )
-    return train_on_examples(examples, left_out, choices, ica=ica, source=f"study {folder.resolve().name}")
+    return train_on_examples(examples, left_out, choices, ica=ica, source=f"study {folder.resolve().name}", **labels)
+
+
+def _label_by_contrast(profiles: list[Profile], plan: AnalysisPlan, asked: str | None) -> dict[str, str]:
+    """Return what makes a responder, for the model's record."""
+    if not asked and not plan.aim.contrasts:
+        raise InputError("The study has only one condition, so nobody can be said to respond.")
+    contrast = Contrast.parse(asked, plan.conditions) if asked else plan.aim.contrasts[0]
+    if plan.tests_each_person and contrast == ("real", "sham"):
+        return {"contrast": str(contrast), "responder": "significantly faster under real than under sham"}
+    split_by_gain(profiles, plan, contrast)
+    return {"contrast": str(contrast), "responder": f"in the upper half by {contrast}, in {plan.aim.outcome}"}
 
 
 def train_on_table(
@@ -155,7 +171,7 @@ def _bands_to_search(examples: list[Example], rests: list[str], choices: Choices
 
 
 def train_on_examples(
-    examples: list[Example], left_out: dict[str, str], choices: Choices, *, ica: bool, source: str
+    examples: list[Example], left_out: dict[str, str], choices: Choices, *, ica: bool, source: str, **labels: str
 ) -> Model:
     """Search, test and fit. Whoever has a rest that cannot be used is added to `left_out`."""
     rests = list(dict.fromkeys(name for example in examples for name in example.rests))
@@ -194,6 +210,7 @@ def train_on_examples(
     training: dict[str, Any] = {
         "labctl": version("labctl"),
         "source": source,
+        **labels,
         "rest": rest,
         "accuracy": float(found.accuracy[most_accurate]),
         "p_value": float(found.p_value[most_accurate]),

@@ -8,10 +8,12 @@ import numpy as np
 
 from labctl.config.simulation import Simulation
 from labctl.errors import InputError, suggest
+from labctl_sim.devices.base import Current
 
 RESPONDER_SHARE, NEGATIVE_SHARE = 0.3, 0.2
 D_PRIME = 2.5
 MUSCLE_SPREAD = 0.4  # in log units
+_NEAR = 1.03  # a device gives a frequency and an amplitude only so exactly
 
 
 def generator(seed: int, *names: str) -> np.random.Generator:
@@ -36,6 +38,17 @@ class Participant:
     """How much beta over the left motor cortex, which then waxes and wanes, slows the reach that follows it."""
     beta_mediator: float = 0.0
     """With 1, current acts on speed only by lowering that beta, which recovers over half a minute."""
+    speed_gain: float = 0.0
+    """The share by which they reach faster under the one current that they are attuned to."""
+    alpha_gain: float = 0.0
+    """The share by which that current leaves their alpha sources with more power, for the rest of the session."""
+    attuned_from_hz: float = 0.0
+    attuned_to_hz: float = 0.0
+    attuned_ma_pp: float = 0.0
+
+    def is_attuned_to(self, current: Current) -> bool:
+        in_range = self.attuned_from_hz / _NEAR <= current.hz <= self.attuned_to_hz * _NEAR
+        return in_range and self.attuned_ma_pp / _NEAR <= current.ma_pp <= self.attuned_ma_pp * _NEAR
 
     @property
     def responder(self) -> bool:

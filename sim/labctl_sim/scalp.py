@@ -20,6 +20,10 @@ RAIL_S, RAILS_AT_MA = 20.0, 0.1
 BETA_UV, WAXING_S, PRIMED_S = 3.5, 3.0, 30.0
 STEADY_MUSCLE_UV = 0.7
 """At the top of the head, in someone of usual tension. There is twice as much at the rim."""
+EYES_CLOSED_ALPHA = 2.0
+"""The factor on its amplitude."""
+ENTRAINING_S = 15.0
+"""So long of the current that someone is attuned to leaves its after-effect. A sham that fades is over before."""
 TIRING_S = 900.0
 """The time constant with which alpha, beta and muscle grow over a session."""
 
@@ -94,6 +98,8 @@ class Scalp:
         self._effort = self._charge = self._railed_for = 0.0
         self._person = person
         self._waxing = _Noise(np.ones(1), np.array([1, -np.exp(-1 / (WAXING_S * SFREQ))]), 0.5)
+        self.eyes_closed = False
+        self._attuned_for = 0.0
         self.primed = 0.0
         """How far current has shifted the left beta, from 0 to 1."""
 
@@ -116,8 +122,11 @@ class Scalp:
         self.primed += (goal - self.primed) * min(1.0, seconds / (1.0 if goal > self.primed else PRIMED_S))
         changes = _WHEN_MOVING * self._effort
         changes[_LEFT_BETA] -= 0.6 * self._person.beta_mediator * self._person.effect * self.primed
+        self._attuned_for += seconds * self._person.is_attuned_to(current)
+        alpha = self._alpha_factor()
+        changes[: len(_ALPHA)] += np.log(alpha)
         gains = np.exp(changes, dtype=np.float32)
-        if self._effort > 1e-3 or self._person.beta_mediator:
+        if self._effort > 1e-3 or self._person.beta_mediator or alpha != 1:
             data += (changing * (gains - 1)) @ self._mixing[_CHANGING_ROWS]
         if self._person.beta_cause:
             beta = changing[:, _LEFT_BETA] * gains[_LEFT_BETA]
@@ -137,6 +146,10 @@ class Scalp:
             self._railed_for -= seconds
         self._read += count
         return data
+
+    def _alpha_factor(self) -> float:
+        after_effect = np.sqrt(1 + self._person.alpha_gain) if self._attuned_for >= ENTRAINING_S else 1.0
+        return float(after_effect * (EYES_CLOSED_ALPHA if self.eyes_closed else 1.0))
 
     def _make_block(self) -> None:
         rng, time = self._rng, (self._made + np.arange(_BLOCK)) / SFREQ

@@ -112,8 +112,13 @@ class World:
                 self._arm.use_left_hand()
         elif event["kind"] == "Onset":
             brain = self._scalp
-            acting = brain.primed if brain and self.person.beta_mediator else self.current().ma_pp
-            self._arm.see(event["scene"], event["time"], acting, brain.beta_pace() if brain else 1.0)
+            current = self.current()
+            acting = brain.primed if brain and self.person.beta_mediator else current.ma_pp
+            pace = brain.beta_pace() if brain else 1.0
+            pace *= 1 + self.person.speed_gain * self.person.is_attuned_to(current)
+            self._arm.see(event["scene"], event["time"], acting, pace)
+            if brain:
+                brain.eyes_closed = event["scene"]["kind"] == "eyes_closed"
 
     def open_port(self, port: str, **options: Any) -> VirtualPort:
         return VirtualPort(self.cable, self._clock, **options)

@@ -56,7 +56,7 @@ def test_the_report_gives_the_amplitude_of_each_part(resume_after):
     folder = resume_after("1 mApp", "0.5 mApp", "file").folder
     cli("report", folder)
     page = " ".join((folder / "report.html").read_text(encoding="utf-8").split())
-    assert "Real: 1 mApp at 70 Hz" in page and "From part 2: Real: 0.5 mApp at 70 Hz" in page
+    assert "real: 1 mApp at 70 Hz" in page and "From part 2: real: 0.5 mApp at 70 Hz" in page
 
 
 def test_a_comment_is_no_change(resume_after):
@@ -93,6 +93,6 @@ def test_check_shows_the_worst_case(tmp_path):
     worst = cli_json("check", twice)["worst_case"]
     assert (worst["real_label"], worst["real_blocks"], worst["real_seconds"]) == ("A", 2, 40)
     assert worst["rectified_charge_mc"] == pytest.approx(2 * 19 / 3.14159, rel=0.001)
-    assert "2 real block(s), 0:40 at up to 1 mApp" in cli("check", twice).stdout
+    assert "2 such block(s), 0:40 at up to 1 mApp" in cli("check", twice).stdout
     longer_b = protocol_file(tmp_path, CALIBRATE, A, B.replace("20", "30"))
     assert cli_json("check", longer_b)["worst_case"]["real_label"] == "B"

@@ -34,6 +34,8 @@ from labctl.streams.header import Header
 from labctl.streams.layouts import tracker_layout
 
 POLL_S = 0.005
+TRAINS_POLL_S = 0.001
+"""While a flip can release a train, it must not wait long in the inbox."""
 CHORES_S = 0.04
 _STALLED_S = 0.5
 
@@ -60,6 +62,7 @@ class LiveRoom(Room):
         self._windowed = not job.options.headless and has_screen()
         self._covered_monitor: tuple[int, int] | None = None
         self._chores_done = self._looked = 0.0
+        self._poll_s = POLL_S
 
     def connect(self, *, left_handed: bool) -> Iterator[Check]:
         # The guard goes first: after a crash, current may still be flowing.
@@ -102,7 +105,7 @@ class LiveRoom(Room):
             inlet.pull()
 
     def gather(self, take: Take, until: float) -> None:
-        wait = 0.0 if self.inbox else min(max(until - self._looked, 0.0), POLL_S)
+        wait = 0.0 if self.inbox else min(max(until - self._looked, 0.0), self._poll_s)
         first, first_inlet = next(iter(self._inlets.items()))  # it wakes the loop, and the others are polled
         times, data = first_inlet.pull(wait)
         if len(times):
@@ -126,6 +129,8 @@ class LiveRoom(Room):
             self.inbox.append(inputs.Flip(number=output.number, onset=self.clock.now()))
         elif isinstance(output, events.Onset) and (code := trigger_code(output.scene)):
             self._mark(code)
+        elif isinstance(output, events.CurrentOn | events.CurrentOff):
+            self._poll_s = TRAINS_POLL_S if isinstance(output, events.CurrentOn) and output.in_trains else POLL_S
         windows.tell_windows(output, self._display, self._console)
 
     def publish(self, text: str, time: float) -> None:

@@ -1,12 +1,12 @@
-"""A rest: a fixation cross, a running gamma estimate, and the features at the end."""
+"""A rest: a fixation cross or closed eyes, a running gamma estimate, and the features at the end."""
 
 import numpy as np
 
-from labctl.config.steps import Rest
+from labctl.config.steps import CLOSING_EYES_S, Rest
 from labctl.predictor.features import Features
 from labctl.predictor.rest import RUNNING_EPOCHS, RestData
 from labctl.predictor.spec import FeatureSpec
-from labctl.session import events
+from labctl.session import events, frequencies
 from labctl.session.context import LATE_S, Interrupted, Plan, Session
 from labctl.streams.marks import Marks
 
@@ -15,23 +15,60 @@ _GAMMA_EVERY = 2  # seconds
 
 
 def rest(s: Session, step: Rest) -> Plan[None]:
-    if problems := (yield from _record(s, step)).problems:
-        text = f"This rest is not usable. {' '.join(problems)} Repeat it, or continue without."
-        response = yield from s.ask(events.Prompt(topic="rest", text=text, actions=("repeat", "continue")))
+    if s.round:
+        yield from _sit_under_current(s, step)
+        return
+    features = yield from _record(s, step)
+    choices = [frequencies.choice(s.protocol.peaks[key], found) for key, found in features.peaks.items()]
+    if doubt := _doubt(features, choices):
+        response = yield from s.ask(events.Prompt(topic="rest", text=doubt, actions=("repeat", "continue")))
         if response and response.action == "repeat":
             s.emit(events.Notice(topic="deviation", text=f"Step {s.step + 1}, an unusable rest, repeated."))
             raise Interrupted("repeat")
+    for choice in choices:
+        s.emit(choice)
+
+
+def _doubt(features: Features, choices: list[events.FrequencyChosen]) -> str:
+    """Return what to ask the operator, if the rest did not give all that it should."""
+    lacks = [choice for choice in choices if choice.source != "peak"]
+    going_on = "without"
+    if lacks:
+        fallbacks = [f"{choice.hz:g} Hz" for choice in lacks if choice.hz]
+        going_on = f"with {' and '.join(fallbacks)}" if len(fallbacks) == len(lacks) else "with no stimulation"
+    if features.problems:
+        return f"This rest is not usable. {' '.join(features.problems)} Repeat it, or continue {going_on}."
+    reasons = " ".join(features.peaks[choice.peak].reason for choice in lacks)
+    return f"This rest gives no own frequency. {reasons} Repeat it, or continue {going_on}." if lacks else ""
+
+
+def _scene(step: Rest) -> events.Scene:
+    closed = events.Scene(kind=events.EYES_CLOSED, text=step.closed_text)
+    return closed if step.eyes == "closed" else events.Scene(kind="fixation")
+
+
+def _sit_under_current(s: Session, step: Rest) -> Plan[None]:
+    """Its EEG is recorded but not judged: even its quality would tell the condition."""
+    stop = s.now + step.duration
+    yield from s.show(_scene(step))
+    s.countdown(stop)
+    yield from s.wait(stop)
 
 
 def _record(s: Session, step: Rest) -> Plan[Features]:
+    if step.eyes == "closed":
+        asked = yield from s.show(events.Scene(kind="text", text=step.closed_text))
+        yield from s.wait(asked + CLOSING_EYES_S)
     spec, before = s.setup.spec_of_rest(s.step), s.eeg.count
-    data, stop = yield from listen(s, events.Scene(kind="fixation"), step.duration, spec)
+    data, stop = yield from listen(s, _scene(step), step.duration, spec)
     s.countdown(stop)
     yield from s.wait(stop)
     yield from s.wait(stop + LATE_S, done=lambda: data.complete or s.eeg.stale, every=_LAST_SAMPLES_S)
     s.eeg.listener = None
+    if step.eyes == "closed":
+        s.request_scene(events.Scene(kind="text"))  # which sounds the tone
 
-    features = yield from s.measure(data, spec)
+    features = yield from s.measure(data, spec, frequencies.wanted_from_rest(s, step.name))
     start_s, stop_s = (time - (s.eeg.origin or 0) for time in data.span) if data.span else (None, None)
     s.emit(
         events.RestEnded(

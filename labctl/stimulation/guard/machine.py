@@ -7,12 +7,14 @@ reaches through a `client`. A fast session and the fault campaign call it direct
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from labctl.errors import InputError, LeaseError
 from labctl.messages import Message
 from labctl.stimulation import requests as say
 from labctl.stimulation.guard.states import (
     Armed,
+    Between,
     Flowing,
     FlowingInDoubt,
     Idle,
@@ -22,6 +24,7 @@ from labctl.stimulation.guard.states import (
     Ready,
     Starting,
     State,
+    Tally,
 )
 from labctl.stimulation.interface import Clock, driver_for
 from labctl.stimulation.line import REPLY_S, Line, Opener, open_serial
@@ -31,6 +34,8 @@ CHECK_S = 0.25
 RETRY_S = 1.0
 _DEVICE_FAILED = "The stimulator did not answer as it should. Check its power and cable."
 _LAPSED = "The computer stood still, so the current ended by itself."
+_SUSPENDED = "The computer was suspended."
+_UNHEARD = "The guard heard nothing from the runner."
 
 
 class Guard:
@@ -82,12 +87,14 @@ class Guard:
         match state := self._state:
             case Playing():
                 return self._attempt(lambda: self._keep_playing(state, now))
+            case Between():
+                return self._attempt(lambda: self._keep_between(state, now))
             case Armed() if now > state.until:
                 return self.stop("expired")
             case Ready() if now >= self._next_check:
                 return self._attempt(self._keep_waiting)
             case Starting() if now - self._heard >= say.HEARTBEAT_S:
-                return self.stop("silence", "The guard heard nothing from the runner.")
+                return self.stop("silence", _UNHEARD)
             case InDoubt() if self._can.stop and now >= self._next_check and self._switch_off():
                 return [self._conclude(state.cause, True)]
         return []
@@ -105,6 +112,8 @@ class Guard:
                 return min(state.end, silence, self._next_check, self._driver.due)
             case Playing():
                 return min(state.end, silence)
+            case Between():
+                return min(state.tally.until, silence, self._next_check)
             case Starting():
                 return silence
             case Ready():
@@ -140,10 +149,13 @@ class Guard:
         flow, planned = playing.flow, playing.prescription.wave.duration
         if self._can.leased and stopped:
             flow.ceiling = min(flow.ceiling, playing.tended + say.LEASE_S - flow.began)
-        if min(now, playing.end) > self._driver.lease_end or flow.time_asleep(self._clock):
+        if self._has_lapsed(playing, now):
             return False
         flow.at_least = planned if now >= playing.onset + planned else now - playing.onset
         return True
+
+    def _has_lapsed(self, playing: Playing, now: float) -> bool:
+        return min(now, playing.end) > self._driver.lease_end or bool(playing.flow.time_asleep(self._clock))
 
     def _attempt(self, work: Callable[[], list[say.Reply]]) -> list[say.Reply]:
         """Whatever goes wrong, the output ends."""
@@ -159,8 +171,12 @@ class Guard:
     def _carry_out(self, request: Message) -> list[say.Reply]:
         state = self._state
         match request:
-            case say.Prepare(step=step):
-                return self._prepare(step)
+            case say.Prepare():
+                return self._prepare(request)
+            case say.Release(time=asked) if isinstance(state, Between):
+                return self._release(state, asked)
+            case say.Release() if isinstance(state, Playing):
+                return [say.Withheld(why="too soon")]
             case say.Mark(code=code):
                 self._driver.mark(code)
             case say.Arm(step=step, by=by) if isinstance(state, Ready) and step == state.prescription.step:
@@ -178,15 +194,15 @@ class Guard:
                 return [self._conclude(state.cause, True)]
             case say.Halt() if isinstance(state, Playing):
                 return self._halt(state)
-            case say.Halt() if isinstance(state, Ready | Starting):
+            case say.Halt() if isinstance(state, Ready | Starting | Between):
                 return self.stop("halted")
         return []
 
-    def _prepare(self, step: int) -> list[say.Reply]:
+    def _prepare(self, request: say.Prepare) -> list[say.Reply]:
         if isinstance(self._state, InDoubt | Flowing):
             raise InputError("The last stimulation has not been confirmed to be over.")
         self._state = Idle()
-        prescription = self._prescriber.prescribe(step, self._clock)
+        prescription = self._prescriber.prescribe(request, self._clock)
         if prescription is None:
             return [self._conclude("exhausted", True)]
         try:
@@ -194,12 +210,13 @@ class Guard:
         except OSError:  # a device that was switched off and on since the last block has a new port
             self._line.close()
             self._identify()
-        self._driver.prepare(prescription.wave)
+        for wave in prescription.to_load(prescription.wave):
+            self._driver.prepare(wave)
         self._seal_transcript()
         self._state = Ready(prescription)
         self._next_check = self._clock.now() + CHECK_S
-        shown = {name: value for name, value in vars(prescription).items() if name not in ("wave", "stays_off")}
-        return [say.Prepared(seconds=prescription.wave.duration, leased=self._can.leased, **shown)]
+        shown = {name: getattr(prescription, name) for name in say.Prepared.model_fields if name != "leased"}
+        return [say.Prepared(leased=self._can.leased, **shown)]
 
     def _keep_waiting(self) -> list[say.Reply]:
         self._next_check = self._clock.now() + CHECK_S
@@ -213,6 +230,10 @@ class Guard:
         if self._stop_pressed():  # while the books were being written
             self._prescriber.settle(prescription.dose, at_least=0.0, at_most=0.0)
             return self.stop("stop")
+        if budget := prescription.budget:
+            self._heard = now = clock.now()
+            self._state = self._between(prescription, Tally(budget, until=now + budget.window))
+            return [say.Started(onset=now, seconds=budget.window)]
         flow = Flow(prescription.dose, clock.now(), clock.slept(), ceiling=prescription.wave.duration)
         self._state = starting = Starting(flow, prescription)
         if prescription.stays_off:
@@ -238,13 +259,61 @@ class Guard:
         self._next_check = self._clock.now() + CHECK_S
         return [say.Started(onset=onset, seconds=seconds)]
 
+    def _between(self, prescription: Prescription, tally: Tally) -> Between:
+        clock, earlier = self._clock, tally.given * tally.budget.length
+        flow = Flow(prescription.dose, clock.now(), clock.slept(), ceiling=0.0, earlier=earlier)
+        self._next_check = clock.now() + CHECK_S
+        return Between(flow, prescription, tally)
+
+    def _keep_between(self, between: Between, now: float) -> list[say.Reply]:
+        if now >= between.tally.until:
+            return self.stop("finished")
+        if absence := self._absence(between, now):
+            return self.stop("silence", absence)
+        return self._keep_waiting() if now >= self._next_check else []
+
+    def _release(self, between: Between, asked: float) -> list[say.Reply]:
+        clock, tally = self._clock, between.tally
+        if between.flow.time_asleep(clock):
+            return self.stop("silence", _SUSPENDED)
+        if withheld := tally.objection(asked=asked, now=clock.now()):
+            return [withheld]
+        train, length = tally.budget.trains[tally.given], tally.budget.length
+        flow = replace(between.flow, began=clock.now(), ceiling=length)
+        prescription = replace(between.prescription, wave=train.wave)
+        self._state = Starting(flow, prescription)
+        self._driver.start()
+        onset = flow.began  # the command left then, and its answer came a little later
+        self._line.transcript.clear()
+        self._next_check = clock.now() + CHECK_S
+        self._state = Playing(flow, prescription, onset, clock.now() + train.wave.duration, onset, [], tally)
+        return [say.Released(onset=onset, label=train.label, condition=train.condition)]
+
+    def _end_train(self, playing: Playing, tally: Tally) -> list[say.Reply]:
+        self._driver.stop()
+        tally = replace(tally, given=tally.given + 1, last_end=playing.end)
+        self._state = self._between(playing.prescription, tally)
+        if tally.budget.is_mixed and tally.given < len(tally.budget.trains):
+            for wave in playing.prescription.to_load(tally.budget.trains[tally.given].wave):
+                self._driver.prepare(wave)
+            self._heard = self._clock.now()
+        self._line.transcript.clear()
+        return []
+
+    def _absence(self, state: Flowing, now: float) -> str:
+        """Return why nobody may be watching, if so."""
+        if state.flow.time_asleep(self._clock):
+            return _SUSPENDED
+        return _UNHEARD if now - self._heard >= say.HEARTBEAT_S else ""
+
     def _keep_playing(self, playing: Playing, now: float) -> list[say.Reply]:
+        if now >= playing.end and isinstance(playing, RampingDown):
+            return self.stop("halted")
         if now >= playing.end:
-            return self.stop("halted" if isinstance(playing, RampingDown) else "finished")
-        if playing.flow.time_asleep(self._clock):
-            return self.stop("silence", "The computer was suspended.")
-        if now - self._heard >= say.HEARTBEAT_S:
-            return self.stop("silence", "The guard heard nothing from the runner.")
+            goes_on = playing.tally if not self._has_lapsed(playing, now) else None
+            return self._end_train(playing, goes_on) if goes_on else self.stop("finished")
+        if absence := self._absence(playing, now):
+            return self.stop("silence", absence)
         if self._can.stop and now >= min(self._next_check, self._driver.due):
             self._driver.tend()
             self._line.transcript.clear()
@@ -337,13 +406,13 @@ class Guard:
 
     def _book(self, flow: Flow, *, is_over: bool) -> tuple[float, float]:
         """Return the seconds that flowed at least, and at most. A dose that stays open counts in full."""
-        at_least = min(flow.at_least, flow.ceiling)
+        at_least = flow.earlier + min(flow.at_least, flow.ceiling)
         if is_over:
-            at_most = max(flow.at_most(self._clock), at_least)
+            at_most = max(flow.earlier + flow.at_most(self._clock), at_least)
             with suppress(OSError, InputError):  # as on a full disk
                 self._prescriber.settle(flow.dose, at_least=at_least, at_most=at_most)
                 return at_least, at_most
-        return at_least, flow.ceiling
+        return at_least, flow.earlier + flow.ceiling
 
     def _seal_transcript(self, earlier: Sequence[str] = ()) -> None:
         if lines := [*earlier, *self._line.transcript]:

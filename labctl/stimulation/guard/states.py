@@ -2,12 +2,14 @@
 
 A round goes from Idle through Ready, Armed and Starting to Playing, and perhaps RampingDown. From any of them, a stop
 leads to Idle if it is confirmed, and to InDoubt if it is not. Current may flow only in a state that is `Flowing`.
+A block of trains goes from Armed to Between, and from there to Playing and back for each train.
 """
 
+import math
 from dataclasses import dataclass
 
-from labctl.stimulation.prescription import Flow, Prescription
-from labctl.stimulation.requests import Cause
+from labctl.stimulation.prescription import Budget, Flow, Prescription
+from labctl.stimulation.requests import STALE_S, Cause, Withheld
 
 
 class Idle:
@@ -42,6 +44,34 @@ class Starting(Flowing):
     prescription: Prescription
 
 
+@dataclass(frozen=True)
+class Tally:
+    """How much of a budget has been used."""
+
+    budget: Budget
+    until: float
+    given: int = 0
+    last_end: float = -math.inf
+
+    def objection(self, *, asked: float, now: float) -> Withheld | None:
+        """Return why the next train may not begin."""
+        if self.given >= len(self.budget.trains):
+            return Withheld(why="none left")
+        if now < self.last_end + self.budget.pause:
+            return Withheld(why="too soon")
+        if not 0 <= now - asked <= STALE_S:
+            return Withheld(why="too late")
+        return Withheld(why="block ending") if now + self.budget.length > self.until else None
+
+
+@dataclass
+class Between(Flowing):
+    """The block is armed for trains, and none is playing."""
+
+    prescription: Prescription
+    tally: Tally
+
+
 @dataclass
 class Playing(Flowing):
     prescription: Prescription
@@ -50,6 +80,8 @@ class Playing(Flowing):
     tended: float
     start_traffic: list[str]
     """Kept for the sealed log. Nothing is written while current flows: a slow disk would delay a stop."""
+    tally: Tally | None = None
+    """If this is a train. It is not yet counted there."""
 
 
 class RampingDown(Playing):

@@ -1,7 +1,8 @@
 """Which of an analysis's many tests found something.
 
-The group's effect is the study's one planned question, and is tested at 5 %. All other tests share another 2.5 %:
-equally among their tables, and by Holm's method within each. So noise gives a finding in under a tenth of studies.
+The planned questions share 5 %: the contrasts, or in the thesis's crossover with no design, the group's effect.
+All other tests share another 2.5 %: equally among their tables, and by Holm's method within each. So noise gives a
+finding in under a tenth of studies.
 """
 
 from collections.abc import Callable
@@ -25,7 +26,7 @@ _WORDS: dict[str, Callable[[Row], str]] = {
 def add_corrected_p_values(found: dict[str, Any], *, thesis: bool) -> None:
     """Give each row with a test its `p_corrected`, to hold against 5 %. The `thesis` corrects only over people."""
     tables = _tests(found)
-    for row in found["associations"]:
+    for row in found.get("associations", ()):
         row["p_corrected"] = None  # stays so where there was nothing to test
     for name, rows in tables.items():
         p_values = [row["p_value"] for row in rows]
@@ -39,15 +40,24 @@ def add_corrected_p_values(found: dict[str, Any], *, thesis: bool) -> None:
             row["p_corrected"] = p_value
 
 
-def findings(found: dict[str, Any]) -> list[str]:
+def findings(found: dict[str, Any], *, by_contrasts: bool) -> list[str]:
     """Return a sentence for each, once the p-values have been corrected."""
     sentences = []
-    if found["group"]["p_value"] < statistics.ALPHA:
+    if by_contrasts:
+        significant = [row for row in found["contrasts"] if not row["reason"] and row["p_holm"] < statistics.ALPHA]
+        sentences += [_contrast_sentence(row, found["outcome"]) for row in significant]
+    elif found["group"]["p_value"] < statistics.ALPHA:
         way = "faster" if found["group"]["mean"] > 0 else "slower"
         sentences.append(f"The group was {way} under real stimulation than under sham.")
     for name, rows in _tests(found).items():
         sentences += [_WORDS[name](row) for row in rows if row["p_corrected"] < statistics.ALPHA]
     return sentences
+
+
+def _contrast_sentence(row: Row, outcome: Row) -> str:
+    size = f"{row['estimate']:+.3g} {outcome['unit']}".strip()
+    caveat = "" if row["planned"] else " This test was not sealed beforehand."
+    return f"{row['name']}, in {outcome['name']}: {size} (95 % interval {row['low']:.3g} to {row['high']:.3g}).{caveat}"
 
 
 def _tests(found: dict[str, Any]) -> dict[str, list[Row]]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import signal
@@ -13,6 +13,8 @@ from labctl.archive import verdict
 from labctl.archive.codec import JournalHeader
 from labctl.archive.sessions import RecordedSession
 from labctl.archive.summary import revealed_order, summarise
+from labctl.config.design import Contrast
+from labctl.config.outcomes import Outcome
 from labctl.eeg.names import find_channels
 from labctl.errors import InputError
 from labctl.predictor.features import Observation
@@ -20,11 +22,16 @@ from labctl.predictor.rest import RestData
 from labctl.predictor.spec import BANDS, FeatureSpec
 from labctl.predictor.unmixing import unmixing_objections
 from labctl.store.study import Study
-from labctl.study.analysis.responders import Blocks, Response, blocks_of, responses, stimulated_blocks
+from labctl.study.analysis.contrasts import Cohort, gains
+from labctl.study.analysis.outcomes import Value, Values, values_of
+from labctl.study.analysis.plan import AnalysisPlan
+from labctl.study.analysis.responders import Blocks, Response, blocks_of, responses, stimulated_blocks, upper_half
 from labctl.study.members import Member, block_speeds, fingerprint, readable_ids, unstimulated_rests
 from labctl.study.parallel import Workers
 
 Band = tuple[float, float]
+Eeg = Literal["none", "before stimulation", "both days"]
+"""Which rests to read for the predictor."""
 
 
 @dataclass
@@ -51,7 +58,7 @@ class RestProfile:
 class Profile:
     """If `left_out` gives a reason, the rest may be incomplete. `blocks` and `response` come with unblinding.
 
-    `fingerprint` is that of the day of stimulation, and `fingerprints` are those of all their sessions.
+    `fingerprint` is that of the first day of stimulation, and `fingerprints` are those of all their sessions.
     """
 
     id: str
@@ -70,24 +77,32 @@ class Profile:
     first_day_rests: dict[str, RestProfile] = field(default_factory=dict)
     first_day_speeds: list[np.ndarray] | None = None
     components_kept: int | None = None
+    stratum: str = ""
+    values: dict[Outcome, Values] = field(default_factory=dict)
 
     @property
     def responder(self) -> bool:
         assert self.response
         return self.response.responder
 
+    def by_condition(self, outcome: Outcome, plan: AnalysisPlan) -> list[tuple[str, str, Value]]:
+        """Return the label, the condition and the value of each that they have."""
+        values, order = self.values.get(outcome, Values()).by_label, self.order or {}
+        return [(label, order[label], one) for label, one in values.items() if order.get(label) in plan.conditions]
+
 
 def profile_study(
     study: Study,
     spec: FeatureSpec,
     workers: Workers,
+    plan: AnalysisPlan | None,
     *,
     only: Sequence[str] = (),
-    first_day_eeg: bool = True,
+    eeg: Eeg = "both days",
     thesis: bool = False,
 ) -> list[Profile]:
     """Return a profile of each participant. Nobody's trouble stops the others."""
-    work = partial(_profile, Study(study.folder.resolve()), spec, first_day_eeg)
+    work = partial(_profile, Study(study.folder.resolve()), spec, plan, eeg)
     profiles = workers.map("Reading participants", work, readable_ids(study, only))
     real = any(profile.summaries and not profile.simulated for profile in profiles)
     two_days = any(profile.first_day_speeds is not None for profile in profiles)
@@ -102,40 +117,88 @@ def profile_study(
     return profiles
 
 
+def outcomes_of(profiles: Sequence[Profile], plan: AnalysisPlan, outcome: Outcome) -> Cohort:
+    """Return the values of unblinded participants, by condition."""
+    shape = len(profiles), len(plan.conditions)
+    values, baselines, periods = np.full(shape, np.nan), np.full(shape, np.nan), np.zeros(shape, int)
+    for person, profile in enumerate(profiles):
+        for _, condition, value in profile.by_condition(outcome, plan):
+            cell = person, plan.conditions.index(condition)
+            values[cell], baselines[cell], periods[cell] = value.value, value.baseline, value.period
+    strata = np.unique([profile.stratum for profile in profiles], return_inverse=True)[1]
+    return Cohort(plan.conditions, values, baselines, periods, strata, plan.is_parallel)
+
+
+def split_by_gain(profiles: Sequence[Profile], plan: AnalysisPlan, contrast: Contrast) -> None:
+    """Give a response to each unblinded participant who has this contrast."""
+    counting = [profile for profile in profiles if profile.order and not profile.left_out]
+    by_index = gains(outcomes_of(counting, plan, plan.aim.outcome), contrast)
+    found = upper_half({counting[index].id: gain for index, gain in by_index.items()})
+    for profile in profiles:
+        profile.response = found.get(profile.id)
+
+
 def cohort_of(profiles: Sequence[Profile]) -> dict[str, Blocks]:
     """Return the blocks of those who count, and are unblinded."""
     return {profile.id: profile.blocks for profile in profiles if profile.blocks and not profile.left_out}
 
 
-def _profile(study: Study, spec: FeatureSpec, first_day_eeg: bool, id: str) -> Profile:
+def _profile(study: Study, spec: FeatureSpec, plan: AnalysisPlan | None, eeg: Eeg, id: str) -> Profile:
     profile = Profile(id)
     try:
         member = Member.open(study, id)
         profile.simulated, profile.left_handed = member.participant.simulated, member.participant.left_handed
+        profile.stratum = member.participant.stratum
         profile.summaries = [summarise(session) for session in member.sessions]
         profile.headers = [session.parts[-1].header for session in member.sessions]  # with any amendments
         profile.answers = {key[1]: answer for one in member.sessions for key, answer in one.answers().items()}
-        profile.first_day_speeds = [*block_speeds(member.first_day).values()] if member.first_day else None
-        if member.crossover is None:
-            raise InputError("the day of stimulation is missing")
-        for session in filter(None, (member.first_day, member.crossover)):
-            if session.outcome != "completed":
-                raise InputError(f"{session.folder.name} is not complete ({session.outcome})")
-            if lacks := verdict.damage(session):
-                raise InputError(" ".join(lacks))
-        profile.fingerprint = fingerprint(member.crossover)
         profile.fingerprints = frozenset(map(fingerprint, member.sessions))
-        stimulated_blocks(member)  # too few trials leave someone out even while they are blinded
-        profile.order = revealed_order(member.crossover)
-        if profile.order:
-            profile.blocks = blocks_of(member)
-            profile.rests = _rest_profiles(study, member.crossover, spec)
-            if member.first_day and first_day_eeg:
+        by_name = {session.header.setup.protocol.name: session for session in member.sessions}
+        planned = [by_name[name] for name in plan.sessions if name in by_name] if plan else []
+        profile.values = {aim.outcome: values_of(planned, aim.outcome) for aim in plan.aims} if plan else {}
+        if plan is None or plan.tests_each_person:
+            stimulated = _read_crossover(profile, member)
+        else:
+            stimulated = _read_by_plan(profile, planned, plan)
+        profile.fingerprint = fingerprint(stimulated)
+        if profile.order and eeg != "none":
+            profile.rests = _rest_profiles(study, stimulated, spec)
+            if member.first_day and eeg == "both days":
                 profile.first_day_rests = _rest_profiles(study, member.first_day, spec)
             profile.components_kept = len(unmixing.kept) if (unmixing := study.unmixing(id)) else None
     except (InputError, OSError) as error:
         profile.left_out = str(error).replace(f"{study.participant_folder(id)}{os.sep}", "")
     return profile
+
+
+def _read_crossover(profile: Profile, member: Member) -> RecordedSession:
+    """Return the day of stimulation. The test of one person's response needs both days whole."""
+    profile.first_day_speeds = [*block_speeds(member.first_day).values()] if member.first_day else None
+    if member.crossover is None:
+        raise InputError("the day of stimulation is missing")
+    for session in filter(None, (member.first_day, member.crossover)):
+        if session.outcome != "completed":
+            raise InputError(f"{session.folder.name} is not complete ({session.outcome})")
+        if lacks := verdict.damage(session):
+            raise InputError(" ".join(lacks))
+    stimulated_blocks(member)  # too few trials leave someone out even while they are blinded
+    profile.order = revealed_order(member.crossover)
+    profile.blocks = blocks_of(member) if profile.order else None
+    return member.crossover
+
+
+def _read_by_plan(profile: Profile, sessions: list[RecordedSession], plan: AnalysisPlan) -> RecordedSession:
+    """Return the first session with stimulation. Its rests cannot depend on any condition."""
+    values = profile.values[plan.aim.outcome]
+    if len(values.by_label) < (1 if plan.is_parallel else 2):
+        had = [session.header.setup.protocol.name for session in sessions]
+        missing = [f"session {name} is missing" for name in plan.sessions if name not in had]
+        raise InputError("; ".join([*values.lacks, *missing]) or "there are not two conditions to compare")
+    stimulated = [session for session in sessions if session.header.setup.protocol.stimulated_blocks]
+    orders = [revealed_order(session) for session in stimulated]
+    if None not in orders:
+        profile.order = {label: name for order in filter(None, orders) for label, name in order.items()}
+    return stimulated[0]
 
 
 def _rest_profiles(study: Study, session: RecordedSession, spec: FeatureSpec) -> dict[str, RestProfile]:

@@ -10,12 +10,11 @@ import numpy as np
 
 from labctl.archive.sessions import RecordedSession
 from labctl.archive.summary import revealed_order
+from labctl.config.outcomes import MIN_TRIALS
 from labctl.errors import InputError
 from labctl.study.analysis import statistics
 from labctl.study.analysis.drift import LONG_ENOUGH, Change, Drift, Trials, change, period_effect
 from labctl.study.members import Member, block_trials, tried_trials
-
-MIN_TRIALS = 5
 
 
 @dataclass(frozen=True)
@@ -54,10 +53,7 @@ class Response:
     effect_size: float
     p_value: float
     real_first: bool
-
-    @property
-    def responder(self) -> bool:
-        return statistics.is_responder(self.p_value, self.gain)
+    responder: bool
 
 
 def stimulated_blocks(member: Member) -> tuple[RecordedSession, dict[str, Trials]]:
@@ -123,8 +119,15 @@ def responses(cohort: Mapping[str, Blocks], *, thesis: bool) -> dict[str, Respon
         else:
             gain = np.expm1(change(blocks.sham, blocks.real).size)
             p_value = drift.p_value(blocks.second_over_first, period=period)
-        found[id] = Response(float(gain), statistics.effect_size(real, sham), p_value, blocks.real_first)
+        responder = statistics.is_responder(p_value, float(gain))
+        found[id] = Response(float(gain), statistics.effect_size(real, sham), p_value, blocks.real_first, responder)
     return found
+
+
+def upper_half(gains: Mapping[str, float]) -> dict[str, Response]:
+    """Where one person's response cannot be tested, the half who gained most count as responders."""
+    middle, spread = np.median([*gains.values()]), np.std([*gains.values()], ddof=1)
+    return {id: Response(gain, gain / spread, np.nan, False, bool(gain > middle)) for id, gain in gains.items()}
 
 
 def controls(cohort: Mapping[str, Blocks], *, thesis: bool) -> dict[str, tuple[float, float]]:

@@ -50,7 +50,7 @@ def group_effect(effect_sizes: np.ndarray, *, seed: int = 0) -> dict[str, float]
     return {"n": len(effect_sizes), "mean": mean, "standardised": _ratio(mean, effect_sizes), "p_value": p_value}
 
 
-def holm(p_values: Sequence[float]) -> np.ndarray:
+def holm(p_values: Sequence[float] | np.ndarray) -> np.ndarray:
     return _step_down(p_values, lambda p_value, tests: p_value * tests)
 
 
@@ -58,15 +58,19 @@ def holm_sidak(p_values: Sequence[float]) -> np.ndarray:
     return _step_down(p_values, lambda p_value, tests: 1 - (1 - p_value) ** tests)
 
 
-def _step_down(p_values: Sequence[float], correct: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+def _step_down(
+    p_values: Sequence[float] | np.ndarray, correct: Callable[[np.ndarray, np.ndarray], np.ndarray]
+) -> np.ndarray:
     """Correct the smallest p-value for all the tests, the next for one fewer, and so on, keeping their order.
+
+    Many studies can be corrected at once, each along the last axis.
 
     statsmodels does the same, but collects garbage in each call, which takes longer than the rest of the tests.
     """
-    order = np.argsort(p_values)
-    tests_left = np.arange(len(order), 0, -1)
-    rising = np.maximum.accumulate(correct(np.asarray(p_values)[order], tests_left))
-    return np.minimum(rising, 1)[np.argsort(order)]
+    order = np.argsort(p_values, axis=-1)
+    tests_left = np.arange(order.shape[-1], 0, -1)
+    rising = np.maximum.accumulate(correct(np.sort(p_values, axis=-1), tests_left), axis=-1)
+    return np.take_along_axis(np.minimum(rising, 1), np.argsort(order, axis=-1), axis=-1)
 
 
 def bang_index(correct: int, wrong: int, total: int) -> dict[str, float]:

@@ -4,7 +4,6 @@ import numpy as np
 
 from labctl.archive.summary import revealed_order
 from labctl.config.protocol import Protocol
-from labctl.config.steps import Rest
 from labctl.eeg.names import as_right_handed, find_channels
 from labctl.errors import InputError
 from labctl.predictor.spec import FeatureSpec
@@ -68,7 +67,7 @@ def _change_columns(study: Study, member: Member) -> Columns:
 
 def _rests_around(protocol: Protocol) -> dict[str, set[tuple[int, int]]]:
     """Return, for A and for B, the steps of the nearest rests before and after each of its blocks."""
-    rests = [index for index, step in enumerate(protocol.steps) if isinstance(step, Rest)]
+    rests = list(protocol.measured_rests)
     sides: dict[str, set[tuple[int, int]]] = {"A": set(), "B": set()}
     for block, (label, _) in protocol.stimulated_blocks.items():
         before = [rest for rest in rests if rest < block]

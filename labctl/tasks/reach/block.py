@@ -1,27 +1,22 @@
-"""A block of reaching trials. Pauses split it into stretches, and each stretch is armed on its own."""
+"""A block of reaching trials."""
 
 import math
 
 import numpy as np
 
-from labctl.session import events, stimulation
+from labctl.session import stimulation
 from labctl.session.context import WATCH_S, Plan, Session
-from labctl.session.steps.predict import gated_out
+from labctl.session.stretches import Stretch, has_current, stimulate
 from labctl.tasks.reach import scenes
 from labctl.tasks.reach.geometry import apart
 from labctl.tasks.reach.records import HomeFound, WorkspaceFound
 from labctl.tasks.reach.settings import Reach
-from labctl.tasks.reach.trial import Stretch, Trial
+from labctl.tasks.reach.trial import Trial
 from labctl.tasks.reach.workspace import Circle, Workspace
 
 
 def reach(s: Session, step: Reach) -> Plan[None]:
-    label = step.stimulation
-    if label and gated_out(s):
-        text = f"Block {label} runs without current: the participant was not predicted to respond."
-        s.emit(events.Notice(topic="deviation", text=text))
-        label = None
-    yield from _Block(s, step).run(label)
+    yield from _Block(s, step).run(stimulated=has_current(s, step))
 
 
 class _Block:
@@ -34,7 +29,7 @@ class _Block:
         self.home = np.array(calibration.home)
         self.targets = self._targets()
 
-    def run(self, label: str | None) -> Plan[None]:
+    def run(self, *, stimulated: bool) -> Plan[None]:
         s, over = self.s, False
         while not over:
             s.tracker.unfollow()
@@ -42,8 +37,8 @@ class _Block:
             s.tracker.follow(self.marker_offsets)
             if not (yield from self._come_home(Stretch(s, math.inf))):
                 continue
-            if label:
-                over = yield from self._stimulated_stretch(label)
+            if stimulated:
+                over = yield from stimulate(s, self.step, self._trials)
             else:
                 left = (self.step.duration or math.inf) - s.so_far.block(s.step).seconds
                 over = yield from self._trials(Stretch(s, s.now + left))
@@ -56,17 +51,6 @@ class _Block:
         assert explored
         return Workspace(self.home, np.array(explored.corners), min_distance=task.min_distance, seed=s.setup.seed)
 
-    def _stimulated_stretch(self, label: str) -> Plan[bool]:
-        """The guard keeps this block's time: it offers what is left of the dose, and ends it."""
-        s = self.s
-        this = yield from stimulation.switch_on(s, label)
-        if this.started:
-            yield from self._trials(Stretch(s, this.started.onset + this.started.seconds, this, label))
-        s.request_scene(events.Scene(kind="text"))
-        s.tracker.unfollow()
-        yield from stimulation.switch_off(s)
-        return bool(this.stopped and this.stopped.cause in ("finished", "exhausted"))
-
     def _trials(self, stretch: Stretch) -> Plan[bool]:
         """Run trials until the block is over, which returns True, or until it must pause."""
         s, step = self.s, self.step
@@ -76,7 +60,7 @@ class _Block:
             yield from Trial(s, step, self.task, self.targets, stretch).run()
         if count.counted == step.trials:
             yield from self._come_home(stretch)
-        return count.counted == step.trials or s.now >= stretch.end
+        return count.counted == step.trials if step.trials else s.now >= stretch.end
 
     def _come_home(self, stretch: Stretch) -> Plan[bool]:
         """Wait, untimed, for the hand to be home with no alarm on. Returns False if the stretch ends first."""

@@ -10,7 +10,6 @@ from labctl.tasks.reach.settings import Task
 CODES = {"hold": 3, "explore": 4, "return": 5, "baseline": 6, "planning": 7, "go": 8, "score": 9, "failure": 10}
 """For a trigger box."""
 IN_THE_ROOM = "explore", "return", "baseline", "planning", "go"
-IN_A_TRIAL = "baseline", "planning", "go", "score", "failure"
 NEAR_HOME_M = 0.02
 """A hidden cursor shows this near to home, or nobody could come to rest there."""
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from labctl.config.base import STORED, Location, Settings, mistakes, rule
+from labctl.config.base import STORED, Location, Settings, mistakes, rule, unless_given
 from labctl.config.quantities import Angle, Delay, Duration, DurationRange, Frequency, Length
 from labctl.config.roles import TRACKER
 from labctl.config.steps import Block, Step
@@ -13,6 +13,24 @@ from labctl.errors import InputError
 
 HOLD_TEXT = "Rest your hand beside your leg and keep it still."
 EXPLORE_TEXT = "Move your arm in wide, comfortable circles."
+BEFORE_THE_REACH = "baseline", "planning", "go"
+IN_A_TRIAL = (*BEFORE_THE_REACH, "score", "failure")
+"""The kinds of a trial's scenes."""
+MEASURES = {
+    "mean_speed_m_s": "m/s",
+    "movement_speed_m_s": "m/s",
+    "peak_speed_m_s": "m/s",
+    "reaction_time_s": "s",
+    "duration_s": "s",
+    "path_length_m": "m",
+    "narj": "m",
+    "movement_narj": "m",
+    "sparc": "",
+    "score": "",
+    "hand_angle_deg": "deg",
+    "direction_error_deg": "deg",
+}
+"""What a trial measures, with the unit."""
 _FARTHEST_TARGET_M = 1.0
 
 
@@ -149,6 +167,7 @@ class Reach(Block):
     """A block of reaching trials, by count or by time."""
 
     kind = "reach"
+    scenes = IN_A_TRIAL
     needs = (TRACKER,)
 
     task: dict[str, Any] = {}
@@ -193,7 +212,7 @@ class Practice(Reach):
     kind = "practice"
     short_form = "trials"
 
-    stimulation: None = None
+    stimulation: None = unless_given()
     """Practice is never stimulated."""
 
 

@@ -1,37 +1,14 @@
 """One reaching trial: baseline, planning, go, and a score or the failure screen."""
 
 import math
-from dataclasses import dataclass
 
-from labctl.session.context import Interrupted, Plan, Round, Session
+from labctl.session.context import Interrupted, Plan, Session
+from labctl.session.stretches import Stretch
 from labctl.tasks.reach import measures, scenes
 from labctl.tasks.reach.judge import Goal, Verdict, judge
 from labctl.tasks.reach.records import TrialEnded
 from labctl.tasks.reach.settings import Reach, Task
 from labctl.tasks.reach.workspace import Circle, Workspace
-
-
-@dataclass
-class Stretch:
-    """An unbroken run of trials until `end`, under one round of current or none."""
-
-    session: Session
-    end: float
-    round: Round | None = None
-    label: str | None = None
-
-    def cut(self) -> Verdict | None:
-        """Return when and why the stretch ended, if it has."""
-        if self.round and (stopped := self.round.stopped) and stopped.time < self.end:
-            return Verdict(stopped.time, "void", "stimulation stopped")
-        return Verdict(self.end, "void", "block ended") if self.session.now >= self.end else None
-
-    def ramps_between(self, start: float, stop: float) -> bool:
-        stimulation = self.session.protocol.stimulation
-        if not (self.round and self.round.started and stimulation):
-            return False
-        rising, falling = self.round.started.onset + stimulation.ramp, self.end - stimulation.ramp
-        return start < rising or stop > falling or self.round.halt_sent
 
 
 class Trial:
@@ -110,7 +87,8 @@ class Trial:
         if self.tracker.jumps != self._clock_jumps:
             return Verdict(self.start, "void", "clock jumped")
         lost = Verdict(max(self.start, self.tracker.trace.horizon), "void", "hand lost") if self.tracker.stale else None
-        return min(filter(None, [lost, self.stretch.cut()]), default=None)
+        ended = Verdict(cut.time, "void", cut.reason) if (cut := self.stretch.cut()) else None
+        return min(filter(None, [lost, ended]), default=None)
 
     def _record(self, verdict: Verdict) -> TrialEnded:
         s = self.s
@@ -133,7 +111,7 @@ class Trial:
             kinematics=measured.kinematics,
             score=measured.score,
             hand_angle_deg=measured.hand_angle_deg,
-            stimulation=self.stretch.label,
+            stimulation=self.stretch.label_since(self.start),
             ramp=self.stretch.ramps_between(self.start, verdict.time),
             block_time=self.step.duration - max(self.stretch.end - s.now, 0) if self.step.duration else 0.0,
         )

@@ -9,7 +9,7 @@ from labctl.stimulation.interface import Clock
 
 REMOTE_GAIN = 2.0
 """mA for each volt at the stimulator's analog input."""
-BYTES_A_SECOND = 1e6
+BYTES_A_SECOND = 2.0**20  # a power of two, so that the times of writes add up to the same in any order
 STALL_S = 1.2
 _PACKET_BYTES = 64
 
