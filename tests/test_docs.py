@@ -16,11 +16,13 @@ import yaml
 from typer.main import get_command
 
 import labctl
-from helpers import ROOT, cli, cli_json
+from helpers import CALIBRATE, ROOT, cli, cli_json, design_file
 from labctl.archive.derived import TRIAL_COLUMNS
 from labctl.cli import app
 from labctl.config import schema
+from labctl.config.design import Declaration, Visits
 from labctl.config.loading import parse_settings
+from labctl.config.outcomes import Outcome
 from labctl.config.protocol import Protocol
 from labctl.config.rig import Rig
 from labctl.runner.launch import CRASHES
@@ -29,6 +31,8 @@ from labctl.runner.operator_stand_in import SCRIPTED
 from labctl_sim.world import World
 from manual import commands, example, page, typed
 from processes import LABCTL
+
+VISIT = "rest: {name: baseline, duration: 1 min}", "reach: {duration: 1 min, stimulation: A}"
 
 
 @pytest.mark.parametrize(("name", "kind", "model"), [("protocols", "protocol", Protocol), ("rigs", "rig", Rig)])
@@ -39,7 +43,17 @@ def test_a_reference_has_a_valid_example_and_every_key(name, kind, model):
     assert {key for key in keys if not re.search(rf"[`.{{ ]{key}[`:]", page(name))} == set()
 
 
-@pytest.mark.parametrize(("kind", "pattern"), [("protocol", "*.yaml"), ("rig", "rigs/*.yaml")])
+def test_the_page_on_designs_has_a_valid_example_and_every_key(tmp_path):
+    design_file(tmp_path, example("designs", "yaml"), CALIBRATE, *VISIT)
+    assert len(cli_json("check", tmp_path)["design"]["sessions"]) == 4
+    keys = {key for model in (Declaration, Visits, Outcome) for key in model.model_fields}
+    assert {key for key in keys if not re.search(rf"[`{{ ]{key}[`:]", page("designs"))} == set()
+
+
+@pytest.mark.parametrize(
+    ("kind", "pattern"),
+    [("protocol", "*.yaml"), ("protocol", "*/*/*/*.yaml"), ("design", "*/*/design.yaml"), ("rig", "rigs/*.yaml")],
+)
 def test_the_schemas_accept_the_bundled_files_and_refuse_a_typo(kind, pattern):
     validator = jsonschema.Draft202012Validator(json.loads(cli("schema", kind).stdout))
     for path in (ROOT / "protocols").glob(pattern):
@@ -51,7 +65,7 @@ def test_the_schemas_accept_the_bundled_files_and_refuse_a_typo(kind, pattern):
 def test_faults_codes_columns_and_functions_are_as_documented():
     for fault in (*World.FAULTS, *SCRIPTED, *CRASHES):
         assert f"`{re.sub('^(eeg|tracker)-', '', fault)}`" in page("simulator")
-    assert "| " + " | ".join(CODES) + " |" in page("rigs") and list(CODES.values()) == list(range(1, 12))
+    assert "| " + " | ".join(CODES) + " |" in page("rigs") and list(CODES.values()) == list(range(1, 13))
     assert all(f"`{column}`" in page("formats") for column in TRIAL_COLUMNS)
     assert all(callable(pkgutil.resolve_name(name)) for name in re.findall(r"`(labctl\.[\w.]+)`", page("python")))
 

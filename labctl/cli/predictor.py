@@ -165,8 +165,8 @@ def _print_training(model: Model, thesis: dict[str, Any], out: Path) -> None:
     bands = dict.fromkeys(band for band, _ in cells)
     rests = dict.fromkeys(rest for _, rest in cells)
     who = f"{facts['participants']} participants, {facts['responders']} of them responders"
-    if "responder" in facts:
-        say(f"A responder is {facts['responder']}.")
+    if "responder_means" in facts:
+        say(f"A responder is {facts['responder_means']}.")
     say(f"Each setting's leave-one-out accuracy, with no allowance for trying many, for {who}:")
     show_table(
         ["Band", *rests], [[f"{band[0]:g}-{band[1]:g} Hz", *(cells[band, rest] for rest in rests)] for band in bands]

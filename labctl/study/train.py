@@ -103,9 +103,9 @@ def _label_by_contrast(profiles: list[Profile], plan: AnalysisPlan, asked: str |
         raise InputError("The study has only one condition, so nobody can be said to respond.")
     contrast = Contrast.parse(asked, plan.conditions) if asked else plan.aim.contrasts[0]
     if plan.tests_each_person and contrast == ("real", "sham"):
-        return {"contrast": str(contrast), "responder": "significantly faster under real than under sham"}
+        return {"contrast": str(contrast), "responder_means": "significantly faster under real than under sham"}
     split_by_gain(profiles, plan, contrast)
-    return {"contrast": str(contrast), "responder": f"in the upper half by {contrast}, in {plan.aim.outcome}"}
+    return {"contrast": str(contrast), "responder_means": f"in the upper half by {contrast}, in {plan.aim.outcome}"}
 
 
 def train_on_table(

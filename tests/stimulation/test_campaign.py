@@ -1,11 +1,15 @@
 """A sample of the fault campaign, and proof that its judge notices a guard that is broken."""
 
+from itertools import cycle
+
 import pytest
 
 import campaign
+import virtual_lab
+from labctl.config.trains import Trains
 from labctl.console import words
 from labctl.errors import InputError
-from labctl.runner import preflight, prescribing
+from labctl.runner import preflight, prescribing, prescriptions
 from labctl.session import stimulation
 from labctl.session.inputs import Operator
 from labctl.stimulation import limits, requests
@@ -13,14 +17,17 @@ from labctl.stimulation.measurements import note_gain
 from labctl.stimulation.prescription import Flow
 from labctl.store.register import Person
 from labctl_drivers import waveplayer
-from virtual_lab import METER_S, VirtualLab
+from virtual_lab import FORMS, METER_S, VirtualLab
 
 MUTE = {"key": "hand"}
+EAGER = {"trains": [FORMS["trains"][0].replace("2.6 s", "2 s").replace("A,", f"{label},") for label in "AB"]}
 
 
-@pytest.mark.parametrize("seed", [*range(60), 133, 894, 1144])
-def test_no_schedule_of_faults_breaches_a_rule(seed):
-    _, struck, _, breaches = campaign.run_schedule(seed)
+@pytest.mark.parametrize(
+    ("seed", "form"), [*zip(range(60), cycle(FORMS)), (133, "reach"), (894, "reach"), (1144, "reach")]
+)
+def test_no_schedule_of_faults_breaches_a_rule(seed, form):
+    _, struck, _, breaches = campaign.run_schedule(seed, form)
     assert breaches == [], struck
 
 
@@ -64,6 +71,20 @@ def test_the_judge_notices_sabotage(monkeypatch, faults, sabotages, breach):
     for sabotage in sabotages:
         monkeypatch.setattr(*sabotage)
     assert any(breach in found for seed in range(12) for found in campaign.run_schedule(seed)[3])
+
+
+@pytest.mark.parametrize(
+    ("sabotages", "breach"),
+    [
+        ([(prescriptions, "TRAIN_SLACK_S", 0.3)], "lasted 1.7"),
+        ([(Trains, "least_pause", 0.1), (virtual_lab, "FORMS", EAGER)], "after the last"),
+    ],
+)
+def test_the_judge_notices_sabotaged_trains(monkeypatch, sabotages, breach):
+    monkeypatch.setattr(campaign, "FAULTS", ["wall-clock-jump"])
+    for sabotage in sabotages:
+        monkeypatch.setattr(*sabotage)
+    assert any(breach in found for seed in range(4) for found in campaign.run_schedule(seed, "trains")[3])
 
 
 def test_a_refused_calibration_ends_the_old_one_whichever_of_its_readings_contradicts_it(tmp_path):

@@ -1,17 +1,18 @@
 import json
 import random
 import re
-from itertools import accumulate
+from itertools import accumulate, permutations
 
 import pytest
 
-from helpers import CALIBRATE, HEAD, ROOT, cli, cli_json, new_study, options, protocol_file, simulate
+from helpers import CALIBRATE, HEAD, ROOT, THREE, cli, cli_json, new_study, options, protocol_file, simulate
 from labctl.config.simulation import Simulation
 from labctl.errors import InputError
 from labctl.runner import launch
 from labctl.runner.job import Options
 from labctl.session import events
 from labctl.stimulation.allocation import Sealed, balanced_list
+from labctl.stimulation.sequences import Scheme
 from labctl.store.study import Study
 from labctl.streams import xdf
 
@@ -31,15 +32,15 @@ OF_THE_OCCASION = (
 )
 
 
-def operator_sees(folder, first, head, driver, faults, capfd, monkeypatch):
+def operator_sees(folder, first, head, driver, faults, capfd, monkeypatch, steps=STEPS):
     """Return everything outside the sealed folder, and all that is printed, less the date and the token."""
     folder.mkdir()
     monkeypatch.chdir(folder)
-    study = new_study(folder / "study", first)
+    study = new_study(folder / "study", "sham" if first == "sham" else "real")
     rig = Simulation(channels=32, traits={"effect": 0}, driver=driver)
     how = Options(fast=True, terminal=True, faults=options(*faults).faults)
     session = launch.run(
-        protocol_file(folder, *STEPS, head=head), "P1", study=study.folder, rig=rig, options=how, seed=4
+        protocol_file(folder, *steps, head=head), "P1", study=study.folder, rig=rig, options=how, seed=4
     )
     assert first in study.sealed.log(session.header.session).read_text().split('"prescribed"')[1]
     seen = {"terminal": re.sub(r"[\d.]+ GB free", "", capfd.readouterr().err)}
@@ -84,6 +85,32 @@ def test_the_order_leaves_no_trace_in_anything_that_an_operator_sees(
     assert "Session completed" in real["terminal"] and "hidden until unblinding" in real["terminal"]
     for name in real:
         assert real[name] == sham[name], name
+
+
+def test_no_order_of_three_conditions_leaves_a_trace(tmp_path, capfd, monkeypatch):
+    """With an own frequency, a stimulated rest, trains, and conditions that change from train to train."""
+    head = THREE.replace("frequency: 10 Hz", "frequency: {peak: 8-13 Hz, rest: before, channel: Pz, fallback: 9 Hz}")
+    trains = "trains: {every: 2 s, length: 0.9 s, ramp: 0.2 s, pause: 1 s}"
+    steps = (
+        "rest: {name: before, duration: 4 s}",
+        "rest: {duration: 7 s, stimulation: A}",
+        "break: {duration: 3 s, stimulation: B}",
+        f"break: {{duration: 4 s, stimulation: C, {trains}}}",
+        f"break: {{duration: 6 s, stimulation: mixed, {trains}}}",
+    )
+    monkeypatch.setattr(Sealed, "train_labels", lambda *arguments, trains, **more: "BCA"[:trains])
+    seen = []
+    for number, order in enumerate(permutations(["alpha", "gamma", "sham"])):
+        monkeypatch.setattr(Scheme, "sequence_at", lambda *arguments, order=order: order)
+        faults = ["pause@6.5", "continue@9"]
+        seen.append(
+            operator_sees(tmp_path / f"{number}", order[0], head, "waveplayer", faults, capfd, monkeypatch, steps)
+        )
+    assert "Session completed" in seen[0]["terminal"] and "".join(seen[0]["journal.jsonl"]).count('"Train"') == 5
+    for other in seen[1:]:
+        assert other.keys() == seen[0].keys()
+        for name in other:
+            assert other[name] == seen[0][name], name
 
 
 def test_unblinding_is_logged_and_opens_what_was_closed(tmp_path):
@@ -142,12 +169,14 @@ def test_a_seed_never_decides_a_real_allocation(tmp_path):
 
 
 def test_study_codes_keep_their_zeros_and_are_used_once(tmp_path):
-    sealed = Sealed(tmp_path)
+    sealed, conditions = Sealed(tmp_path), ["Gamma", "alpha", "sham"]
     with pytest.raises(InputError, match="study codes"):
-        sealed.unused_codes(())
-    sealed.codes.write_text("Code;Condition\n00123;Real\n00456;real\n00789;sham\n00001;sham\n")
-    first = sealed.draw_code("real", ())
-    second = sealed.draw_code("real", {first})
+        sealed.unused_codes((), conditions)
+    sealed.codes.write_text("Code;Condition\n00123;gamma\n00456;GAMMA\n00789;sham\n00001;sham\n7;alpha\n")
+    first = sealed.draw_code("Gamma", (), conditions)
+    second = sealed.draw_code("Gamma", {first}, conditions)
     assert {first, second} == {"00123", "00456"}
     with pytest.raises(InputError, match="run short"):
-        sealed.draw_code("sham", {first, second})
+        sealed.draw_code("sham", {first, second}, conditions)
+    with pytest.raises(InputError, match="with the condition 'real' or 'sham'"):
+        sealed.unused_codes((), ["real", "sham"])

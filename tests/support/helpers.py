@@ -29,6 +29,8 @@ stimulation:
 steps:
 """
 NO_RAMP = HEAD.replace("ramp: 1 s", "ramp: 0 s").replace("{frequency: 85 Hz, amplitude: 1 uApp}", "none")
+THREE = HEAD.replace("    real: {", "    alpha: {frequency: 10 Hz, amplitude: 0.8 mApp}\n    gamma: {")
+OWN = HEAD.replace("frequency: 70 Hz", "frequency: {peak: 8-13 Hz, rest: before, channel: Pz}")
 CALIBRATE = "calibrate: {hold: 1.5 s, explore: 4.5 s}"
 
 
@@ -45,6 +47,17 @@ def new_study(folder, first="real"):
     with mock.patch("labctl.stimulation.allocation.balanced_list", lambda rng: places):
         (study := Study(folder)).create()
     return study
+
+
+def design_file(study, text, *steps, head="name: visit\n"):
+    """Write a study's design, and its one protocol."""
+    (study / "protocols").mkdir(parents=True, exist_ok=True)
+    timing = HEAD.splitlines()[1]
+    stimulation = "stimulation: {ramp: 1 s, electrodes: {centre: C3, returns: [Cz], diameter: 20 mm}}"
+    written = protocol_file(study / "protocols", *steps, head=f"{head}{timing}\n{stimulation}\nsteps:\n")
+    written.replace(written.with_stem(head.split()[1]))
+    (study / "design.yaml").write_text(textwrap.dedent(text), encoding="utf-8")
+    return study / "design.yaml"
 
 
 def slower_tracker():

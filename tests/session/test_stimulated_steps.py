@@ -1,0 +1,104 @@
+"""Stimulation round steps other than reaching, in trains, and at a person's own frequency."""
+
+import numpy as np
+import pytest
+
+import labctl
+from helpers import CALIBRATE, HEAD, OWN, cli_json, options, simulate, slower_tracker
+from labctl.errors import LabctlError
+from labctl.runner import launch
+from labctl.session import events
+from labctl.tasks.reach.records import TrialEnded
+
+REST = "rest: {duration: 30 s, stimulation: A}"
+BEFORE = "rest: {name: before, duration: 20 s, eyes: closed}"
+EVERY = "trains: {every: 4 s, length: 2.5 s}"
+
+
+@pytest.fixture(autouse=True)
+def fewer_samples():
+    with slower_tracker():
+        yield
+
+
+def block_of(session):
+    return labctl.open_session(session.folder).summary()["blocks"][0]
+
+
+@pytest.mark.parametrize(
+    "step", [REST, REST.replace("rest", "break"), REST.replace("rest: {", "instructions: {text: Hm, ")]
+)
+def test_a_pause_splits_any_step_and_the_whole_dose_is_given(tmp_path, step):
+    session = simulate(tmp_path, step, "rest: 3 s", faults=["pause@8", "continue@20"])
+    first, second = session.messages(events.CurrentOff)
+    assert (first.cause, second.cause) == ("halted", "finished")
+    assert first.delivered == pytest.approx(8.5, abs=0.3) and block_of(session)["delivered_s"] == pytest.approx(30)
+    ((masked_from, masked_until),) = session.parts[0].masked_spans()
+    assert masked_until == pytest.approx(second.time + 25, abs=0.3)
+    assert [ended.step for ended in session.messages(events.RestEnded)] == [1]
+    assert all(not masked_from < gamma.time < masked_until for gamma in session.messages(events.Gamma))
+    assert labctl.verify(session.folder).identical
+
+
+def test_an_outage_ends_the_current_of_a_rest(tmp_path):
+    session = simulate(tmp_path, REST, faults=["eeg-stop@5"])
+    assert session.messages(events.CurrentOff)[0].delivered == pytest.approx(16, abs=1)
+    assert "Paused by labctl" in " ".join(notice.text for notice in session.messages(events.Notice))
+
+
+def test_trains_at_intervals_need_one_arming_and_go_on_after_a_crash(tmp_path):
+    with pytest.raises(LabctlError, match="crashed"):
+        simulate(tmp_path, REST.replace("A}", f"A, {EVERY}}}"), faults=["runner-crash@11.5"])
+    session = launch.resume(tmp_path / "study/sub-P1/ses-test", options=options())
+    assert [len(part.messages(events.Prompt)) for part in session.parts] == [1, 1]
+    onsets = [[train.time for train in part.messages(events.Train)] for part in session.parts]
+    assert [np.diff(own) for own in onsets] == [pytest.approx([4] * 2), pytest.approx([4] * 3)]
+    summary = cli_json("report", session.folder)
+    assert (summary["blocks"][0]["trains"], summary["blocks"][0]["delivered_s"], summary["concerns"]) == (7, 17.5, [])
+    assert labctl.verify(session.folder).identical
+
+
+def test_each_trial_has_its_train_and_its_own_label(tmp_path):
+    step = "reach: {trials: 8, stimulation: mixed, trains: {at: go, length: 0.5 s, ramp: 0 s}}"
+    session = labctl.open_session(simulate(tmp_path, CALIBRATE, step).folder)
+    trials, trains = session.messages(TrialEnded), session.messages(events.Train)
+    assert [train.time for train in trains] == pytest.approx([trial.go for trial in trials], abs=1e-3)
+    assert [trial.stimulation for trial in trials] == [train.label for train in trains]
+    assert session.outcome == "completed" and session.trials().condition.isna().all()
+    labctl.Study(tmp_path / "study").unblind("it is over")
+    assert session.trials().query("counts").condition.value_counts().to_dict() == {"real": 4, "sham": 4}
+    raw = session.to_mne()
+    stimulated = raw.annotations[[text.startswith("stimulation") for text in raw.annotations.description]]
+    assert stimulated.duration == pytest.approx([0.5] * 8, abs=0.003)
+
+
+def test_trains_that_the_guard_withholds_are_a_concern(tmp_path):
+    step = "reach: {trials: 6, stimulation: A, trains: {at: go, length: 1 s, ramp: 0 s, pause: 4 s}}"
+    session = simulate(tmp_path, CALIBRATE, step)
+    assert "only 3 of 6 trains were given" in cli_json("report", session.folder)["concerns"][0]
+
+
+def test_the_own_frequency_is_the_peak_of_the_rest_and_is_stored(tmp_path):
+    session = simulate(tmp_path, BEFORE, REST, head=OWN, traits={"alpha_hz": 11.5})
+    (chosen,) = session.messages(events.FrequencyChosen)
+    assert (chosen.source, chosen.hz) == ("peak", pytest.approx(11.5, abs=0.7))
+    assert session.registered[0].first_frequencies() == {chosen.peak: chosen.hz}
+    scenes = [(onset.scene.kind, onset.time) for onset in session.messages(events.Onset)]
+    assert [kind for kind, _ in scenes[:3]] == ["text", "eyes_closed", "text"]
+    assert np.diff([time for _, time in scenes[:3]]) == pytest.approx([5, 20], abs=0.05)
+    assert labctl.verify(session.folder).identical
+
+
+@pytest.mark.parametrize(("fallback", "hz"), [(", fallback: 10 Hz", 10.0), ("", None)])
+def test_without_a_peak_the_fallback_holds_or_nothing_is_stimulated(tmp_path, fallback, hz):
+    session = simulate(tmp_path, BEFORE, REST, head=OWN.replace("Pz}", f"Pz{fallback}}}"), traits={"alpha": 0})
+    assert "gives no own frequency" in session.messages(events.Prompt)[0].text
+    assert [chosen.hz for chosen in session.messages(events.FrequencyChosen)] == [hz]
+    assert block_of(session)["delivered_s"] == (30 if hz else 0) and session.outcome == "completed"
+
+
+def test_a_train_that_is_shortened_in_the_file_is_shorter_after_resuming(tmp_path):
+    session = simulate(tmp_path, REST.replace("A}", f"A, {EVERY}}}"), faults=["end@3.5"], head=HEAD)
+    (tmp_path / "test.yaml").write_text((tmp_path / "test.yaml").read_text().replace("2.5 s", "2.1 s"))
+    resumed = launch.resume(session.folder, options=options(), holds="session")
+    assert {train.seconds for train in resumed.parts[1].messages(events.Train)} == {2.1}
