@@ -8,7 +8,7 @@ INSTALL := -m pip install --quiet --no-compile -c constraints.txt
 PSYCHOPY := --no-deps --ignore-requires-python psychopy
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test wheel bench
+.PHONY: demo test cohorts wheel bench
 
 demo: $(VENV)/.app
 	$(BIN)/labctl demo
@@ -18,7 +18,10 @@ test: $(VENV)/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n 4
+	$(BIN)/pytest -n 4 -m "not cohort"
+
+cohorts: $(VENV)/.test
+	$(BIN)/pytest -n 2 -m cohort
 
 wheel:
 	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \

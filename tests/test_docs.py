@@ -97,6 +97,7 @@ def test_every_command_and_option_in_the_manual_exists():
     assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", text)) <= set().union(*options.values())
 
 
+@pytest.mark.cohort
 @pytest.mark.timeout(480)
 def test_from_simulate_to_the_right_channel_and_band(tmp_path):
     (own := tmp_path / "planted/protocols").mkdir(parents=True)  # these methods read no rest

@@ -201,6 +201,8 @@ def _blank_answers(copy: Copy, person: Person) -> None:
         if entry.person == person.key and isinstance(entry, entries.Corrected | entries.Excluded):
             private = {"question", "answer", "reason"} & type(entry).model_fields.keys()
             return entry.model_copy(update=dict.fromkeys(private, _ERASED))
+        if entry.person == person.key and isinstance(entry, entries.Tuned):
+            return entry.model_copy(update={"hz": 0.0})
         return entry
 
     before = list(copy.read().entries.values())

@@ -104,7 +104,7 @@ def tested_results(
     found = planned_results(included, plan) if plan else {}
     if plan is None or plan.tests_each_person:
         found |= _results_of_each_person(included, model, spec, thesis=thesis)
-    elif model:
+    elif model and plan.aim.contrasts:
         asked = model.training.get("contrast")
         known = [contrast for contrast in plan.aim.contrasts if str(contrast) == asked]
         split_by_gain(included, plan, (*known, *plan.aim.contrasts)[0])

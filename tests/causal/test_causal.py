@@ -105,6 +105,7 @@ def test_mediation_finds_nothing_where_there_is_nothing(rng):
     assert np.mean([any(row["mediator"] for row in rows) for rows in found]) <= 0.05
 
 
+@pytest.mark.cohort
 @pytest.mark.parametrize("planted", [1, 0])
 @slower_tracker()
 def test_mediation_finds_the_simulated_beta_mediator_and_only_that(tmp_path, planted):

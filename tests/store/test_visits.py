@@ -1,7 +1,6 @@
 """A design's schedule, its seal, and what it keeps from one day to the next."""
 
 import datetime
-import shutil
 from unittest import mock
 
 import pytest
@@ -104,10 +103,16 @@ def test_a_lost_register_is_mended_with_the_same_order_and_frequency(study):
     assert after.first_frequencies() == before.first_frequencies() != {}
 
 
+def test_erasing_a_participant_erases_their_frequency(study):
+    (chosen,) = visit(study, 0).messages(events.FrequencyChosen)
+    assert f'"hz":{chosen.hz}' in (study / "register.jsonl").read_text()
+    cli("withdraw", study, "--participant", "P1", "--erase", "--yes", "--reason", "asked")
+    assert not any(f'"hz":{chosen.hz}' in path.read_text() for path in study.rglob("*.jsonl"))
+
+
 def test_a_protocol_with_its_own_three_conditions_needs_no_design(tmp_path):
     steps = [f"break: {{duration: 3 s, stimulation: {label}}}" for label in "ABC"]
     for number in range(6):
         simulate(tmp_path, *steps, head=THREE, participant=f"P{number}", channels=4)
     orders = cli_json("unblind", tmp_path / "study", "--reason", "over")["orders"]
     assert len({tuple(order.values()) for order in orders.values()}) == 6
-    shutil.rmtree(tmp_path)

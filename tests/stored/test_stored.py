@@ -170,6 +170,20 @@ def test_a_study_of_format_3_opens_and_replays_exactly_until_the_engines_revisio
     assert cli_json("report", session.folder)["blocks"][1]["delivered_s"] == 8
 
 
+def test_a_study_with_a_design_opens_and_goes_on_with_its_order_and_its_frequency(tmp_path):
+    """P1 has had the first of three visits, in trains, and kept the fallback frequency."""
+    study = unpack("format-3-design", tmp_path)
+    verified = labctl.verify(study.session_folder("P1", "visit1"))
+    assert (verified.difference, "exact replay" in verified.checked) == (None, engine.REVISION == 4)
+    assert cli_json("status", study.folder)["participants"][0]["due"] == ["visit2"]
+    second = run_in(study, "P1", "visit")
+    assert [(one.hz, one.source) for one in second.messages(events.FrequencyChosen)] == [(9.5, "kept")]
+    assert cli_json("unblind", study.folder, "--reason", "over")["orders"] == {
+        "P1": {"A": "gamma", "B": "alpha", "C": "sham"}
+    }
+    assert cli_json("analyze", study.folder, "--jobs", 1)["departures"] == []
+
+
 @pytest.mark.filterwarnings("ignore:This session is blinded")
 def test_a_session_of_format_1_opens_in_mne(cohort):
     session = labctl.open_session(cohort.session_folder("P2", "two"))

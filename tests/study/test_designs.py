@@ -10,6 +10,7 @@ from labctl.errors import InputError
 from labctl.predictor.model import Model
 from manual import commands, typed
 
+pytestmark = pytest.mark.cohort
 ALONE = "--jobs", 1
 
 

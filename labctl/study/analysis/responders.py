@@ -60,7 +60,7 @@ def stimulated_blocks(member: Member) -> tuple[RecordedSession, dict[str, Trials
     """Return the day of stimulation with its blocks A and B, or say why they cannot be used. It works blinded."""
     session = member.crossover
     if session is None:
-        raise InputError("the day of stimulation is missing")
+        raise InputError("there is no session with both real and sham during reaching")
     if session.outcome != "completed":
         raise InputError(f"{session.folder.name} is not complete ({session.outcome})")
     blocks = block_trials(session)
