@@ -46,6 +46,7 @@ def summarise(session: RecordedSession) -> dict[str, Any]:
         "gaps": sum(notice.topic == "gap" for notice in session.messages(events.Notice)),
         "frames": sum(batch.drawn for batch in frames),
         "late_frames": sum(batch.late for batch in frames),
+        "late": verdict.lateness(session),
         "damage": verdict.damage(session),
         "concerns": verdict.concerns(session, blocks),
         "remarks": verdict.remarks(session, blocks),

@@ -54,8 +54,9 @@ def concerns(session: RecordedSession, blocks: list[Block]) -> list[str]:
     for block in blocks:
         if block["step"] - 1 in so_far.finished:
             found += (f"{_name(block)}: {lack}" for lack in _lacks(block, shares.get(block["step"] - 1, 1.0)))
-    first = session.header.setup.protocol.stimulation
-    if any(part.header.setup.protocol.stimulation != first for part in session.parts):
+    protocols = [part.header.setup.protocol for part in session.parts]
+    settings = [(protocol.stimulation, [step.trains for step in protocol.steps]) for protocol in protocols]
+    if any(one != settings[0] for one in settings):
         found.append("The stimulation was amended during the session.")
     return [*found, *_stream_concerns(session), *_display_concerns(session, blocks)]
 
@@ -64,7 +65,7 @@ def remarks(session: RecordedSession, blocks: list[Block]) -> list[str]:
     """Return what whoever uses the data should know, though it does not spoil them."""
     found = [f"{_name(block)}, ran in {block['pieces']} pieces." for block in blocks if block["pieces"] > 1]
     found += [f"Amended in part {part.number}: {text}" for part in session.parts for text in part.header.amendments]
-    found += [check.message for check in session.header.preflight if check.is_deviation]
+    found += lateness(session)
     if any(part.header.mouse for part in session.parts):
         found.append("The mouse was the tracker.")
     if registered := session.registered:
@@ -75,12 +76,17 @@ def remarks(session: RecordedSession, blocks: list[Block]) -> list[str]:
     return found
 
 
+def lateness(session: RecordedSession) -> list[str]:
+    return [check.message for check in session.header.preflight if check.is_deviation]
+
+
 def dose_shortfall(block: Block) -> str:
     """Return how a block fell short of its dose, if it did. Trains at a task's events need not use up their budget."""
     if block["trains"] is not None:
         asked = block["trains"] + block["missed_trains"]
-        enough = asked and block["trains"] >= LEAST_DOSE * asked
-        return "" if enough else f"only {block['trains']} of {asked} trains were given"
+        if not block["trains"]:
+            return "no train was given"
+        return "" if block["trains"] >= LEAST_DOSE * asked else f"only {block['trains']} of {asked} trains were given"
     if block["delivered_s"] >= LEAST_DOSE * block["planned_s"]:
         return ""
     delivered, planned = clock_text(block["delivered_s"]), clock_text(block["planned_s"])

@@ -151,7 +151,8 @@ def analyze(
     if "findings" in found:
         say("\n".join(f"Found: {one}" for one in found["findings"]) or "Found: nothing beyond chance.", "bold")
     else:
-        say("Quality only: results need at least three complete participants, and 'labctl unblind'.")
+        is_blinded = any(row["status"] == "blinded" for row in found["participants"])
+        say("Quality only: results need at least three complete participants" + ", unblinded" * is_blinded + ".")
     if (check := found.get("validation")) and check["n"]:
         say(f"Accuracy: {check['accuracy']:.0%} of {check['n']}. The larger class: {check['majority']:.0%}.")
     say(f"Report: {found['report']}")

@@ -46,6 +46,8 @@ class Peak(Settings):
         low, high = self.peak
         if high - low < _NARROWEST_HZ or low < _PEAKS_HZ[0] or high > _PEAKS_HZ[1]:
             raise mistakes([(("peak",), "Give a range that is at least 2 Hz wide, within 4-100 Hz: '8-13 Hz'.")])
+        if self.fallback and not self.allows(self.fallback):
+            raise mistakes([(("fallback",), f"This must lie in the range of the peak, {low:g}-{high:g} Hz.")])
         return self
 
     @property
@@ -53,14 +55,11 @@ class Peak(Settings):
         """Names it in journals and in the register."""
         return f"{self.peak[0]:g}-{self.peak[1]:g} Hz at {self.channel} in '{self.rest}'"
 
-    @property
-    def extremes(self) -> tuple[float, float]:
-        """The lowest and the highest frequency that anyone could get."""
-        possible = [*self.peak, *filter(None, [self.fallback])]
-        return min(possible), max(possible)
-
     def allows(self, hz: float) -> bool:
-        return self.peak[0] <= hz <= self.peak[1] or hz == self.fallback
+        return self.peak[0] <= hz <= self.peak[1]
+
+    def __str__(self) -> str:
+        return f"the peak of {self.key}" + (f", or else {self.fallback:g} Hz" if self.fallback else "")
 
 
 def _read_frequency(value: Any, info: ValidationInfo) -> float | Peak:
@@ -119,7 +118,7 @@ class Condition(Settings):
     def __str__(self) -> str:
         if not self.amplitude:
             return "no current"
-        frequency = f"the peak of {own.key}" if isinstance(own := self.frequency, Peak) else f"{self.hz:g} Hz"
+        frequency = str(self.frequency) if isinstance(self.frequency, Peak) else f"{self.hz:g} Hz"
         return f"{self.amplitude:g} mApp at {frequency}" + ", ramped up and down" * self.fade
 
 

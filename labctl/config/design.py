@@ -43,6 +43,12 @@ class Visits(Settings):
             raise mistakes([(("apart",), "This needs 'times'. For the interval since the last session, use 'after'.")])
         return self
 
+    def __str__(self) -> str:
+        times = f"{self.times} times" if self.times > 1 else ""
+        apart = f"{self.apart} apart" if self.apart else ""
+        after = f"after {self.after}" if self.after else ""
+        return " ".join(filter(None, [self.protocol, times, apart, after]))
+
 
 class Declaration(Settings):
     """What spans a study's sessions. It is sealed when the first of them begins."""

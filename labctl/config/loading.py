@@ -39,7 +39,9 @@ def parse_settings[S: Settings](source: bytes, schema: type[S], name: str) -> S:
     try:
         return schema.model_validate(document.read(source))
     except ValidationError as error:
-        raise InputError("\n".join(map(document.describe, error.errors()[:MOST_SHOWN]))) from None
+        # A list whose only item is wrong also counts as too short.
+        found = [one for one in error.errors() if one["type"] != "too_short"] or error.errors()
+        raise InputError("\n".join(map(document.describe, found[:MOST_SHOWN]))) from None
 
 
 class _Document:

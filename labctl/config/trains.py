@@ -43,7 +43,8 @@ class Trains(Settings):
     @property
     def least_pause(self) -> float:
         gap = self.every - self.length if self.every else math.inf
-        return self.pause or max(min(USUAL_PAUSE_S, gap / 2), SHORTEST_PAUSE_S)
+        usual = USUAL_PAUSE_S if gap >= USUAL_PAUSE_S + 2 * _JITTER_S else gap / 2
+        return self.pause or max(usual, SHORTEST_PAUSE_S)
 
     def most(self, *, duration: float | None, trials: int | None) -> int:
         """Return how many a block may have."""

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from labctl.config.protocol import Protocol, Stimulation
 from labctl.config.steps import Predict, Step
+from labctl.config.trains import Trains
 from labctl.errors import InputError
 from labctl.io.files import first_cause
 from labctl.stimulation import limits
@@ -43,6 +44,8 @@ def why_file_cannot_hold(own: Protocol, in_file: Protocol) -> str | None:
         own.stimulated_blocks.get(index, ("", 0))[0] != label for index, (label, _) in in_file.stimulated_blocks.items()
     ):
         return "it stimulates other blocks, or in another order"
+    if any(_timing(own.steps[index]) != _timing(in_file.steps[index]) for index in in_file.stimulated_blocks):
+        return "a block keeps to whether it has trains, and to what releases them"
     if any(isinstance(one, Predict) and one != other for one, other in zip(own.steps, in_file.steps, strict=True)):
         return "a session keeps its 'predict' steps"
     return None
@@ -55,8 +58,9 @@ def amend(own: Protocol, in_file: Protocol, holds: Holds) -> Protocol:
     if chosen.stimulation and other.stimulation and other.stimulation.conditions:
         stimulation = _lower(chosen.stimulation, other.stimulation)
     counterparts = _counterparts(chosen, other)
+    ramp = stimulation.ramp if stimulation else 0.0
     steps = [
-        _no_more_than(step, counterparts.get(index)) if index in chosen.stimulated_blocks else step
+        _no_more_than(step, counterparts.get(index), ramp) if index in chosen.stimulated_blocks else step
         for index, step in enumerate(chosen.steps)
     ]
     try:
@@ -92,20 +96,34 @@ def _named_blocks(protocol: Protocol) -> Iterator[tuple[tuple[str, int], int]]:
         yield (label, counts[label]), index
 
 
-def _no_more_than(block: Step, rival: Step | None) -> Step:
+def _no_more_than(block: Step, rival: Step | None, ramp: float) -> Step:
+    """`ramp` is what a train has if it gives none of its own."""
     unstimulated = block.model_copy(update={"stimulation": None, "trains": None})
     if rival is None:
         return unstimulated
-    seconds = min(block.seconds_of_current, rival.seconds_of_current)
     if not block.trains:
-        return block.model_copy(update={"duration": seconds})
-    if block.trains == rival.trains and block.most_trains <= rival.most_trains:
-        return block
-    other = rival.trains or block.trains
-    length = min(block.trains.length, other.length)
-    count = min(block.most_trains, math.floor(seconds / length + 1e-6))
-    lower = {"length": length, "count": count, "pause": max(block.trains.least_pause, other.least_pause)}
-    return block.model_copy(update={"trains": block.trains.model_copy(update=lower)}) if count else unstimulated
+        return block.model_copy(update={"duration": min(block.seconds_of_current, rival.seconds_of_current)})
+    trains = _gentler(block.trains, rival.trains, ramp) if rival.trains else block.trains
+    gentler = block.model_copy(update={"trains": trains})
+    count = min(block.most_trains, rival.most_trains or math.floor(rival.seconds_of_current / trains.length))
+    if count < gentler.most_trains:
+        gentler = gentler.model_copy(update={"trains": trains.model_copy(update={"count": count})})
+    return gentler if count else unstimulated
+
+
+def _gentler(chosen: Trains, other: Trains, usual_ramp: float) -> Trains:
+    changes = {"length": min(chosen.length, other.length)}
+    if chosen.every and other.every:
+        changes["every"] = max(chosen.every, other.every)
+    if chosen.ramp != other.ramp:
+        changes["ramp"] = max(usual_ramp if one.ramp is None else one.ramp for one in (chosen, other))
+    gentler = chosen.model_copy(update=changes)
+    pause = max(chosen.least_pause, other.least_pause)
+    return gentler.model_copy(update={"pause": pause}) if pause > gentler.least_pause else gentler
+
+
+def _timing(step: Step) -> tuple[bool, str | None]:
+    return bool(step.trains), step.trains.at if step.trains else None
 
 
 def _aligned(one: Protocol, other: Protocol) -> bool:

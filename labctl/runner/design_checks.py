@@ -9,7 +9,7 @@ from labctl.runner.preflight import fail, ok, warn
 from labctl.session.setup import peak_spec
 from labctl.stimulation.sequences import Scheme
 from labctl.store import visits
-from labctl.store.declarations import new_declaration
+from labctl.store.declarations import new_declaration, orphan_objection
 from labctl.store.journal import SCHEDULE, Check
 from labctl.streams.layouts import EegLayout
 
@@ -18,12 +18,15 @@ def design_checks(job: Job, wall: float) -> Iterator[Check]:
     protocol, design, register = job.experiment.protocol, job.experiment.design, job.study.register()
     if protocol.stimulation and protocol.stimulated_blocks:
         scheme = Scheme.of(protocol.stimulation)
-        if protocol.blinded and (objection := register.scheme_objection(job.participant, scheme)):
+        objection = register.scheme_objection(job.participant, scheme, by_design=bool(design))
+        if protocol.blinded and objection:
             yield fail("allocation", objection)
         yield from _frequency_checks(job)
     is_sealed = bool(register.declarations(simulated=job.participant.simulated))
     if is_sealed and not (job.study.folder / FILE_NAME).exists():
         yield fail("design", f"The study's {FILE_NAME} is gone.", "Put it back. Each session's folder has a copy.")
+    if design and (objection := orphan_objection(register, design, simulated=job.participant.simulated)):
+        yield fail("design", objection)
     if design and job.part_number == 1:
         yield from _schedule_checks(job, design, wall)
     if design and is_sealed and new_declaration(job.study, design, job.participant):
@@ -40,14 +43,16 @@ def _schedule_checks(job: Job, design: Design, wall: float) -> Iterator[Check]:
     window = visits.window(design, visit, person)
     if not window:
         return
-    due = f"Session {visit.name} of participant {person.id} is due {window}."
+    session = f"Session {visit.name} of participant {person.id}"
     if wall < window.opens:
         rehearsal = " To rehearse it now, add --fast and --days-later." if job.participant.simulated else ""
-        yield fail(SCHEDULE, f"It is too early. {due}", f"Check the ID, or wait until then.{rehearsal}")
+        yield fail(
+            SCHEDULE, f"It is too early. {session} is due {window}.", f"Check the ID, or wait until then.{rehearsal}"
+        )
     elif window.is_late(wall):
-        yield warn(SCHEDULE, f"It is late. {due}", "That is logged as a deviation.")
+        yield warn(SCHEDULE, f"{session} is late: it was due {window}.", "That is logged as a deviation.")
     else:
-        yield ok(SCHEDULE, due)
+        yield ok(SCHEDULE, f"{session} is due {window}.")
 
 
 def _frequency_checks(job: Job) -> Iterator[Check]:

@@ -161,6 +161,11 @@ def _require_new_session(job: Job, again: str | None) -> None:
             f"Participant {person.id} has had the session '{name}' already, though it {lack}. "
             "To run it anew, add --again REASON."
         )
+    elif earlier and earlier.outcome == "completed":
+        raise InputError(
+            f"Participant {person.id} has a session '{name}' already, which is complete. Check the ID.\n"
+            "To run it anew, and keep the first, add --again REASON."
+        )
     elif earlier:
         stop_device_left_running(RecordedSession.open(job.study.folder_of(person, earlier)), job.rig_path)
         raise InputError(
@@ -190,7 +195,7 @@ def carry_out(job: Job) -> RecordedSession:
     if not job.simulation and (options.fast or options.faults):
         raise InputError("--fast and --fault work only with --sim.")
     if job.simulation and job.simulation.days_later and not options.fast:
-        raise InputError("--days-later needs the virtual clock of --fast.")
+        raise InputError("A rehearsal on another date needs the virtual clock. Add --fast.")
     if options.fast and options.manual:
         raise InputError("--manual needs real time, so it cannot go with --fast.")
     if options.mouse and (options.fast or options.headless or not has_screen()):

@@ -148,7 +148,8 @@ def participant_checks(job: Job, rig: Rig, clock: Clock) -> Iterator[Check]:
     for name in protocol.requires:
         if problem := _lack(job.study.session_folder(who, name)):
             verdict = warn if job.participant.simulated and not job.experiment.design else fail
-            yield verdict(name, f"Session {name} of participant {who} {problem}.", "Check the ID, or finish it first.")
+            remedy = "Check the ID, or finish it first. To give up the rest of one, resume it and skip its steps."
+            yield verdict(name, f"Session {name} of participant {who} {problem}.", remedy)
         else:
             yield ok(name, f"Participant {who} completed it.")
     if protocol.stimulated_blocks and rig.limits:

@@ -123,9 +123,13 @@ class StudyPrescriber(Prescriber):
         clocks_agree = abs(clock.wall() - intended.wall - by_steady_clock) < _CLOCKS_AGREE_S
         if by_steady_clock < 0 or not (same_boot or clocks_agree):
             flow.began = LONG_AGO
+        steps = self._case.protocol.steps
         for stretch in _stretches(PartFiles(self._case.part.folder, intended.part))[-1:]:
             if stretch.dose == intended.id or (not stretch.dose and stretch.step == intended.step):  # as in format 1
                 flow.at_least = stretch.at_least
+                if this_part and stretch.trains is not None and (trains := steps[intended.step].trains):
+                    flow.ceiling = min(flow.ceiling, stretch.asked * trains.length)
+                    flow.counts_whole = True
         return flow
 
     def seal(self, wall: float, what: str, **details: object) -> None:
@@ -173,7 +177,7 @@ class StudyPrescriber(Prescriber):
         assert protocol.stimulation
         for key, own in protocol.stimulation.peaks.items():
             if key not in frequencies or not own.allows(frequencies[key]):
-                raise InputError(f"The own frequency is neither a peak of {key} nor the fallback.")
+                raise InputError(f"The own frequency is not within {key}.")
             if own.keep and (kept := person.first_frequencies().get(key, frequencies[key])) != frequencies[key]:
                 raise InputError(f"The own frequency is not the {kept:g} Hz that was kept. {_END_AND_RESUME}")
         tuned = protocol.stimulation.tuned(frequencies)

@@ -86,7 +86,8 @@ class PrescriptionWriter:
     def _allocate(self) -> tuple[int, dict[str, str]]:
         study, person, scheme = self._case.study, self._person, Scheme.of(self._stimulation)
         use: Use = "blinded" if self._stimulation.blinded else "open"
-        if use == "blinded" and (objection := study.register().scheme_objection(person.participant, scheme)):
+        objection = study.register().scheme_objection(person.participant, scheme, by_design=self._case.has_design)
+        if use == "blinded" and objection:
             raise InputError(objection)
         placed = person.places.get(use) or study.register().next_place(person.participant, use, scheme)
         order = study.sealed.order(placed.drawn_from, person.participant.list_name, placed.place, scheme)
@@ -120,6 +121,7 @@ class PrescriptionWriter:
             pause=step.trains.least_pause,
             window=self._window(request),
             is_mixed=step.stimulation == MIXED,
+            follows_others=left < step.most_trains,
         )
 
     def _decoys(self, waves: dict[str, Waveform]) -> tuple[Waveform, ...]:

@@ -209,10 +209,10 @@ class FrequencyChosen(Event):
 
     def __str__(self) -> str:
         if self.hz is None:
-            return f"No clear peak in {self.peak}, and no fallback. So nothing is stimulated."
+            return f"No clear peak of {self.peak} was measured, and there is no fallback. So nothing is stimulated."
         whence = {
             "peak": f"the peak of {self.peak}, {self.height_db} dB over the 1/f fit",
-            "fallback": f"the fallback, for lack of a clear peak in {self.peak}",
+            "fallback": f"the fallback, as no clear peak of {self.peak} was measured",
             "kept": "kept from an earlier session",
         }
         return f"Own frequency: {self.hz:g} Hz, {whence[self.source]}."

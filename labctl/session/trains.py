@@ -9,9 +9,13 @@ from labctl.stimulation import requests
 
 
 def begin(s: Session, this: Round, prepared: requests.Prepared) -> None:
-    if (trains := s.protocol.steps[s.step].trains) and this.started:
-        this.trains_left = round(prepared.seconds / trains.length)
-        this.next_train = this.started.onset if trains.every else math.inf
+    step = s.protocol.steps[s.step]
+    if not (step.trains and this.started):
+        return
+    this.trains_left = round(prepared.seconds / step.trains.length)
+    if step.trains.every:
+        follows_others = this.trains_left < step.most_trains  # one of which may have ended just now
+        this.next_train = this.started.onset + (step.trains.every - step.trains.length if follows_others else 0.0)
 
 
 def release_at_onset(s: Session, scene: events.Scene) -> None:

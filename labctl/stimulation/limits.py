@@ -45,7 +45,7 @@ def current_density(stimulation: Stimulation, condition: Condition) -> float:
 def at_extremes(stimulation: Stimulation) -> list[Stimulation]:
     """Return it with the lowest and with the highest own frequencies that anyone could get."""
     peaks = stimulation.peaks
-    return [stimulation.tuned({key: own.extremes[end] for key, own in peaks.items()}) for end in (0, 1)]
+    return [stimulation.tuned({key: own.peak[end] for key, own in peaks.items()}) for end in (0, 1)]
 
 
 def waveform(stimulation: Stimulation, name: str, piece: Piece, gain: float) -> Waveform:

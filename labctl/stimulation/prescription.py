@@ -27,6 +27,8 @@ class Budget:
     pause: float
     window: float
     is_mixed: bool
+    follows_others: bool
+    """The block has had trains under an earlier arming. So the first of these waits for a pause too."""
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,12 @@ class Flow:
     at_least: float = 0.0
     earlier: float = 0.0
     """The seconds of whole trains that came before it, under the same arming."""
+    counts_whole: bool = False
+    """A train that was cut short still uses up one of the budget's."""
 
     def at_most(self, clock: Clock) -> float:
+        if self.counts_whole:
+            return self.ceiling
         return min(self.ceiling, clock.now() - self.began + self.time_asleep(clock))
 
     def time_asleep(self, clock: Clock) -> float:

@@ -13,8 +13,23 @@ def new_declaration(study: Study, design: Design | None, participant: Participan
         return []
     content = design.declaration.model_dump(mode="json", exclude={"description"})
     earlier = study.register().declarations(simulated=participant.simulated)
-    is_known = earlier and earlier[-1].design == content
-    return [] if is_known else [entries.Declared(person=participant.key, design=content)]
+    sessions = tuple(visit.name for visit in design.visits)
+    is_known = earlier and (earlier[-1].design, earlier[-1].sessions) == (content, sessions)
+    return [] if is_known else [entries.Declared(person=participant.key, design=content, sessions=sessions)]
+
+
+def orphan_objection(register: Register, design: Design, *, simulated: bool) -> str | None:
+    """A session that has lost its name in the design would be given again, and left out of the analysis."""
+    once_there = {name for declared in register.declarations(simulated=simulated) for name in declared.sessions}
+    people = [person for person in register.people.values() if person.participant.simulated == simulated]
+    had = {session.name for person in people for session in person.sessions.values()}
+    lost = sorted(name for name in once_there & had if not design.visit(name))
+    if not lost:
+        return None
+    return (
+        f"The session '{lost[0]}' has been run, and is no longer in the design. "
+        "Put it back: to add days to it, list a copy of its protocol that has another name."
+    )
 
 
 def read_declaration(entry: entries.Declared) -> Declaration:

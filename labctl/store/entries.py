@@ -57,6 +57,7 @@ class Declared(Entry):
 
     kind: Literal["declared"] = "declared"
     design: dict[str, Any]
+    sessions: tuple[str, ...]
 
 
 class Tuned(Entry):

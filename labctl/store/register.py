@@ -173,10 +173,14 @@ class Register:
         place = max(taken, default=-1) + 1
         return entries.Placed(person=participant.key, use=use, drawn_from=use, place=place, scheme=scheme)
 
-    def scheme_objection(self, participant: Participant, scheme: Scheme) -> str | None:
-        """Return why their blinded blocks cannot have these conditions. A letter has one meaning in a whole study."""
+    def scheme_objection(self, participant: Participant, scheme: Scheme, *, by_design: bool) -> str | None:
+        """Return why their blinded blocks cannot have these conditions. A letter has one meaning in a whole study.
+
+        Only rehearsals that follow no design are free to differ from each other.
+        """
         for person in self.people.values():
-            is_bound = person.key == participant.key or not (participant.simulated or person.participant.simulated)
+            is_alike = person.participant.simulated == participant.simulated
+            is_bound = person.key == participant.key or (is_alike and (by_design or not participant.simulated))
             if is_bound and (placed := person.places.get("blinded")) and placed.scheme != scheme:
                 return (
                     f"Participant {person.id} was allocated among {placed.scheme}, and this protocol has {scheme}. "

@@ -30,6 +30,8 @@ class Stretch:
     at_most: float = math.inf
     trains: list[tuple[float, float]] | None = None
     """The onset and length of each, if it was in trains."""
+    asked: int = 0
+    """How many trains were asked for, and not withheld. Each request is in the journal before it is sent."""
 
     @property
     def surely_over(self) -> bool:
@@ -91,6 +93,8 @@ class _Listener:
             stretch.trains = []
         elif kind == "Train" and stretch and stretch.trains is not None:
             stretch.trains.append((message["time"], message["seconds"]))
+        elif kind in ("Release", "Withheld") and stretch:
+            stretch.asked += 1 if kind == "Release" else -1
         elif kind == "FrequencyChosen" and message["hz"]:
             self.testimony.frequencies[message["peak"]] = message["hz"]
         elif kind == "GuardLost" and stretch:
@@ -139,6 +143,9 @@ def _bound_by_ticks(stretch: Stretch, times: list[float]) -> None:
         silent_from = times[-1] + POWER_CUT_S - stretch.start
         lapsed_by = silent_from + HEARTBEAT_S + LEASE_S if stretch.surely_over else math.inf
         stretch.at_most = min(stretch.planned, lapsed_by)
+        if stretch.trains:  # those that were asked for, and any in the end that a power cut took from the journal
+            length = stretch.trains[0][1]
+            stretch.at_most = min(stretch.at_most, (stretch.asked + 1) * length + POWER_CUT_S)
     if stretch.onset is None:
         return
     watched = [time for time in times if stretch.start <= time <= stretch.doubted_from] or [stretch.start]

@@ -76,6 +76,7 @@ def analyze(
         "simulated": any(profile.simulated and not profile.left_out for profile in profiles),
         "departures": list(plan.departures) if plan else [],
         "participants": [_flow(profile, included, plan) for profile in profiles],
+        "late": [line for profile in profiles for line in _late_sessions(profile)],
         "contrasts": [],
         "quality": [_quality(summary) for profile in profiles for summary in profile.summaries],
     }
@@ -108,6 +109,7 @@ def tested_results(
         asked = model.training.get("contrast")
         known = [contrast for contrast in plan.aim.contrasts if str(contrast) == asked]
         split_by_gain(included, plan, (*known, *plan.aim.contrasts)[0])
+    found["blinding"] = results.blinding(included)
     if model:
         found["validation"] = results.validation([profile for profile in included if profile.response], model)
     findings.add_corrected_p_values(found, thesis=thesis)
@@ -127,7 +129,6 @@ def _results_of_each_person(
     found["state_or_trait"] = results.state_or_trait(included, spec.band, chosen_here=chosen_here, thesis=thesis)
     found["band_chosen_here"] = chosen_here
     found["associations"] = results.associations(included)
-    found["blinding"] = results.blinding(included)
     return found
 
 
@@ -146,6 +147,10 @@ def _flow(profile: Profile, included: list[Profile], plan: AnalysisPlan | None) 
     reason = profile.left_out or "; ".join(values.lacks if values else ())
     status = "left out" if profile.left_out else "analysed" if any(profile is one for one in included) else "blinded"
     return {"participant": profile.id, "status": status, "reason": reason, "left_handed": profile.left_handed}
+
+
+def _late_sessions(profile: Profile) -> list[str]:
+    return [text for summary in profile.summaries for text in summary["late"]]
 
 
 def _quality(summary: dict[str, Any]) -> dict[str, Any]:

@@ -77,7 +77,7 @@ def planted_traits(design: Design, effect: float) -> dict[str, float]:
     condition = design.conditions[name]
     if not condition.is_sustained:
         raise InputError(f"The simulator feels only current, and '{name}' has none. Put it last in the contrast.")
-    low, high = own.extremes if isinstance(own := condition.frequency, Peak) else (condition.hz, condition.hz)
+    low, high = own.peak if isinstance(own := condition.frequency, Peak) else (condition.hz, condition.hz)
     traits |= {"attuned_from_hz": low, "attuned_to_hz": high, "attuned_ma_pp": condition.amplitude}
     if outcome.band and outcome.band[0] < sum(BANDS["alpha"]) / 2 < outcome.band[1]:
         return traits | {"alpha_gain": effect}

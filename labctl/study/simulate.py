@@ -37,6 +37,7 @@ _ANSWERS = {
     "sensation_b": ("none", "none", "mild"),
     "strongest": ("neither", "second", "third"),
     "participant_guess_a": ("unknown", "real", "sham"),
+    "participant_guess": ("unknown", "real", "sham"),
     "operator_guess_a": ("unknown", "unknown", "real", "sham"),
 }
 

@@ -176,7 +176,8 @@ def train_on_examples(
     """Search, test and fit. Whoever has a rest that cannot be used is added to `left_out`."""
     rests = list(dict.fromkeys(name for example in examples for name in example.rests))
     if choices.rest and choices.rest not in rests:
-        raise InputError(f"No rest named '{choices.rest}' comes before stimulation. {suggest(choices.rest, rests)}")
+        advice = suggest(choices.rest, rests) if rests else "No rest does."
+        raise InputError(f"No rest named '{choices.rest}' comes before stimulation. {advice}")
     rests = [choices.rest] if choices.rest else rests
     for example in examples:
         profiles = {name: example.rests.get(name, RestProfile(("It is missing.",))) for name in rests}

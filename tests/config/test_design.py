@@ -76,6 +76,11 @@ def test_check_refuses_a_design_that_could_not_be_analysed(tmp_path, design, ste
             cli("check", *arguments)
 
 
+def test_one_bad_key_gives_one_message(tmp_path):
+    with pytest.raises(InputError, match=r"^[^\n]*Did you mean 'apart'\?$"):
+        Design.load(design_file(tmp_path, DESIGN.replace("times: 2", "times: 2, appart: 5 days"), CALIBRATE, A))
+
+
 def test_an_outcome_is_read_from_the_right_steps(tmp_path):
     steps = CALIBRATE, "reach: {trials: 9}", STIMULATED_REST, "break: 1 min", "reach: {trials: 9}", "reach: {trials: 9}"
     design = Design.load(design_file(tmp_path, DESIGN, *steps))
@@ -126,6 +131,8 @@ def test_the_density_is_that_under_the_smallest_electrode(tmp_path, shape, area_
         (THREE.replace("alpha", "Gamma"), A, "differ only in their letter case"),
         (OWN, A, "No rest named 'before'"),
         (OWN.replace("8-13 Hz", "10 Hz"), A, "at least 2 Hz wide"),
+        (OWN.replace("Pz}", "Pz, fallback: 100 Hz}"), A, "must lie in the range of the peak"),
+        (HEAD, MIXED.replace("1 s", "100 s"), "outlasts a whole trial"),
         (HEAD, A.replace("A}", "real}"), "Write a capital letter"),
         (HEAD, A.replace("A}", "mixed}"), "needs 'trains'"),
         (HEAD, "feedback: {duration: 1 min, stimulation: A}", "would freeze the bar"),

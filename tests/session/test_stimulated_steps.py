@@ -5,7 +5,7 @@ import pytest
 
 import labctl
 from helpers import CALIBRATE, HEAD, OWN, cli_json, options, simulate, slower_tracker
-from labctl.errors import LabctlError
+from labctl.errors import InputError, LabctlError
 from labctl.runner import launch
 from labctl.session import events
 from labctl.tasks.reach.records import TrialEnded
@@ -97,8 +97,23 @@ def test_without_a_peak_the_fallback_holds_or_nothing_is_stimulated(tmp_path, fa
     assert block_of(session)["delivered_s"] == (30 if hz else 0) and session.outcome == "completed"
 
 
-def test_a_train_that_is_shortened_in_the_file_is_shorter_after_resuming(tmp_path):
+def test_a_lost_guard_costs_no_train_that_was_not_asked_for(tmp_path):
+    session = simulate(tmp_path, REST.replace("A}", f"A, {EVERY}}}"), faults=["guard-crash@7.5", "continue@9"])
+    block = block_of(session)
+    assert (block["trains"], block["at_most_s"], block["missed_trains"]) == (7, 17.5, 0)
+
+
+@pytest.mark.parametrize("holds", ["session", "file"])
+def test_resuming_takes_the_gentler_of_each_of_a_trains_settings(tmp_path, holds):
     session = simulate(tmp_path, REST.replace("A}", f"A, {EVERY}}}"), faults=["end@3.5"], head=HEAD)
-    (tmp_path / "test.yaml").write_text((tmp_path / "test.yaml").read_text().replace("2.5 s", "2.1 s"))
-    resumed = launch.resume(session.folder, options=options(), holds="session")
-    assert {train.seconds for train in resumed.parts[1].messages(events.Train)} == {2.1}
+    path = tmp_path / "test.yaml"
+    written = path.read_text()
+    path.write_text(written.replace(f", {EVERY}", ""))
+    with pytest.raises(InputError, match="keeps to whether it has trains"):
+        launch.resume(session.folder, options=options(), holds="file")
+    path.write_text(written.replace(EVERY, "trains: {every: 6 s, length: 2.1 s, ramp: 0 s}"))
+    resumed = launch.resume(session.folder, options=options(), holds=holds)
+    trains = resumed.parts[1].header.setup.protocol.steps[0].trains
+    assert (trains.every, trains.length, trains.ramp, trains.count) == (6, 2.1, 1, None)
+    assert np.diff([train.time for train in resumed.parts[1].messages(events.Train)]) == pytest.approx([6, 6])
+    assert cli_json("report", session.folder)["concerns"] == ["The stimulation was amended during the session."]

@@ -73,8 +73,9 @@ def test_a_train_that_is_cut_counts_and_only_the_remaining_ones_are_offered(tmp_
     pester(room, 3.5)
     (stopped,) = room.guard.stop("stop")
     assert stopped.delivered == pytest.approx(1.48, abs=0.03) and not room.world.current().size
-    assert room.start(elapsed=3.5).seconds == 56.5
-    assert sum(on for on, _ in runs(pester(room, 15)[1])) == 3
+    assert stopped.at_most == 2 and room.start(elapsed=3.5).seconds == 56.5
+    first_pause, *later = runs(pester(room, 15)[1])
+    assert first_pause == (False, pytest.approx(2, abs=0.03)) and sum(on for on, _ in later) == 3
 
 
 def test_a_silent_runner_ends_the_arming_between_trains_too(tmp_path):
@@ -104,8 +105,8 @@ def test_a_driver_that_cannot_give_trains_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("frequencies", "limits", "refusal"),
     [
-        ({}, "1-150 Hz", "neither a peak"),
-        ({PEAK: 70.0}, "1-150 Hz", "neither a peak"),
+        ({}, "1-150 Hz", "not within"),
+        ({PEAK: 70.0}, "1-150 Hz", "not within"),
         ({PEAK: 10.0}, "9-150 Hz", "8 Hz, is outside the rig's limit"),
         ({PEAK: 11.0}, "1-150 Hz", "not the 10.35 Hz that was kept"),
     ],

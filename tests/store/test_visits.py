@@ -1,6 +1,7 @@
 """A design's schedule, its seal, and what it keeps from one day to the next."""
 
 import datetime
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -64,7 +65,8 @@ def test_visits_keep_their_order_their_intervals_and_the_first_frequency(study):
     assert [one.messages(events.CurrentOn)[0].label for one in sessions] == ["A", "B", "C"]
     assert len({one.messages(events.FrequencyChosen)[0].hz for one in sessions}) == 1
     late = [notice.text for one in sessions for notice in one.messages(events.Notice) if notice.topic == "deviation"]
-    assert late == cli_json("report", third.folder)["remarks"] and "It is late. Session visit3" in late[0]
+    assert late == cli_json("report", third.folder)["remarks"] and "visit3 of participant P1 is late" in late[0]
+    assert late[0] in Path(cli_json("analyze", study, "--jobs", 1)["report"]).read_text(encoding="utf-8")
     assert standing(study, 16)["state"] == "done"
     assert sorted(cli_json("unblind", study, "--reason", "over")["orders"]["P1"].values()) == ["alpha", "gamma", "sham"]
 
@@ -83,12 +85,32 @@ def test_the_conditions_cannot_be_renamed_or_the_design_removed_between_visits(s
     visit(study, 0)
     (study / "design.yaml").write_text(DESIGN.replace("gamma", "beta"))
     with pytest.raises(InputError, match="P1 was allocated among alpha, gamma, sham"):
-        visit(study, 6)
+        visit(study, 6, participant="P2")
+    renamed = DESIGN.replace("{protocol: visit, times: 3, apart: 5-9 days}", "visit") + "    allocation: parallel"
+    (study / "design.yaml").write_text(renamed)
+    for refused in (lambda: visit(study, 6), lambda: cli("analyze", study)):
+        with pytest.raises(InputError, match="'visit1' has been run, and is no longer in the design"):
+            refused()
     (study / "design.yaml").unlink()
     with pytest.raises(InputError, match="has no 'conditions'"):
         visit(study, 6)
     with pytest.raises(InputError, match=r"design\.yaml is gone"):
         cli("analyze", study)
+
+
+def test_a_visit_that_is_given_up_costs_only_its_own_contrasts_and_the_sealed_ones_outlast_a_typo(study):
+    (study / "design.yaml").write_text(DESIGN.replace("alpha - sham", "alpha - sham, gamma - sham, alpha - gamma"))
+    for number in range(6):
+        for day in (0, 6, 12):
+            faults = ["end@1"] * ((number, day) == (0, 6))
+            if (session := visit(study, day, "visit", *faults, participant=f"P{number}")).outcome == "ended":
+                launch.resume(session.folder, options=options("skip@1", "skip@1.1", "skip@1.2"))
+    cli("unblind", study, "--reason", "over")
+    found = cli_json("analyze", study, "--jobs", 1)
+    assert sorted(row["n"] for row in found["contrasts"]) == [5, 5, 6]
+    assert found["participants"][0]["status"] == "analysed" and "block B" in found["participants"][0]["reason"]
+    (study / "design.yaml").write_text(DESIGN.replace("channels: Pz", "channels: Pzz"))
+    assert cli_json("analyze", study, "--jobs", 1)["sealed_contrasts"] == found["contrasts"]
 
 
 def test_a_lost_register_is_mended_with_the_same_order_and_frequency(study):

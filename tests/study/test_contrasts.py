@@ -84,7 +84,7 @@ def test_a_contrast_that_cannot_be_estimated_says_why():
     one_order = replace(study, periods=np.tile([0, 1], (6, 1)))
     assert "the same order" in contrasts.tested(one_order, [REAL_SHAM])[0]["reason"]
     study.values[2:] = np.nan
-    assert contrasts.tested(study, [REAL_SHAM])[0]["reason"] == "Too few participants have it: 2."
+    assert contrasts.tested(study, [REAL_SHAM])[0]["reason"].startswith("2 participant(s) are too few")
 
 
 @pytest.mark.parametrize("allocation", ["crossover", "parallel"])

@@ -69,6 +69,7 @@ def test_two_days_as_the_manual_has_it_and_its_use_as_a_pilot(tmp_path):
     assert "It can be analysed" in typed(tmp_path, commands("designs"))[0]
     found = analysed(study := tmp_path / "trial", 0.2)
     assert found["contrasts"][0]["baseline"] and not any(row["remarks"] for row in found["quality"])
+    assert [(row["arm"], row["n"]) for row in found["blinding"]] == [("real", 6), ("sham", 6)]
     power = cli_json("power", "parallel", "--pilot", study, "--participants", 12, "--out", tmp_path / "power", *ALONE)
     assert power["assumed"] == [] and power["spread"]["mean"] == pytest.approx(0.36, rel=0.2)
     with pytest.raises(InputError, match="This study is otherwise"):

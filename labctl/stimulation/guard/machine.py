@@ -147,7 +147,7 @@ class Guard:
     def _bound_dose(self, playing: Playing, now: float, *, stopped: bool) -> bool:
         """Note what is known of a stretch on a sound device. Return whether it played until `now`, or to its end."""
         flow, planned = playing.flow, playing.prescription.wave.duration
-        if self._can.leased and stopped:
+        if self._can.leased and stopped and not flow.counts_whole:
             flow.ceiling = min(flow.ceiling, playing.tended + say.LEASE_S - flow.began)
         if self._has_lapsed(playing, now):
             return False
@@ -232,7 +232,8 @@ class Guard:
             return self.stop("stop")
         if budget := prescription.budget:
             self._heard = now = clock.now()
-            self._state = self._between(prescription, Tally(budget, until=now + budget.window))
+            tally = Tally(budget, until=now + budget.window, last_end=now if budget.follows_others else -math.inf)
+            self._state = self._between(prescription, tally)
             return [say.Started(onset=now, seconds=budget.window)]
         flow = Flow(prescription.dose, clock.now(), clock.slept(), ceiling=prescription.wave.duration)
         self._state = starting = Starting(flow, prescription)
@@ -279,7 +280,7 @@ class Guard:
         if withheld := tally.objection(asked=asked, now=clock.now()):
             return [withheld]
         train, length = tally.budget.trains[tally.given], tally.budget.length
-        flow = replace(between.flow, began=clock.now(), ceiling=length)
+        flow = replace(between.flow, began=clock.now(), ceiling=length, counts_whole=True)
         prescription = replace(between.prescription, wave=train.wave)
         self._state = Starting(flow, prescription)
         self._driver.start()

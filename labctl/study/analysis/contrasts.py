@@ -59,7 +59,7 @@ def regression(cohort: Cohort, contrast: Contrast) -> Regression:
     nuisance = linalg.orth(factors) if len(people) else factors
     freedom = len(people) - nuisance.shape[1] - 1
     if freedom < 1:
-        raise InputError(f"Too few participants have it: {len(people)}.")
+        raise InputError(f"{len(people)} participant(s) are too few, with their periods or strata to allow for.")
     if np.allclose(_without(treated, nuisance), 0):
         same = "group" if cohort.is_parallel else "order"
         raise InputError(f"It cannot yet be told from the effect of period or stratum: too many had the same {same}.")

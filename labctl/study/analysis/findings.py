@@ -19,7 +19,7 @@ _WORDS: dict[str, Callable[[Row], str]] = {
     "validation": lambda row: "Predicted responders had the larger effect.",
     "state_or_trait": lambda row: f"The rest '{row['rest']}' of the {row['day']} tells responders from the others.",
     "associations": lambda row: f"Responding goes with {row['factor']}.",
-    "blinding": lambda row: f"The {row['who']}s' guesses were not random when block A was {row['arm']}.",
+    "blinding": lambda row: f"The {row['who']}s' guesses were not random under {row['arm']}.",
 }
 
 

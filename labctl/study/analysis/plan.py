@@ -13,7 +13,7 @@ from labctl.config.outcomes import SPEED, Outcome, readings
 from labctl.config.protocol import Protocol
 from labctl.errors import InputError
 from labctl.stimulation.sequences import Scheme
-from labctl.store.declarations import allocated_before, read_declaration
+from labctl.store.declarations import allocated_before, orphan_objection, read_declaration
 from labctl.store.journal import PartFiles
 from labctl.store.study import Study
 from labctl.study.members import is_real_against_sham
@@ -55,6 +55,8 @@ def plan_of(study: Study) -> AnalysisPlan | None:
         raise InputError(f"The study's {FILE_NAME} is gone. Put it back: each session's folder has a copy.")
     if design is None:
         return _as_it_was_run(_protocols(study, simulated=not has_real_people))
+    if objection := orphan_objection(register, design, simulated=not has_real_people):
+        raise InputError(objection)
     plan = plan_of_design(design)
     if not declared:
         return replace(plan, departures=("The design was not sealed: no session has run by it.",))
@@ -84,14 +86,22 @@ def plan_of_design(design: Design) -> AnalysisPlan:
 
 
 def _changes(sealed: Declaration, now: Declaration) -> list[str]:
-    changes = []
-    if sealed.outcome != now.outcome:
-        changes.append(f"The outcome was sealed as {sealed.outcome}, and is now {now.outcome}.")
-    if sealed.contrasts != now.contrasts:
-        before, after = ("; ".join(one.contrasts) for one in (sealed, now))
-        changes.append(f"The contrasts were sealed as {before}, and are now {after}.")
-    others = [key for key in ("conditions", "allocation", "sessions") if getattr(sealed, key) != getattr(now, key)]
-    return [*changes, *(f"'{key}' was changed after the design was sealed." for key in others)]
+    before, after = _in_words(sealed), _in_words(now)
+    return [
+        f"{what} sealed as {before.get(what, 'none')}, and now {after.get(what, 'none')}."
+        for what in before | after
+        if before.get(what) != after.get(what)
+    ]
+
+
+def _in_words(declaration: Declaration) -> dict[str, str]:
+    return {
+        "The outcome was": str(declaration.outcome),
+        "The contrasts were": "; ".join(declaration.contrasts),
+        "The allocation was": declaration.allocation,
+        "The sessions were": "; ".join(map(str, declaration.sessions)),
+        **{f"The condition '{name}' was": str(condition) for name, condition in declaration.conditions.items()},
+    }
 
 
 def _protocols(study: Study, *, simulated: bool) -> list[Protocol]:

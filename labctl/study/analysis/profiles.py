@@ -1,6 +1,7 @@
 """Boil each participant down to the few numbers that training and analysis need. One rest is held at a time."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -151,7 +152,7 @@ def _profile(study: Study, spec: FeatureSpec, plan: AnalysisPlan | None, eeg: Ee
         profile.stratum = member.participant.stratum
         profile.summaries = [summarise(session) for session in member.sessions]
         profile.headers = [session.parts[-1].header for session in member.sessions]  # with any amendments
-        profile.answers = {key[1]: answer for one in member.sessions for key, answer in one.answers().items()}
+        profile.answers = {id: answer for session in member.sessions for id, answer in _answers(session).items()}
         profile.fingerprints = frozenset(map(fingerprint, member.sessions))
         by_name = {session.header.setup.protocol.name: session for session in member.sessions}
         planned = [by_name[name] for name in plan.sessions if name in by_name] if plan else []
@@ -163,12 +164,24 @@ def _profile(study: Study, spec: FeatureSpec, plan: AnalysisPlan | None, eeg: Ee
         profile.fingerprint = fingerprint(stimulated)
         if profile.order and eeg != "none":
             profile.rests = _rest_profiles(study, stimulated, spec)
+            if not profile.rests and plan and not plan.tests_each_person and planned[0] is not stimulated:
+                profile.rests = _rest_profiles(study, planned[planned.index(stimulated) - 1], spec)
             if member.first_day and eeg == "both days":
                 profile.first_day_rests = _rest_profiles(study, member.first_day, spec)
             profile.components_kept = len(unmixing.kept) if (unmixing := study.unmixing(id)) else None
     except (InputError, OSError) as error:
         profile.left_out = str(error).replace(f"{study.participant_folder(id)}{os.sep}", "")
     return profile
+
+
+def _answers(session: RecordedSession) -> dict[str, str]:
+    """A guess in a session with one condition is about that, whichever letter the design has given it."""
+    labels = {label for label, _ in session.header.setup.protocol.stimulated_blocks.values()}
+    answers = {}
+    for (_, id), answer in session.answers().items():
+        guess = re.fullmatch(r"((?:participant|operator)_guess)(?:_a)?", id)
+        answers[f"{guess[1]}_{min(labels).lower()}" if guess and len(labels) == 1 else id] = answer
+    return answers
 
 
 def _read_crossover(profile: Profile, member: Member) -> RecordedSession:
@@ -190,7 +203,7 @@ def _read_crossover(profile: Profile, member: Member) -> RecordedSession:
 def _read_by_plan(profile: Profile, sessions: list[RecordedSession], plan: AnalysisPlan) -> RecordedSession:
     """Return the first session with stimulation. Its rests cannot depend on any condition."""
     values = profile.values[plan.aim.outcome]
-    if len(values.by_label) < (1 if plan.is_parallel else 2):
+    if max(len(one.by_label) for one in profile.values.values()) < (1 if plan.is_parallel else 2):
         had = [session.header.setup.protocol.name for session in sessions]
         missing = [f"session {name} is missing" for name in plan.sessions if name not in had]
         raise InputError("; ".join([*values.lacks, *missing]) or "there are not two conditions to compare")

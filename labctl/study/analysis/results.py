@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from labctl.config.conditions import is_sham
 from labctl.eeg.names import as_right_handed
 from labctl.eeg.power import band_bins
 from labctl.errors import InputError
@@ -162,14 +163,20 @@ def _continuous(factor: str, values: Sequence[float | None], labels: Sequence[bo
 
 
 def blinding(profiles: Sequence[Profile]) -> list[Row]:
-    """Bang's index of the guesses about block A, for each person who guessed and each true condition."""
+    """Bang's index of the guesses, for each person who guessed and each true condition.
+
+    A guess is a condition's name, or `real` for any that is no sham. Anything else is "don't know".
+    """
+    conditions = sorted({name for profile in profiles for name in (profile.order or {}).values()})
+    possible = {"real", "sham", *(name.casefold() for name in conditions)}
     rows = []
     for who in ("participant", "operator"):
-        for arm, other in (("real", "sham"), ("sham", "real")):
-            in_arm = [profile for profile in profiles if profile.order and profile.order["A"] == arm]
-            guesses = [guess.casefold() for profile in in_arm if (guess := profile.answers.get(f"{who}_guess_a"))]
-            if guesses:
-                right, wrong = guesses.count(arm), guesses.count(other)
+        for arm in conditions:
+            labels = [(one, label) for one in profiles for label, name in (one.order or {}).items() if name == arm]
+            answers = [profile.answers.get(f"{who}_guess_{label.lower()}") for profile, label in labels]
+            if guesses := [answer.casefold() for answer in answers if answer]:
+                right = sum(guess in (arm.casefold(), "sham" if is_sham(arm) else "real") for guess in guesses)
+                wrong = sum(guess in possible for guess in guesses) - right
                 p_value = float(stats.binomtest(right, right + wrong).pvalue) if right + wrong else 1.0
                 index = statistics.bang_index(right, wrong, len(guesses))
                 rows.append({"who": who, "arm": arm, **index, "p_value": p_value})

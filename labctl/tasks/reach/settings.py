@@ -200,6 +200,11 @@ class Reach(Block):
         except ValidationError as error:
             for mistake in error.errors():
                 yield ("task", *mistake["loc"]), mistake["msg"].removeprefix("Value error, ")
+            return
+        own = self.own_task(task)
+        longest = own.baseline + own.planning[1] + own.go + own.feedback
+        if self.trains and self.trains.at and self.trains.length > longest:
+            yield ("trains", "length"), f"This outlasts a whole trial, of at most {longest:g} s. Check the unit."
 
     def _merged_with(self, usual: Task) -> dict[str, Any]:
         other_scale = self.task.get("score_by", usual.score_by) != usual.score_by
