@@ -1,6 +1,6 @@
 """The contrasts on studies with no effect, power against its closed form, and each bundled design as it is rehearsed.
 
-python benchmarks/designs.py [nulls | power | rehearsals]
+python benchmarks/designs.py [nulls | power | peaks | rehearsals]
 """
 
 import json
@@ -16,6 +16,11 @@ from statsmodels.stats.power import TTestIndPower, TTestPower
 
 from common import DATA, LABCTL, report, timed
 from labctl.config.design import Contrast
+from labctl.eeg.peaks import find_summit, spectrum_of
+from labctl.predictor.offline import read_rest
+from labctl.predictor.rhythms import own_frequency
+from labctl.predictor.spec import FeatureSpec
+from labctl.streams.recordings import open_eeg
 from labctl.study.analysis import contrasts
 from labctl.study.power import power_at
 from null_designs import NAMES, design_and_population, of_real_reaches, one_of
@@ -66,6 +71,25 @@ def power():
         report(f"labctl power {name}", f"{times[0]:.1f} s", f"up to 300 participants {times[1]:.1f} s")
 
 
+def peaks():
+    spec, found = FeatureSpec(band=(8, 13), channels=("Pz",)), []
+    for path in sorted((DATA / "eeg/eegmat").glob("*.edf")):
+        halves = (read_rest(open_eeg(path, None), start=start, stop=start + 80) for start in (0, 80))
+        found.append([own_frequency(half, spec).hz or np.nan for half in halves])
+    gaps = np.abs(np.diff(found))
+    figures = f"median {np.median(gaps):.2f} Hz apart", f"at most {gaps.max():.2f} Hz"
+    report(f"own frequency in two 80 s halves of {len(found)} real rests", *figures)
+    rng = np.random.default_rng(100)
+    for seconds in (4, 10, 60):
+        freqs = np.maximum(np.fft.rfftfreq(250 * seconds, 1 / 250), 1)
+        noises = (np.fft.rfft(rng.normal(size=250 * seconds)) / freqs ** rng.uniform(0.5, 1) for _ in range(STUDIES))
+        summits = [find_summit(spectrum_of([np.fft.irfft(one)], 250), spec.band, (50.0,)) for one in noises]
+        report(
+            f"clear peaks in {STUDIES} runs of {seconds} s of 1/f noise",
+            f"{sum(one.is_clear for one in summits if one)}",
+        )
+
+
 def rehearsals():
     def run(*arguments):
         start = time.perf_counter()
@@ -84,5 +108,5 @@ def rehearsals():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("nulls", "power", "rehearsals"):
-        {"nulls": nulls, "power": power, "rehearsals": rehearsals}[part]()
+    for part in sys.argv[1:] or ("nulls", "power", "peaks", "rehearsals"):
+        {"nulls": nulls, "power": power, "peaks": peaks, "rehearsals": rehearsals}[part]()

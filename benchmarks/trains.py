@@ -35,7 +35,7 @@ def measure(folder, count, *options):
     return 1000 * (starts - known), 1000 * (starts - flipped)
 
 
-def main(count=150):
+def main(count=100):
     for title, options in (("no windows", ["--headless"]), ("both windows", [])):
         with tempfile.TemporaryDirectory() as folder, virtual_screen():
             os.environ["LABCTL_STATE"] = folder

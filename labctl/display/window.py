@@ -77,6 +77,8 @@ class Window:
                 reported = flipped
                 self._report_frames()
             self._link.beat(flipped)
+        if self._tone:
+            self._tone.finish()
         self._stage.window.close()
 
     def _measure_refresh(self, period: float) -> DisplayReady:

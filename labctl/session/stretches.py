@@ -13,6 +13,8 @@ from labctl.session.context import Plan, Round, Session, StepPlan
 from labctl.session.frequencies import own_frequencies
 from labctl.session.steps.predict import gated_out
 
+_TRAIN_ENDING_S = 0.02  # for the guard to see that it is over
+
 
 class Cut(NamedTuple):
     time: float
@@ -79,6 +81,8 @@ def stimulate(s: Session, step: Step, work: Callable[[Stretch], Plan[bool]]) -> 
     work_is_done = False
     if this.started:
         work_is_done = yield from work(Stretch(s, this.started.onset + this.started.seconds, this))
+    if work_is_done and (train := this.last_train):  # it may outlast the last trial
+        yield from s.wait(train.time + train.seconds + _TRAIN_ENDING_S, done=lambda: this.stopped)
     s.request_scene(events.Scene(kind="text"))
     for feed in s.streams.values():
         feed.unfollow()

@@ -72,6 +72,11 @@ def test_each_trial_has_its_train_and_its_own_label(tmp_path):
     assert stimulated.duration == pytest.approx([0.5] * 8, abs=0.003)
 
 
+def test_the_last_train_is_given_whole_though_it_outlasts_its_trial(tmp_path):
+    step = "reach: {trials: 1, stimulation: A, trains: {at: score, length: 3 s}}"
+    assert block_of(simulate(tmp_path, CALIBRATE, step))["delivered_s"] == 3
+
+
 def test_trains_that_the_guard_withholds_are_a_concern(tmp_path):
     step = "reach: {trials: 6, stimulation: A, trains: {at: go, length: 1 s, ramp: 0 s, pause: 4 s}}"
     session = simulate(tmp_path, CALIBRATE, step)

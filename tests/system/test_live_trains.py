@@ -31,12 +31,11 @@ def test_a_tone_sounds_when_the_eyes_may_open(lab, screen, monkeypatch):
     sound, settings = lab.folder / "sound.wav", lab.folder / "alsoft.conf"
     settings.write_text(f"[general]\ndrivers = wave\nchannels = mono\nsample-type = int16\n[wave]\nfile = {sound}\n")
     monkeypatch.setenv("ALSOFT_CONF", str(settings))
-    steps = "rest: {duration: 2 s, eyes: closed}", "break: 1 s"
-    running = lab.run(protocol_file(lab.folder, *steps), "--sim", "--no-console")
+    running = lab.run(protocol_file(lab.folder, "rest: {duration: 2 s, eyes: closed}"), "--sim", "--no-console")
     assert running.finish() == 0 and "no sound device" not in running.log.read_text()
     content = sound.read_bytes()
     rate = int.from_bytes(content[24:28], "little")
     samples = np.frombuffer(content[content.index(b"data") + 8 :], "<i2").astype(float)
     loud = np.flatnonzero(np.abs(samples) > 1000)
-    assert loud[0] / rate > 7 and (loud[-1] - loud[0]) / rate < 1
+    assert loud[0] / rate > 7 and 0.3 < (loud[-1] - loud[0]) / rate < 1
     assert np.abs(np.fft.rfft(samples)).argmax() * rate / len(samples) == pytest.approx(660, abs=3)
