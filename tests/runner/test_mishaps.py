@@ -229,7 +229,7 @@ def test_a_broken_rest_is_repeated_whole(tmp_path):
 @pytest.mark.parametrize(
     ("participant", "more", "cause"),
     [
-        ("P01", {}, "already.*labctl resume"),
+        ("P01", {}, "already, which is complete"),
         ("p1", {}, "has a participant 'P01'"),
         ("../x", {}, "letters"),
         ("P01", {"left_handed": True}, "left_handed = False"),

@@ -73,7 +73,7 @@ def test_visits_keep_their_order_their_intervals_and_the_first_frequency(study):
 
 def test_an_unfinished_visit_is_resumed_by_the_design_and_never_passed_over(study):
     ended = visit(study, 0, "visit", "end@10")
-    with pytest.raises(InputError, match="has a session 'visit1' already"):
+    with pytest.raises(InputError, match=r"has a session 'visit1' already.*labctl resume"):
         visit(study, 6)
     (study / "design.yaml").write_text(DESIGN.replace("1 mApp", "0.5 mApp"))
     resumed = launch.resume(ended.folder, options=options(), holds="session")
