@@ -37,7 +37,6 @@ _ANSWERS = {
     "sensation_b": ("none", "none", "mild"),
     "strongest": ("neither", "second", "third"),
     "participant_guess_a": ("unknown", "real", "sham"),
-    "participant_guess": ("unknown", "real", "sham"),
     "operator_guess_a": ("unknown", "unknown", "real", "sham"),
 }
 
@@ -165,6 +164,7 @@ def _enrol(study: Study, people: list[Simulation], experiments: list[Experiment]
 def _run_days(study: Study, days: list[Day], reports: bool, person: Simulation) -> None:
     rng = random.Random(f"{person.seed} {person.participant}")
     answers = {question: rng.choice(choices) for question, choices in _ANSWERS.items()}
+    answers["participant_guess"] = answers["participant_guess_a"]
     for experiment, date in days:
         name = experiment.protocol.name
         another_day = Simulation(seed=person.seed, participant=f"{person.participant} {name}")
