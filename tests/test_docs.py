@@ -157,6 +157,25 @@ def test_a_labs_own_task_has_its_table_and_its_epochs(tmp_path, with_mylab):
         assert epochs.metadata.reaction_time_s.tolist() == pytest.approx(table.reaction_time_s, rel=1e-4)
 
 
+def test_a_labs_own_task_is_stimulated_in_trains_and_gives_the_outcome(tmp_path, with_mylab):
+    design = """
+        conditions: {real: {frequency: 70 Hz, amplitude: 1 mApp}, sham: none}
+        sessions: [visit]
+        outcome: {measure: reaction_time_s, logged: Response}
+        contrasts: [real - sham]
+    """
+    trains = "trains: {at: cue, length: 0.5 s, ramp: 0 s}"
+    design_file(tmp_path / "s", design, *(f"reaction: {{trials: 6, stimulation: {one}, {trains}}}" for one in "AB"))
+    with_mylab("simulate s --small --participants 4 --effect 0 --seed 2 --jobs 1")
+    labctl.Study(tmp_path / "s").unblind("it is over")
+    found = json.loads(with_mylab("analyze s --jobs 1 --json", stdout=subprocess.PIPE).stdout)
+    # This process does not have the lab's package.
+    session = labctl.open_session(tmp_path / "s/sub-P01/ses-visit")
+    assert [block["trains"] for block in session.summary()["blocks"]] == [6, 6] and found["contrasts"][0]["n"] == 4
+    by_block = session.trials("Response").groupby("step").reaction_time_s.mean()
+    assert [row["value"] for row in found["outcomes"][:2]] == pytest.approx(by_block.tolist())
+
+
 def test_a_labs_own_driver_is_calibrated_over_a_port_that_echoes(tmp_path, with_mylab):
     rig = re.sub(r"stimulator: .*", "stimulator: {driver: relay, port: 'loop://'}", example("rigs", "yaml"))
     (tmp_path / "rig.yaml").write_text(rig)

@@ -5,7 +5,7 @@ import shutil
 import pandas as pd
 import pytest
 
-from helpers import CALIBRATE, HEAD, bids_errors, cli, cli_json, simulate, slower_tracker
+from helpers import CALIBRATE, HEAD, bids_errors, cli, cli_json, design_file, simulate, slower_tracker
 from labctl.errors import InputError
 from labctl.predictor.model import Model
 from manual import commands, typed
@@ -107,3 +107,51 @@ def test_a_study_with_no_design_is_analysed_as_it_was_run(tmp_path, labels):
     (row,) = found["contrasts"]
     assert (row["name"], row["n"], row["planned"]) == ("real - sham", 5, False)
     assert row["share"] == pytest.approx(0.6, abs=0.2) and "not declared beforehand" in found["departures"][0]
+
+
+def test_a_predictor_finds_who_gains_from_a_condition_under_any_name(tmp_path):
+    design = """
+        conditions: {high: {frequency: 70 Hz, amplitude: 1 mApp}, low: {frequency: 20 Hz, amplitude: 1 mApp}}
+        sessions: [visit]
+        outcome: mean_speed_m_s
+        contrasts: [high - low]
+    """
+    blocks = [f"reach: {{duration: 28 s, stimulation: {label}}}" for label in "AB"]
+    design_file(study := tmp_path / "study", design, CALIBRATE, "rest: 8 s", *blocks)
+    cli(
+        "simulate",
+        study,
+        "--small",
+        "--participants",
+        20,
+        "--effect",
+        0.5,
+        "--plant",
+        "responders",
+        "--seed",
+        1,
+        *ALONE,
+    )
+    cli("unblind", study, "--reason", "it is over")
+    cli("train", study, "--band", "90-160", "--out", tmp_path / "model.json", *ALONE)
+    model, truth = Model.load(tmp_path / "model.json"), pd.read_csv(study / "truth.tsv", sep="\t")
+    labelled = {one["name"] for one in model.training["data"] if one["responder"]}
+    assert set(truth[truth.speed_gain > 0].participant) < labelled
+    assert sum(model.weights) > 0 and not model.unproven()
+    shutil.rmtree(tmp_path)
+
+
+def test_training_reads_a_screening_days_rest_if_the_stimulated_session_has_none(tmp_path):
+    design = """
+        conditions: {real: {frequency: 70 Hz, amplitude: 1 mApp}, sham: none}
+        allocation: parallel
+        sessions: [screening, visit]
+        outcome: mean_speed_m_s
+        contrasts: [real - sham]
+    """
+    design_file(tmp_path, design, "rest: {name: screened, duration: 8 s}", head="name: screening\n")
+    design_file(tmp_path, design, CALIBRATE, "reach: {duration: 28 s, stimulation: A}")
+    cli("simulate", tmp_path, "--small", "--participants", 6, "--seed", 1, *ALONE)
+    cli("unblind", tmp_path, "--reason", "it is over")
+    trained = cli_json("train", tmp_path, "--band", "90-160", "--out", tmp_path / "model.json", *ALONE)
+    assert (trained["rest"], trained["participants"]) == ("screened", 6)
