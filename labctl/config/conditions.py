@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    ConfigDict,
     Field,
     PlainSerializer,
     PlainValidator,
@@ -62,10 +63,13 @@ class Peak(Settings):
         return f"the peak of {self.key}" + (f", or else {self.fallback:g} Hz" if self.fallback else "")
 
 
+_FIXED = TypeAdapter(Frequency, config=ConfigDict(defer_build=True))
+
+
 def _read_frequency(value: Any, info: ValidationInfo) -> float | Peak:
     if isinstance(value, dict):
         return Peak.model_validate(value, context=info.context)
-    return TypeAdapter(Frequency).validate_python(value)
+    return _FIXED.validate_python(value)
 
 
 def _write_frequency(value: float | Peak) -> Any:

@@ -186,29 +186,24 @@ class Design:
     def _require_rests_for_peaks(self, protocols: list[Protocol]) -> None:
         measured: set[str] = set()
         for protocol in protocols:
-            first_block = min(protocol.stimulated_blocks, default=len(protocol.steps))
-            rests = {rest.name for index, rest in protocol.measured_rests.items() if index < first_block}
-            measured |= {key for key, own in protocol.peaks.items() if own.rest in rests}
+            measured |= {key for key, own in protocol.peaks.items() if own.rest in protocol.rests_before_current}
             for key, own in protocol.peaks.items() if protocol.stimulated_blocks else ():
                 if key not in measured:
                     advice = "If it is in an earlier session, give the 'conditions' in the design."
                     raise InputError(f"No rest named '{own.rest}' comes before the first stimulation. {advice}")
 
 
-def read_session(path: Path, name: str, study: Path) -> tuple[Protocol, dict[str, bytes]]:
-    """Return what the files now say of a study's session, and those files by the names of their copies."""
+def read_session(path: Path, name: str, design: Design | None) -> tuple[Protocol, dict[str, bytes]]:
+    """Return a protocol as it is run in the session of this name, and its files by the names of their copies.
+
+    One that is no session of the design stays as it is.
+    """
     protocol, source = load_settings(path, Protocol)
-    design = Design.of_study(study)
-    sources = {"protocol.yaml": source} | ({FILE_NAME: design.source} if design and design.visit(name) else {})
-    return as_session(protocol, name, design), sources
-
-
-def as_session(protocol: Protocol, name: str, design: Design | None) -> Protocol:
-    """Return a protocol as it is run in the session of this name. One that is in no design stays as it is."""
     visit = design.visit(name) if design else None
+    sources = {"protocol.yaml": source} | ({FILE_NAME: design.source} if design and visit else {})
     if design and visit and visit.in_file == protocol.name:
-        return _for_visit(protocol, design.declaration, visit.visits, visit.repeat, visit.protocol.requires)
-    return _with_conditions(protocol)
+        return _for_visit(protocol, design.declaration, visit.visits, visit.repeat, visit.protocol.requires), sources
+    return _with_conditions(protocol), sources
 
 
 def _visits(declaration: Declaration, folder: Path) -> Iterator[Visit]:

@@ -86,9 +86,13 @@ class Protocol(Settings):
         }
 
     @property
+    def stimulated_steps(self) -> list[Step]:
+        return [step for step in self.steps if step.stimulation]
+
+    @property
     def all_stimulation(self) -> tuple[object, ...]:
         """All that decides the current, for comparing."""
-        steps = [(self.steps[index].trains, self.steps[index].fixed_duration) for index in self.stimulated_blocks]
+        steps = [(step.trains, step.fixed_duration) for step in self.stimulated_steps]
         return self.stimulation, self.stimulated_blocks, steps
 
     @property
@@ -105,6 +109,12 @@ class Protocol(Settings):
         """Those without stimulation, by index. Under current there is no EEG to speak of."""
         steps = enumerate(self.steps)
         return {index: step for index, step in steps if isinstance(step, Rest) and not step.stimulation}
+
+    @property
+    def rests_before_current(self) -> list[str]:
+        """The names of those that can give an own frequency."""
+        first_block = min(self.stimulated_blocks, default=len(self.steps))
+        return [rest.name for index, rest in self.measured_rests.items() if index < first_block and rest.name]
 
     @property
     def needs(self) -> dict[str, int]:
@@ -175,10 +185,9 @@ class Protocol(Settings):
 
     def _peak_objections(self) -> Iterator[tuple[Location, str]]:
         """A frequency that is kept may come from an earlier session."""
-        first_block = min(self.stimulated_blocks, default=None)
-        if first_block is None:
+        if not self.stimulated_blocks:
             return
-        names = [rest.name for index, rest in self.measured_rests.items() if index < first_block and rest.name]
+        names = self.rests_before_current
         for own in self.peaks.values():
             if own.rest not in names and not own.keep:
                 advice = suggest(own.rest, names) if names else "Add or name one."

@@ -57,12 +57,10 @@ def _schedule_checks(job: Job, design: Design, wall: float) -> Iterator[Check]:
 
 def _frequency_checks(job: Job) -> Iterator[Check]:
     protocol, kept = job.experiment.protocol, job.kept_frequencies()
-    first_block = min(protocol.stimulated_blocks)
-    rests = [rest.name for index, rest in protocol.measured_rests.items() if index < first_block]
     for key, own in protocol.peaks.items():
         if key in kept:
             yield ok("own frequency", f"{kept[key]:g} Hz, as it was kept.")
-        elif own.rest not in rests:
+        elif own.rest not in protocol.rests_before_current:
             problem = f"No frequency was kept for {key}, and this session has no such rest before its stimulation."
             yield fail("own frequency", problem, "Run the session that has it, if need be with --again.")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from labctl.config.bundled import find_protocol
-from labctl.config.design import FILE_NAME, Design, as_session
+from labctl.config.design import Design, read_session
 from labctl.config.loading import load_settings
 from labctl.config.protocol import Protocol
 from labctl.config.steps import Predict
@@ -58,10 +58,8 @@ class Experiment:
 
     @classmethod
     def load(cls, path: Path, design: Design | None = None, session: str = "") -> Self:
-        in_file, source = load_settings(path, Protocol)
-        protocol = as_session(in_file, session, design)
+        protocol, sources = read_session(path, session, design)
         models: dict[int, Model] = {}
-        sources = {"protocol.yaml": source} | ({FILE_NAME: design.source} if design else {})
         for index, step in enumerate(protocol.steps):
             if isinstance(step, Predict) and step.model:
                 where = f"{path}: step {index + 1}, predict"

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from labctl.config.design import read_session
+from labctl.config.design import Design, read_session
 from labctl.config.loading import load_settings
 from labctl.config.protocol import Stimulation
 from labctl.config.rig import Rig
@@ -166,7 +166,7 @@ class StudyPrescriber(Prescriber):
         if not self.simulated and (reason := outdated_calibration(self.rig)):
             raise InputError(reason)
         if case.protocol_path and case.protocol_in_file and case.protocol_path.exists():
-            in_file, _ = read_session(case.protocol_path, case.protocol.name, self._study.folder)
+            in_file, _ = read_session(case.protocol_path, case.protocol.name, Design.of_study(self._study.folder))
             if in_file.all_stimulation != case.protocol_in_file.all_stimulation:
                 where = f"{case.protocol_path}" + ", or in the study's design," * case.has_design
                 raise InputError(f"The stimulation in {where} has changed. {_END_AND_RESUME}")

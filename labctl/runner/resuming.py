@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from labctl.archive.sessions import RecordedSession
-from labctl.config.design import FILE_NAME, Design, read_session
+from labctl.config.design import Design, read_session
 from labctl.config.loading import load_settings
 from labctl.config.rig import Rig
 from labctl.config.steps import MissingStep
@@ -126,9 +126,10 @@ def _experiment(
     path = given or _stored_path(earlier, header.protocol_path or guess)
     if path is None or not (given or path.is_file()):
         return Experiment(own, models, {}, path), ()
-    in_file, sources = read_session(path, own.name, earlier.study.folder)
+    of_study = Design.of_study(earlier.study.folder)
+    design = of_study if of_study and of_study.visit(own.name) else None
+    in_file, sources = read_session(path, own.name, design)
     in_file = with_thresholds(in_file, models)
-    design = Design.of_study(earlier.study.folder) if FILE_NAME in sources else None
     changes = amendments.differences(own, in_file)
     if not changes:
         return Experiment(own, models, {}, path, in_file, design), ()

@@ -13,7 +13,7 @@ from labctl.stimulation.interface import driver_for
 
 def by_condition(protocol: Protocol, rig: Rig | None = None) -> list[dict[str, Any]]:
     """Return what each condition gives in the longest block, and with a rig, what its device can match."""
-    steps = [protocol.steps[index] for index in protocol.stimulated_blocks]
+    steps = protocol.stimulated_steps
     if not protocol.stimulation or not steps:
         return []
     stimulation = limits.at_extremes(protocol.stimulation)[0]
@@ -43,7 +43,7 @@ def by_condition(protocol: Protocol, rig: Rig | None = None) -> list[dict[str, A
 
 def worst_case(protocol: Protocol) -> dict[str, Any] | None:
     """Return the session's dose if its longest blocks have the strongest conditions. `real` is the strongest."""
-    steps = [protocol.steps[index] for index in protocol.stimulated_blocks]
+    steps = protocol.stimulated_steps
     if not protocol.stimulation or not steps:
         return None
     stimulation = limits.at_extremes(protocol.stimulation)[0]

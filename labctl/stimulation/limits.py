@@ -83,7 +83,7 @@ def gain_of(rig: Rig) -> float:
 
 def objections(protocol: Protocol, rig: Rig | None) -> list[str]:
     """Return every reason why the protocol's blocks may not be delivered. With no rig, ceilings only."""
-    steps = [protocol.steps[index] for index in protocol.stimulated_blocks]
+    steps = protocol.stimulated_steps
     if not protocol.stimulation or not steps:
         return []
     reasons = [reason for one in at_extremes(protocol.stimulation) for reason in _objections(one, steps, rig)]

@@ -59,7 +59,7 @@ class Member:
 
 def is_real_against_sham(protocol: Protocol) -> bool:
     """Return whether a session is the thesis's crossover: real and sham, each during reaching."""
-    steps = [protocol.steps[index] for index in protocol.stimulated_blocks]
+    steps = protocol.stimulated_steps
     conditions = protocol.stimulation.conditions.keys() if protocol.stimulation else set()
     all_reach = all(isinstance(step, Reach) for step in steps)
     return conditions == {"real", "sham"} and {step.stimulation for step in steps} == {"A", "B"} and all_reach

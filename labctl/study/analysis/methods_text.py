@@ -132,7 +132,7 @@ def _stimulation(header: JournalHeader) -> str:
     stimulation = header.setup.protocol.stimulation
     assert stimulation
     protocol, electrodes = header.setup.protocol, stimulation.electrodes
-    steps = [protocol.steps[index] for index in protocol.stimulated_blocks]
+    steps = protocol.stimulated_steps
     conditions = "; ".join(f"{name}: {condition}" for name, condition in stimulation.conditions.items())
     order = "in parallel groups" if stimulation.allocation == "parallel" else "in a balanced random order"
     how = " and ".join(

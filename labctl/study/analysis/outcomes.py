@@ -9,7 +9,6 @@ import numpy as np
 from labctl.archive import verdict
 from labctl.archive.derived import logged_rows
 from labctl.archive.sessions import RecordedSession
-from labctl.archive.summary import summarise
 from labctl.config.conditions import LABELS, MIXED
 from labctl.config.outcomes import MIN_TRIALS, Outcome, Place, Reading, readings
 from labctl.errors import InputError
@@ -79,15 +78,19 @@ def without_outliers(trials: list[Observed]) -> list[Observed]:
     return [trial for trial, kept in zip(trials, keep, strict=True) if kept]
 
 
-def values_of(sessions: Sequence[RecordedSession], outcome: Outcome) -> Values:
-    """A label that cannot be used is left out alone. The participant still counts in contrasts that do without it."""
+def values_of(sessions: Sequence[RecordedSession], summaries: Sequence[dict[str, Any]], outcome: Outcome) -> Values:
+    """A label that cannot be used is left out alone. The participant still counts in contrasts that do without it.
+
+    `summaries` has that of each session.
+    """
     protocols = [session.parts[-1].header.setup.protocol for session in sessions]
     values = Values()
     try:
         by_label = readings(protocols, outcome)
     except InputError as error:
         return Values(lacks=[str(error)])
-    reader = _Reader({protocol.name: one for protocol, one in zip(protocols, sessions, strict=True)}, outcome)
+    by_name = {protocol.name: one for protocol, one in zip(protocols, sessions, strict=True)}
+    reader = _Reader(by_name, summaries, outcome)
     for label, reading in by_label.items():
         stimulation = next(one.stimulation for one in protocols if one.name == reading.stimulated[0].session)
         assert stimulation
@@ -102,8 +105,11 @@ def values_of(sessions: Sequence[RecordedSession], outcome: Outcome) -> Values:
 class _Reader:
     """Reads each session once."""
 
-    def __init__(self, sessions: dict[str, RecordedSession], outcome: Outcome) -> None:
+    def __init__(
+        self, sessions: dict[str, RecordedSession], summaries: Sequence[dict[str, Any]], outcome: Outcome
+    ) -> None:
         self._sessions = sessions
+        self._summaries = {summary["protocol"]: summary for summary in summaries}
         self._outcome = outcome
         self._observed: dict[str, dict[int, list[Observed] | str]] = {}
 
@@ -122,7 +128,7 @@ class _Reader:
 
     def _require_current(self, place: Place, *, is_measured: bool) -> None:
         """Reaches count only while there is current. Whatever is measured afterwards needs nearly the whole dose."""
-        summary = summarise(self._sessions[place.session])
+        summary = self._summaries[place.session]
         if summary["damage"]:
             raise InputError(" ".join(summary["damage"]))
         block = next(block for block in summary["blocks"] if block["step"] == place.step + 1)

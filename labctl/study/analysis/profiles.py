@@ -156,7 +156,8 @@ def _profile(study: Study, spec: FeatureSpec, plan: AnalysisPlan | None, eeg: Ee
         profile.fingerprints = frozenset(map(fingerprint, member.sessions))
         by_name = {session.header.setup.protocol.name: session for session in member.sessions}
         planned = [by_name[name] for name in plan.sessions if name in by_name] if plan else []
-        profile.values = {aim.outcome: values_of(planned, aim.outcome) for aim in plan.aims} if plan else {}
+        outcomes = {aim.outcome for aim in plan.aims} if plan else set()
+        profile.values = {outcome: values_of(planned, profile.summaries, outcome) for outcome in outcomes}
         if plan is None or plan.tests_each_person:
             stimulated = _read_crossover(profile, member)
         else:
