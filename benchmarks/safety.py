@@ -74,7 +74,7 @@ def stop_latency(folder, presses=300):
             time.sleep(random.uniform(0.01, 0.6))
             arrivals.clear()
             pressed = now()
-            client.stop_line.release()
+            client.stop_line.press()
             assert replies.get().cause == "stop"
             delays.append(1000 * (arrivals[0] - pressed))
     median, p99, worst = np.percentile(delays, [50, 99, 100])

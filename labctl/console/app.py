@@ -21,7 +21,7 @@ def serve(connection: Any, config: ConsoleConfig, stop_line: StopLine | None) ->
     inbox: SimpleQueue[Any] = SimpleQueue()
     link, app = Link(connection, inbox.put), QApplication([])
     taps = {stream: Tap(address.name, address.source_id) for stream, address in config.streams.items()}
-    window = ConsoleWindow(config, link.send, stop_line.release if stop_line else lambda: None)
+    window = ConsoleWindow(config, link.send, stop_line.press if stop_line else lambda: None)
 
     def refresh() -> None:
         # Samples first, then events: a mask that was ordered before a sample is in place before it is drawn.

@@ -138,7 +138,7 @@ class Window:
         """Escape is STOP here too, since this window may have the keyboard."""
         if symbol == key.ESCAPE:
             if self._stop_line:
-                self._stop_line.release()
+                self._stop_line.press()
             self._link.send(Operator(action="stop"))
         return True
 

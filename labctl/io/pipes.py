@@ -3,8 +3,9 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from multiprocessing.context import BaseContext
 from queue import SimpleQueue
-from typing import Any, Protocol
+from typing import Any
 
 from labctl.messages import Message
 
@@ -19,11 +20,37 @@ class Closed:
     """Delivered last, when the other end has gone."""
 
 
-class StopLine(Protocol):
-    """A semaphore that the guard waits on. Releasing it cannot block, and needs no other process to be alive."""
+class StopLine:
+    """Carries STOP to the guard. Pressing it cannot block, and needs no other process to be alive.
 
-    def release(self) -> None: ...
-    def acquire(self) -> bool: ...
+    A press is counted before the bell is rung. So the guard's loop finds it ahead of anything that was sent after it,
+    however late the thread that waits for the bell may wake.
+    """
+
+    def __init__(self, context: BaseContext) -> None:
+        self._presses = context.Semaphore(0)
+        self._bell = context.Semaphore(0)
+
+    def press(self) -> None:
+        self._presses.release()
+        self._bell.release()
+
+    def wait_for_bell(self) -> None:
+        self._bell.acquire()
+
+    def is_pressed(self) -> bool:
+        """Look without taking the press. Only the one who takes presses may ask."""
+        pressed = self._presses.acquire(block=False)
+        if pressed:
+            self._presses.release()
+        return pressed
+
+    def take_presses(self) -> bool:
+        """Return whether there were any since the last call."""
+        pressed = False
+        while self._presses.acquire(block=False):
+            pressed = True
+        return pressed
 
 
 class Link:

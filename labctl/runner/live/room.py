@@ -138,7 +138,7 @@ class LiveRoom(Room):
 
     def stop_current(self) -> None:
         if self._stop_line:
-            self._stop_line.release()
+            self._stop_line.press()
 
     def break_down(self, fault: str) -> None:
         if fault == "runner-crash":

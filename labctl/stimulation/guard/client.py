@@ -7,6 +7,7 @@ from typing import Any
 
 from labctl.errors import LabctlError
 from labctl.io.children import SPAWN, Child, deaf_to_terminal
+from labctl.io.pipes import StopLine
 from labctl.messages import Message
 from labctl.stimulation import requests
 from labctl.stimulation.emergency import cut_output
@@ -29,7 +30,7 @@ class GuardClient:
 
     def __init__(self, prescriber: Prescriber, deliver: Callable[[Message], None]) -> None:
         with deaf_to_terminal():  # the first semaphore starts a process that tracks it
-            self.stop_line = SPAWN.Semaphore(0)
+            self.stop_line = StopLine(SPAWN)
         self._prescriber, self._deliver = prescriber, deliver
         self._patience = PREPARING_S
         self._start()
@@ -60,8 +61,7 @@ class GuardClient:
         if not trouble or (not self._served and time.monotonic() < self._started + RESTART_S):
             return
         self.child.kill()
-        while self.stop_line.acquire(block=False):  # what follows is the answer to any STOP that it left unheard
-            pass
+        self.stop_line.take_presses()  # what follows is the answer to any STOP that it left unheard
         if self._served:
             threading.Thread(target=self._cut_output).start()
         self._deliver(GuardLost(how=trouble))

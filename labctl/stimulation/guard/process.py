@@ -36,7 +36,8 @@ def serve(connection: Any, prescriber: Prescriber, stop_line: StopLine) -> None:
         link.send(Stopped(time=clock.now(), cause="refused", confirmed=False, detail=str(error)))
         link.close()
         return
-    pressed, flowing = _watch(stop_line, inbox), False
+    _wake_at_stop(stop_line, inbox)
+    flowing = False
 
     def alive() -> None:
         nonlocal flowing
@@ -45,11 +46,11 @@ def serve(connection: Any, prescriber: Prescriber, stop_line: StopLine) -> None:
         flowing = guard.may_flow
         link.beat(clock.now())
 
-    guard = Guard(prescriber, clock, alive=alive, stop_pressed=pressed.is_set)
+    guard = Guard(prescriber, clock, alive=alive, stop_pressed=stop_line.is_pressed)
     failure = None
     try:
         link.send(guard.open())
-        while _turn(guard, link, inbox, pressed, clock):
+        while _turn(guard, link, inbox, stop_line, clock):
             alive()
     except Exception as error:
         failure = error
@@ -83,26 +84,22 @@ def _outlive_the_terminal() -> None:
         ctypes.windll.kernel32.FreeConsole()
 
 
-def _watch(stop_line: StopLine, inbox: SimpleQueue[Any]) -> threading.Event:
-    pressed = threading.Event()
-
+def _wake_at_stop(stop_line: StopLine, inbox: SimpleQueue[Any]) -> None:
     def watch() -> None:
-        while stop_line.acquire():
-            pressed.set()
+        while True:
+            stop_line.wait_for_bell()
             inbox.put(None)
 
     threading.Thread(target=watch, daemon=True).start()
-    return pressed
 
 
-def _turn(guard: Guard, link: Link, inbox: SimpleQueue[Any], pressed: threading.Event, clock: LiveClock) -> bool:
+def _turn(guard: Guard, link: Link, inbox: SimpleQueue[Any], stop_line: StopLine, clock: LiveClock) -> bool:
     """Serve one request or deadline. Return False once the runner has gone."""
     request = None
     with suppress(Empty):
         request = inbox.get(timeout=min(max(guard.deadline - clock.now(), 0), BEAT_S))
     replies = []
-    if pressed.is_set():  # STOP goes before anything that is queued
-        pressed.clear()
+    if stop_line.take_presses():  # STOP goes before anything that is queued
         replies += guard.stop("stop")
     if isinstance(request, Closed):
         return False
