@@ -1,0 +1,1 @@
+"""Forecast the phase of a rhythm, and lock stimulation to it."""
