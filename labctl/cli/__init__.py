@@ -5,7 +5,22 @@ from typing import Annotated
 
 import typer
 
-from labctl.cli import books, causal, check, common, files, kinematics, power, predictor, replay, run, sim, study
+from labctl.cli import (
+    books,
+    causal,
+    check,
+    common,
+    files,
+    kinematics,
+    phase,
+    power,
+    predictor,
+    replay,
+    run,
+    selftest,
+    sim,
+    study,
+)
 from labctl.errors import LabctlError
 
 app = typer.Typer(
@@ -15,13 +30,24 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_TALKATIVE = (run.demo, run.run, run.resume, check.calibrate, sim.sim, replay.replay, books.unblind, books.withdraw)
+_TALKATIVE = (
+    run.demo,
+    run.run,
+    run.resume,
+    check.calibrate,
+    selftest.selftest,
+    sim.sim,
+    replay.replay,
+    books.unblind,
+    books.withdraw,
+)
 for command in (
     run.demo,
     study.init,
     check.check,
     power.power,
     check.calibrate,
+    selftest.selftest,
     run.run,
     run.resume,
     books.status,
@@ -35,6 +61,7 @@ for command in (
     replay.report,
     files.inspect,
     files.features,
+    phase.phase,
     kinematics.kinematics,
     study.simulate,
     predictor.ica,

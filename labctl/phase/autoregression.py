@@ -16,10 +16,10 @@ from labctl.phase.model import LONGEST_HORIZON_S
 from labctl.phase.truth import REACH_S, truth_weights
 
 _HELPER_S = 0.12
-_NOISE = 1e-3
-_SHRINKAGE = 1e-3
-_HELPER_FACTOR = 3.0
-_GROWTH = 1.0
+_OWN_NOISE, _HELPER_NOISE = 0.004, 0.4
+"""The strength of the ridge. Accuracy hardly depends on either."""
+_DOUBLING_S = 0.05
+"""At this age a bin's ridge has doubled. Older bins tell less, and so need more proof."""
 _DEGREE = 3
 _HORIZONS = np.linspace(0, LONGEST_HORIZON_S, 16)
 _ROWS_AT_ONCE = 4096
@@ -45,7 +45,7 @@ class Autoregression:
 
         size = len(self._ages)
         products = self._mean_products(runs)
-        self._covariance = products[:size, :size] + self._ridge()
+        self._covariance = products[:size, :size] + self._ridge(sum(map(len, runs)) / rate)
         self._next_change = linalg.solve(self._covariance, products[:size, size:], assume_a="pos").T
 
     def taps(self, hz: float, delay: float, unwanted: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
@@ -56,6 +56,7 @@ class Autoregression:
         n_ahead = int((REACH_S + LONGEST_HORIZON_S + delay) * self._rate) + 1
         changes = self._rhythm_from_state(n_ahead)
         times = np.arange(-self._own_lags, n_ahead + 1) / self._rate - delay
+        # For each horizon, the weights that the truth gives to the changes, less the rhythm's steady turning.
         filters = []
         for horizon in _HORIZONS:
             on_bins = truth_weights(horizon - times, hz)
@@ -83,20 +84,20 @@ class Autoregression:
                 rows = np.hstack([some[:, :-1, 0], helpers, some[:, -1]])
                 total += rows.T @ rows
                 count += len(rows)
-        self._seconds = count / self._rate
         return total / count
 
-    def _ridge(self) -> np.ndarray:
+    def _ridge(self, seconds: float) -> np.ndarray:
+        """Return the covariance that noise in the bins would add to a state, for so many `seconds` of data.
+
+        Fitted as if that noise were there, the filter cannot lean on frequencies that the rest happened to lack.
+        """
         same_trace = self._traces[:, None] == self._traces
         apart = np.abs(self._ages[:, None] - self._ages)
-        white = same_trace * (2.0 * (apart == 0) - (apart == 1)) * self._rate / 250
-        doubt = np.where(self._traces > 0, _HELPER_FACTOR, 1.0) * (1 + self._ages / self._rate / 0.05) ** _GROWTH
-        root = np.sqrt(doubt)
-        return (
-            (_NOISE * white * root * root[:, None] + _SHRINKAGE * np.diag(doubt) * 250 / self._rate)
-            * 60
-            / self._seconds
-        )
+        # A change holds the noise of two bins, and shares each with a neighbour.
+        white = same_trace * (2.0 * (apart == 0) - (apart == 1))
+        noise = np.where(self._traces == 0, _OWN_NOISE, _HELPER_NOISE) * self._rate / seconds
+        spread = np.sqrt(noise * (1 + self._ages / self._rate / _DOUBLING_S))
+        return white * np.outer(spread, spread)
 
     def _rhythm_from_state(self, n_ahead: int) -> np.ndarray:
         """Return each of the rhythm's changes, past and to come, as a row of weights on the state."""

@@ -8,6 +8,8 @@ from labctl.phase.estimator import Filter, share_of
 from labctl.phase.model import PhaseModel
 from labctl.phase.screening import are_within, running_mean
 
+_SAMPLES_AT_ONCE = 50_000
+
 
 class Estimates(NamedTuple):
     """Each has a value for each sample."""
@@ -23,17 +25,17 @@ def estimate_all(model: PhaseModel, samples: np.ndarray, horizon: float) -> Esti
     forecast = np.full(len(samples), complex(np.nan, np.nan))
     is_clean = np.zeros(len(samples), bool)
     first = prepared.memory - 1
-    if len(samples) > first:
-        used = samples[:, list(model.channels)]
+    for start in range(first, len(samples), _SAMPLES_AT_ONCE):
+        stop = start + _SAMPLES_AT_ONCE
+        used = samples[start - first : stop, list(model.channels)]
         signals = np.where(np.isfinite(used), used, np.nan) @ prepared.mixing
-        is_clean[first:] = are_within(prepared.screen.measure_all(signals), prepared.limits)
+        is_clean[start:stop] = are_within(prepared.screen.measure_all(signals), prepared.limits)
 
         # Bins are counted back from the newest sample, so there are `step` ways to cut a recording into them.
         means = running_mean(signals[:, : 1 + prepared.n_helpers], model.step)
-        for shift in range(min(model.step, len(samples) - first)):
-            bins = means[shift :: model.step]
-            parts = polynomials(bins, prepared.own_taps, prepared.helper_taps)
-            forecast[first + shift :: model.step] = evaluate(parts, horizon, model.hz)
+        for shift in range(min(model.step, len(signals) - first)):
+            parts = polynomials(means[shift :: model.step], prepared.own_taps, prepared.helper_taps)
+            forecast[start + shift : stop : model.step] = evaluate(parts, horizon, model.hz)
 
     sizes = prepared.sizes_at(horizon)
     rank = np.interp(np.abs(forecast), sizes, np.linspace(0, 1, len(sizes)))

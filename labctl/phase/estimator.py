@@ -12,6 +12,7 @@ from labctl.phase.screening import Measures, Screen, are_within
 __all__ = ["LONGEST_HORIZON_S", "Estimator"]
 
 _ROOM = 8  # the buffer holds so many memories, so that it is seldom moved
+_quietly = np.errstate(invalid="ignore")  # an infinite sample becomes NaN, which is not clean and needs no warning
 
 
 class Filter:
@@ -32,7 +33,7 @@ class Filter:
             self.helper_taps = _blind_to_offset(helper_taps.reshape(len(helper_taps), -1, self.n_helpers))
         else:
             self.helper_taps = np.zeros((len(self.own_taps), 1, 0))
-        self.memory = self.own_taps.shape[1] * model.step
+        self.memory = model.memory
         self.screen = Screen(self.memory, model.sfreq)
 
         any_size = [math.inf] * alone.shape[1]
@@ -77,6 +78,7 @@ class Estimator:
         self._width = self._signals.shape[1]
         self._helper_values = self._helper_taps.shape[1]
 
+    @_quietly
     def push(self, samples: np.ndarray) -> None:
         """Take in ``(n_times, n_channels)``."""
         count, n_channels = samples.shape
@@ -93,6 +95,7 @@ class Estimator:
         self._end = end = start + count
         samples.dot(self._mixing, self._signals[start:end])
 
+    @_quietly
     def forecast(self, horizon: float) -> complex:
         """Return the analytic signal `horizon` seconds after the newest sample. Its angle is 0 at a positive peak.
 
@@ -120,10 +123,10 @@ class Estimator:
         below = bisect_right(sizes, size) - 1
         return (below + (size - sizes[below]) / (sizes[below + 1] - sizes[below])) / (len(sizes) - 1)
 
+    @_quietly
     def is_clean(self) -> bool:
         """Return whether `memory` samples have come, and hold no artefact by the standards of the rest."""
-        with np.errstate(invalid="ignore"):
-            measures = self._filter.screen.measure(self._signals[self._end - self.memory : self._end])
+        measures = self._filter.screen.measure(self._signals[self._end - self.memory : self._end])
         return bool(are_within(measures, self._filter.limits))
 
 

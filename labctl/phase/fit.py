@@ -10,7 +10,7 @@ from labctl.phase.autoregression import Autoregression
 from labctl.phase.bulk import evaluate, polynomials
 from labctl.phase.helpers import find_helpers
 from labctl.phase.model import LONGEST_HORIZON_S, Limits, PhaseModel, Rows
-from labctl.phase.screening import Measures, Screen, are_within
+from labctl.phase.screening import WILD, Measures, Screen, are_within
 from labctl.phase.truth import HALF_WIDTH_HZ, REACH_S, true_phase
 
 LEAST_S = 20.0
@@ -18,8 +18,8 @@ LEAST_S = 20.0
 LOWEST_HZ, HIGHEST_HZ = 3.0, 30.0
 _LEAST_CLEAN_S = 15.0
 _FASTEST_BINS_HZ = 260.0
-_WILD = 4.0
-"""A window with so many times the usual swing or roughness holds an artefact."""
+_MUSCLE = 2.0
+"""Helpers may be so many times rougher still. They often catch muscle, which hardly disturbs a forecast."""
 _STILL = 0.02
 """A block with this share of the roughness of the rest's calm blocks is flat."""
 _QUANTILES = np.linspace(0, 1, 51)
@@ -51,12 +51,7 @@ def fit(
     summit = _clear_summit(rhythms, rest.rate, band, mains)
     scale = _usual_amplitude(rhythms, rest.rate, summit.hz)
 
-    helpers = find_helpers(
-        runs,
-        weights,
-        rest.rate,
-        summit.hz,
-    ).round(_DECIMALS)
+    helpers = find_helpers(runs, weights, rest.rate, summit.hz).round(_DECIMALS)
     mixing = np.vstack([weights, helpers])
     runs, limits = rest.clean_runs(mixing, own)
     traces = [_mixed(run, mixing) / scale for run in runs]
@@ -142,9 +137,10 @@ def _limits(measures: Measures, n_traces: int) -> Measures:
     if alive.mean() < 0.25:
         fault = "has no finite values" if np.isnan(measures.roughness).any(axis=1).mean() > 0.5 else "is flat"
         raise InputError(f"A channel of the rhythm {fault} for most of the time.")
-    swing = _WILD * np.median(measures.swing[alive], axis=0)
-    roughness = _WILD * np.median(measures.roughness[alive], axis=0)
+    swing = WILD * np.median(measures.swing[alive], axis=0)
+    roughness = WILD * np.median(measures.roughness[alive], axis=0)
     stillness = _STILL * np.quantile(measures.stillness[alive], 0.25, axis=0)
+    roughness[1:] *= _MUSCLE
     # The rhythm's channels by themselves are only watched for going flat.
     swing[n_traces:] = roughness[n_traces:] = np.inf
     stillness[:n_traces] = 0

@@ -2,13 +2,15 @@
 
 import numpy as np
 
-_MOST = 8
+from labctl.phase.screening import BLOCK_S, WILD
+
+_MOST = 12
 _SEGMENT_S = 0.5
-_WILD = 4.0
-"""A segment that spans so many times a channel's usual range holds an artefact."""
-_STEADY = 0.05
-"""The greatest share of segments in which a helper may be wild or flat."""
-_NEAR_HZ = 4.0
+_SPOILT_SHARE = 0.04
+"""The most of a rest that artefacts in helpers may spoil. Live, the loop must wait each of them out."""
+_NEAR_HZ = 12.0
+_ALIKE = 100.0
+"""A channel that is so many times stronger or weaker than the rhythm's own measures something else, such as time."""
 _NEGLIGIBLE = 1e-6
 
 
@@ -20,42 +22,51 @@ def find_helpers(runs: list[np.ndarray], weights: np.ndarray, rate: float, hz: f
     """
     length = round(_SEGMENT_S * rate)
     segments = np.concatenate([run[: len(run) // length * length].reshape(-1, length, len(weights)) for run in runs])
-    steady, calm = _steady_channels(segments)
-    if not steady.any():
-        return np.zeros((0, len(weights)))
-
-    used = steady | (weights != 0)
-    waves = _near(segments[calm][:, :, used], rate, hz)
-    rhythm = waves @ weights[used]
-    waves = waves[:, steady[used]]
-    shared = rhythm @ waves / (rhythm @ rhythm)
-    # Each channel counts alike, so that a noisy one cannot claim a component for itself.
+    steady, calm = _steady(segments, rate)
+    waves = _near(segments[calm], rate, hz)
+    own = weights != 0
     strengths = np.linalg.norm(waves, axis=0)
-    own = (waves - np.outer(rhythm, shared)) / strengths
-    powers, directions = np.linalg.eigh(own.T @ own)
-    best = [index for index in np.argsort(-powers)[:_MOST] if powers[index] > _NEGLIGIBLE]
+    relative = strengths / strengths[own].mean()
+    chosen = steady & (relative > 1 / _ALIKE) & (relative < _ALIKE)
 
-    helpers = np.zeros((len(best), len(weights)))
-    for helper, index in zip(helpers, best, strict=True):
-        direction = directions[:, index]
-        # An eigenvector's sign is arbitrary. Its greatest entry cannot settle that, since two may tie.
-        direction = direction * np.sign(direction @ np.sqrt(np.arange(2, len(direction) + 2)))
-        helper[steady] = direction / strengths * np.linalg.norm(rhythm) / np.sqrt(powers[index])
-        helper -= weights * (helper[steady] @ shared)
-    return helpers
+    rhythm = waves[:, own] @ weights[own]
+    shared = rhythm @ waves[:, chosen] / (rhythm @ rhythm)
+    # Each channel counts alike, so that a noisy one cannot claim a component for itself.
+    unshared = (waves[:, chosen] - np.outer(rhythm, shared)) / strengths[chosen]
+    components = _components(unshared) / strengths[chosen] * np.linalg.norm(rhythm)
+    helpers = np.zeros((len(components), len(weights)))
+    helpers[:, chosen] = components
+    helpers -= np.outer(components @ shared, weights)
+
+    # A component may gather blinks that were too faint to notice in any one channel.
+    used = chosen | own
+    kept, _ = _steady(segments[:, :, used] @ helpers[:, used].T, rate)
+    return helpers[kept]
 
 
-def _steady_channels(segments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Mark the channels that seldom hold an artefact, and the segments in which none of those does."""
-    ranges = np.ptp(segments, axis=1)
-    usual = np.median(ranges, axis=0)
-    odd = ~((ranges > 0) & (ranges <= _WILD * usual))
-    steady = np.isfinite(ranges).all(axis=0) & (odd.mean(axis=0) <= _STEADY)
-    # Many channels that each fail now and then would together leave nothing clean.
-    for channel in np.argsort(-odd.sum(axis=0), kind="stable"):
-        if odd[:, steady].any(axis=1).mean() <= 2 * _STEADY:
+def _components(columns: np.ndarray) -> np.ndarray:
+    """Return the weights of the first principal components, each scaled to a norm of 1 over the rows."""
+    powers, directions = np.linalg.eigh(columns.T @ columns)
+    best = np.flatnonzero(powers > _NEGLIGIBLE)[::-1][:_MOST]
+    directions = directions[:, best].T
+    # An eigenvector's sign is arbitrary. Its greatest entry cannot settle that, since two may tie.
+    signs = np.sign(directions @ np.sqrt(2 + np.arange(len(powers))))
+    return directions * (signs / np.sqrt(powers[best]))[:, None]
+
+
+def _steady(segments: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
+    """Mark the signals that seldom hold an artefact, and the segments in which none of those does."""
+    n_segments, length, n_signals = segments.shape
+    block = max(round(BLOCK_S * rate), 1)
+    n_blocks = length // block
+    levels = segments[:, : n_blocks * block].reshape(n_segments, n_blocks, block, n_signals).mean(axis=2)
+    swings = np.ptp(levels, axis=1)
+    odd = ~((swings > 0) & (swings <= WILD * np.median(swings, axis=0)))
+    steady = np.isfinite(segments).all(axis=(0, 1))
+    for worst in np.argsort(-odd.sum(axis=0), kind="stable"):
+        if odd[:, steady].any(axis=1).mean() <= _SPOILT_SHARE:
             break
-        steady[channel] = False
+        steady[worst] = False
     return steady, ~odd[:, steady].any(axis=1)
 
 
@@ -64,7 +75,7 @@ def _near(segments: np.ndarray, rate: float, hz: float) -> np.ndarray:
     changes = np.diff(segments, axis=1)
     changes -= changes.mean(axis=1, keepdims=True)  # drift
     times = np.arange(changes.shape[1]) / rate
-    freqs = hz + np.arange(-_NEAR_HZ, _NEAR_HZ + 1, 2)
+    freqs = hz + np.arange(-_NEAR_HZ, _NEAR_HZ + 1, 1 / _SEGMENT_S)
     freqs = freqs[(freqs > 2) & (freqs < rate / 2)]
     turns = 2 * np.pi * np.outer(freqs, times)
     waves = np.vstack([np.cos(turns), np.sin(turns)]) * np.hanning(len(times))

@@ -49,3 +49,8 @@ class PhaseModel(Record):
     sizes: Rows
     """Evenly spaced quantiles of the rest's forecasts over `scale`, at evenly spaced horizons."""
     limits: Limits
+
+    @property
+    def memory(self) -> int:
+        """How many of the newest samples a forecast depends on."""
+        return len(self.own_taps[0]) * self.step

@@ -12,7 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-_BLOCK_S = 0.02
+BLOCK_S = 0.02
+WILD = 4.0
+"""A window with so many times the rest's usual swing or roughness holds an artefact."""
 
 
 class Measures(NamedTuple):
@@ -28,7 +30,7 @@ class Screen:
 
     def __init__(self, memory: int, sfreq: float) -> None:
         self._memory = memory
-        self._block = max(round(_BLOCK_S * sfreq), 1)
+        self._block = max(round(BLOCK_S * sfreq), 1)
         self._mean = np.full(self._block, 1 / self._block)
         # The oldest block may overlap the next, so that no sample is left out.
         self._starts = np.maximum(np.arange(memory - self._block, -self._block, -self._block), 0)
@@ -36,9 +38,14 @@ class Screen:
 
     def measure(self, window: np.ndarray) -> Measures:
         """Measure ``(memory, n_signals)``."""
-        levels = self._block_means(window)
-        changes = self._block_means(np.abs(window[1:] - window[:-1]))
-        return Measures(levels.max(axis=0) - levels.min(axis=0), changes.max(axis=0), changes.min(axis=0))
+        changes = window[1:] - window[:-1]
+        np.abs(changes, out=changes)
+        # Levels and changes go side by side, since the number of NumPy's calls is what costs time here.
+        means = np.empty((2, len(self._starts), window.shape[1]))
+        self._block_means(window, means[0])
+        self._block_means(changes, means[1])
+        means.sort(axis=1)  # NaN goes last
+        return Measures(means[0, -1] - means[0, 0], means[1, -1], means[1, 0])
 
     def measure_all(self, signals: np.ndarray, every: int = 1) -> Measures:
         """Measure the windows in ``(n_times, n_signals)``, which start at 0, `every`, and so on."""
@@ -47,12 +54,10 @@ class Screen:
         calmest, roughest = self._extremes(np.abs(np.diff(signals, axis=0)), self._change_starts, count, every)
         return Measures(highest - lowest, roughest, calmest)
 
-    def _block_means(self, values: np.ndarray) -> np.ndarray:
-        spare = len(values) % self._block
-        means = self._mean @ values[spare:].reshape(-1, self._block, values.shape[1])
-        if spare:
-            return np.concatenate([[self._mean @ values[: self._block]], means])
-        return means
+    def _block_means(self, values: np.ndarray, means: np.ndarray) -> None:
+        newer = values[len(values) - (len(means) - 1) * self._block :]
+        np.matmul(self._mean, newer.reshape(-1, self._block, values.shape[1]), out=means[1:])
+        self._mean.dot(values[: self._block], means[0])
 
     def _extremes(self, values: np.ndarray, starts: np.ndarray, count: int, every: int) -> list[np.ndarray]:
         """Return the least and the greatest mean of the blocks in each window."""
