@@ -186,7 +186,7 @@ class VirtualLab(ExitStack):
         answers = ["", "", "1 Vpp", "12 s"] if self.panel else [f"{reading:.6f} Vpp" for reading in readings]
         guard = SimpleNamespace(device=IDENTITIES[self.driver], playing=lambda level: nullcontext())
         lines = iter(["dummy load", "1 kOhm", *answers])
-        with mock.patch.object(calibration, "_bench", lambda rig: nullcontext(guard)):
+        with mock.patch.object(calibration, "guarded", lambda prescriber: nullcontext(guard)):
             calibration.calibrate(self.rig, lambda question: next(lines))
 
     def swap_attenuator(self):

@@ -51,6 +51,10 @@ class Staircase:
     def cycle_s(self) -> float:
         return self.samples_a_cycle * self.period_us / 1e6
 
+    @property
+    def begins_at_peak(self) -> bool:
+        return self.ramp_cycles >= _FINE_RAMP_CYCLES
+
     def level(self, cycle: int) -> int:
         from_nearer_end = min(cycle + 1, self.cycles - cycle)
         return min(max(math.ceil(from_nearer_end * LEVELS / (self.ramp_cycles + 1)), 0), LEVELS)
@@ -72,7 +76,7 @@ class Staircase:
         to begin gently at a peak begins at zero.
         """
         first_half = 2 * np.pi * np.arange(self.samples_a_cycle // 2) / self.samples_a_cycle
-        shape = np.cos(first_half) if self.ramp_cycles >= _FINE_RAMP_CYCLES else np.sin(first_half)
+        shape = np.cos(first_half) if self.begins_at_peak else np.sin(first_half)
         swing = np.sign(shape) * _nearest_harmless(np.abs(shape) * peak * level / LEVELS)
         return (ZERO + np.concatenate([swing, -swing])).astype("<u2")
 

@@ -55,6 +55,10 @@ class WavePlayer(Stimulator):
             raise InputError("The WavePlayer plays whole cycles, and none fits. Lengthen the block, or a fade's ramp.")
         return 2 * peak_code(wave) * VOLTS_A_CODE
 
+    @classmethod
+    def first_peak(cls, wave: Waveform) -> float:
+        return 0.0 if Staircase.of(wave).begins_at_peak else super().first_peak(wave)
+
     def identify(self) -> str:
         self.line.discard_input()
         if (version := self._handshake()) != FIRMWARE:

@@ -44,6 +44,7 @@ KINDS: dict[str, type[Message]] = {
     "Masked": events.Masked,
     "Measured": inputs.Measured,
     "Notice": events.Notice,
+    "Mismatch": requests.Mismatch,
     "Onset": events.Onset,
     "Operator": inputs.Operator,
     "Predicted": events.Predicted,
@@ -55,6 +56,7 @@ KINDS: dict[str, type[Message]] = {
     "Released": requests.Released,
     "Remark": inputs.Remark,
     "RestEnded": events.RestEnded,
+    "RhythmFitted": events.RhythmFitted,
     "SessionEnded": events.SessionEnded,
     "SessionStarted": events.SessionStarted,
     "Show": events.Show,
@@ -79,7 +81,7 @@ DEFINITIONS = {"trial": 1, "rest": 2, "prediction": 1}
 class JournalHeader(Record):
     """`session`, `person` and `study` are their keys in the register. `participant` is the ID at the time."""
 
-    format: Literal[3] = 3
+    format: Literal[4] = 4
     session: str  # `journal.session_key` looks for it right here
     person: str
     study: str

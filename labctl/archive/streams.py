@@ -6,8 +6,6 @@ from labctl.archive.samples import on_session_clock
 from labctl.archive.sessions import Part
 from labctl.config.roles import MARKERS, TRACKER
 
-_AXES = "right", "up", "forward"
-
 
 def may_be_shown(stream: str, times: np.ndarray, masked: list[tuple[float, float]]) -> np.ndarray:
     """Mark the samples outside the `masked` spans. Current shows in any electrode, and labctl cannot tell which are."""
@@ -21,9 +19,7 @@ def stream_columns(part: Part, name: str, *, blinded: bool) -> dict[str, np.ndar
     """Return `time` and each channel. While `blinded`, samples that could tell the condition are left out."""
     setup = part.header.setup
     tracker = setup.tracker if name == TRACKER else None
-    labels = (
-        [f"{marker}_{axis}" for marker in tracker.markers for axis in _AXES] if tracker else setup.others[name].labels
-    )
+    labels = setup.layout_of(name).channels.labels
     masked = part.masked_spans() if blinded else []
     times, rows = [], []
     for stream, stamps, data in on_session_clock(part):

@@ -11,6 +11,8 @@ from labctl.session import events, inputs
 from labctl.tasks.reach.records import TrialEnded
 from labctl.tasks.reach.settings import Reach
 
+_HIDDEN = dict.fromkeys(["trains", "delivered_s", "at_most_s"])
+
 
 def revealed_order(session: RecordedSession) -> dict[str, str] | None:
     """Return the condition of each label, or None while they must stay hidden."""
@@ -19,14 +21,18 @@ def revealed_order(session: RecordedSession) -> dict[str, str] | None:
     return session.open_label_order()
 
 
-def summarise(session: RecordedSession) -> dict[str, Any]:
-    """Return the outcome, the blocks, the predictions that may be shown, and what limits the data's use."""
+def summarise(session: RecordedSession, *, for_analysis: bool = False) -> dict[str, Any]:
+    """Return the outcome, the blocks, the predictions that may be shown, and what limits the data's use.
+
+    Only a summary `for_analysis` has the figures of a block whose dose is hidden.
+    """
     order = revealed_order(session)
     frames = session.messages(inputs.Frames)
     predictions = [
         event if order is None else event.model_copy(update={"hidden": False})
         for event in session.messages(events.Predicted)
     ]
+    blocks = _blocks(session, order)
     return {
         "session": str(session.folder),
         "participant": session.participant,
@@ -35,7 +41,7 @@ def summarise(session: RecordedSession) -> dict[str, Any]:
         "outcome": session.outcome,
         "reason": session.ending.reason if session.ending else "",
         "blinded": order is None,
-        "blocks": (blocks := _blocks(session, order or {})),
+        "blocks": [block if for_analysis or not block["dose_hidden"] else block | _HIDDEN for block in blocks],
         "predictions": [
             {"step": event.step + 1, "text": str(event)} | ({} if event.hidden else event.result.model_dump())
             for event in predictions
@@ -43,6 +49,7 @@ def summarise(session: RecordedSession) -> dict[str, Any]:
         "frequencies": [
             one.model_dump(exclude={"time"}) | {"text": str(one)} for one in session.messages(events.FrequencyChosen)
         ],
+        "rhythm": next((str(fitted) for fitted in reversed(session.messages(events.RhythmFitted))), None),
         "gaps": sum(notice.topic == "gap" for notice in session.messages(events.Notice)),
         "frames": sum(batch.drawn for batch in frames),
         "late_frames": sum(batch.late for batch in frames),
@@ -55,12 +62,14 @@ def summarise(session: RecordedSession) -> dict[str, Any]:
 
 def dose_text(block: dict[str, Any]) -> str:
     """Return what a block of the summary delivered, such as ``14:55 (at most 15:00)``."""
+    if block["dose_hidden"]:
+        return "(dose hidden)"
     at_least, at_most = clock_text(block["delivered_s"]), clock_text(block["at_most_s"])
     text = at_least if block["at_most_s"] - block["delivered_s"] < 1 else f"{at_least} (at most {at_most})"
     return text if block["trains"] is None else f"{block['trains']} trains, {text}"
 
 
-def _blocks(session: RecordedSession, order: dict[str, str]) -> list[dict[str, Any]]:
+def _blocks(session: RecordedSession, order: dict[str, str] | None) -> list[dict[str, Any]]:
     so_far, trials = session.so_far(), session.messages(TrialEnded)
     protocol, doses = session.header.setup.protocol, delivered_doses(session)
     rows = []
@@ -74,7 +83,8 @@ def _blocks(session: RecordedSession, order: dict[str, str]) -> list[dict[str, A
                     "step": index + 1,
                     "title": step.title,
                     "stimulation": step.stimulation,
-                    "condition": order.get(step.stimulation or ""),
+                    "condition": (order or {}).get(step.stimulation or ""),
+                    "dose_hidden": order is None and protocol.hides_dose_of(index),
                     "planned_s": step.seconds_of_current if step.stimulation else 0.0,
                     "trains": so_far.trains[index] if step.trains else None,
                     "missed_trains": sum(one.step == index for one in session.messages(events.TrainMissed)),

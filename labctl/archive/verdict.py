@@ -58,6 +58,8 @@ def concerns(session: RecordedSession, blocks: list[Block]) -> list[str]:
     settings = [(protocol.stimulation, [step.trains for step in protocol.steps]) for protocol in protocols]
     if any(one != settings[0] for one in settings):
         found.append("The stimulation was amended during the session.")
+    if any(alarm.key == "mismatch" for alarm in session.messages(events.Alarm)):
+        found.append("The monitor raised an alarm, so some current may not have been as prescribed.")
     return [*found, *_stream_concerns(session), *_display_concerns(session, blocks)]
 
 

@@ -100,6 +100,8 @@ def print_summary(summary: dict[str, Any]) -> None:
         )
     for frequency in summary["frequencies"]:
         say(frequency["text"])
+    if summary["rhythm"]:
+        say(summary["rhythm"])
     for prediction in summary["predictions"]:
         say(f"Prediction: {prediction['text']}")
     for concern in summary["concerns"]:

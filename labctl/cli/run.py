@@ -68,6 +68,7 @@ def run(
     labels: files.Labels = "",
     exclude: files.Exclude = "",
     faults: common.Faults = None,
+    monitor: Annotated[bool, typer.Option("--monitor", help="With --sim, let the rig have a monitor.")] = False,
     days_later: Annotated[
         float, typer.Option(min=0, max=10_000, help="With --sim and --fast, rehearse as if it were so many days later.")
     ] = 0.0,
@@ -82,8 +83,8 @@ def run(
     sim = sim or (mouse and rig is None)
     if sim == (rig is not None):
         raise InputError("Give either --rig RIG or --sim.")
-    if (eeg_from or days_later) and not sim:
-        raise InputError("--eeg-from and --days-later work only with --sim.")
+    if (eeg_from or monitor or days_later) and not sim:
+        raise InputError("--eeg-from, --monitor and --days-later work only with --sim.")
     options = _begin(headless, no_console, fast, manual, faults, mouse=mouse)
     recording = files.stand_in(eeg_from, stream, unit, labels, exclude)
     from labctl.config.simulation import Simulation
@@ -93,7 +94,7 @@ def run(
         protocol,
         participant,
         study=study,
-        rig=rig or Simulation(days_later=days_later, **recording),
+        rig=rig or Simulation(monitor=monitor, days_later=days_later, **recording),
         options=options,
         seed=seed,
         left_handed=left_handed or None,

@@ -15,8 +15,8 @@ from pydantic import (
     ValidationInfo,
 )
 
-from labctl.config.base import Settings, is_stored, mistakes, rule
-from labctl.config.quantities import FREQUENCY, Band, Current, Frequency
+from labctl.config.base import Settings, is_stored, mistakes, rule, unless_given
+from labctl.config.quantities import ANGLE, FREQUENCY, Band, Current, Frequency
 from labctl.errors import InputError
 
 LABELS = string.ascii_uppercase
@@ -83,6 +83,22 @@ FixedOrOwn = Annotated[
 ]
 
 
+def _read_phase(value: Any) -> float | Literal["random"]:
+    if str(value).strip().casefold() == "random":
+        return "random"
+    try:
+        return ANGLE.parse(value) % 360
+    except InputError:
+        raise InputError(f"'{value!s:.40}' is not a phase. Write it like '180 deg', or write 'random'.") from None
+
+
+Phase = Annotated[
+    float | Literal["random"],
+    PlainValidator(_read_phase, json_schema_input_type=str),
+    PlainSerializer(lambda value: value if value == "random" else ANGLE.format(value)),
+]
+
+
 class Condition(Settings):
     """A sine current. One without current may be written ``none``."""
 
@@ -92,6 +108,8 @@ class Condition(Settings):
     """Peak-to-peak (`mApp`, `uApp`) or peak (`mApeak`)."""
     fade: bool = False
     """Ramp up and straight down again, then stay off: a sham that is felt."""
+    phase: Phase | None = unless_given()
+    """In locked trains, the rhythm's phase at the current's first positive peak: `0 deg`, `180 deg` or `random`."""
 
     @classmethod
     def expand(cls, data: Any) -> Any:
@@ -123,7 +141,10 @@ class Condition(Settings):
         if not self.amplitude:
             return "no current"
         frequency = str(self.frequency) if isinstance(self.frequency, Peak) else f"{self.hz:g} Hz"
-        return f"{self.amplitude:g} mApp at {frequency}" + ", ramped up and down" * self.fade
+        text = f"{self.amplitude:g} mApp at {frequency}" + ", ramped up and down" * self.fade
+        if self.phase is None:
+            return text
+        return f"{text}, at a random phase" if self.phase == "random" else f"{text}, at a phase of {self.phase:g} deg"
 
 
 def is_sham(name: str) -> bool:

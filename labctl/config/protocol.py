@@ -7,9 +7,10 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from labctl.config.base import Label, Location, Names, Settings, mistakes, rule, unless_given
-from labctl.config.conditions import LABELS, MIXED, Allocated, Conditions, Peak
+from labctl.config.conditions import LABELS, MIXED, Allocated, Conditions, Peak, is_sham
 from labctl.config.electrodes import Electrodes
 from labctl.config.quantities import Delay
+from labctl.config.rhythm import SHORTEST_REST_S, Rhythm
 from labctl.config.roles import EEG
 from labctl.config.step_kinds import AnyStep
 from labctl.config.steps import Predict, Rest, Step
@@ -31,6 +32,8 @@ class Stimulation(Settings):
     """Where, and how large."""
     blinded: bool = True
     """Hide the condition and the prediction from the operator."""
+    rhythm: Rhythm | None = unless_given()
+    """Needed if trains are locked."""
 
     @property
     def labels(self) -> str:
@@ -90,6 +93,15 @@ class Protocol(Settings):
         return [step for step in self.steps if step.stimulation]
 
     @property
+    def rhythm(self) -> Rhythm | None:
+        """The one that its trains are locked to, if any are."""
+        return self.stimulation.rhythm if self.stimulation and any(step.is_locked for step in self.steps) else None
+
+    def hides_dose_of(self, index: int) -> bool:
+        """An amplifier that is slow to recover lets fewer locked trains come under real current than under a sham."""
+        return self.blinded and self.steps[index].is_locked
+
+    @property
     def all_stimulation(self) -> tuple[object, ...]:
         """All that decides the current, for comparing."""
         steps = [(step.trains, step.fixed_duration) for step in self.stimulated_steps]
@@ -124,6 +136,8 @@ class Protocol(Settings):
             needs = (step.needs,) if isinstance(step.needs, str) else step.needs  # as ("tracker") is
             for stream in (EEG, *needs) if step.reads_eeg else needs:
                 first_reader.setdefault(stream, index)
+            if step.is_locked and (rhythm := self.rhythm):
+                first_reader.setdefault(rhythm.stream, index)
         return first_reader
 
     def rest_read_by(self, index: int, step: Predict) -> int | None:
@@ -142,6 +156,7 @@ class Protocol(Settings):
             for where, message in self._objections(index)
         ]
         found += self._peak_objections()
+        found += self._rhythm_objections()
         if found:
             raise mistakes(found)
         return self
@@ -170,6 +185,8 @@ class Protocol(Settings):
         if not stimulation:
             yield ("stimulation",), "Add a 'stimulation' section with conditions, ramp and electrodes."
             return
+        if step.is_locked and not stimulation.rhythm:
+            yield ("trains", "locked"), "Give 'stimulation' a 'rhythm', with its band, channel and rest."
         ramp = stimulation.ramp_in(step)
         if step.trains and step.trains.length <= 2 * ramp:
             yield ("trains", "length"), f"A train must outlast its two ramps of {ramp:g} s. Give it a shorter 'ramp'."
@@ -192,3 +209,27 @@ class Protocol(Settings):
             if own.rest not in names and not own.keep:
                 advice = suggest(own.rest, names) if names else "Add or name one."
                 yield ("stimulation",), f"No rest named '{own.rest}' comes before the first stimulation. {advice}"
+
+    def _rhythm_objections(self) -> Iterator[tuple[Location, str]]:
+        """A phase that nothing is locked to would be dropped without a word, and one that is left out be guessed."""
+        if not self.stimulation or not self.stimulated_blocks:
+            return
+        is_locked = any(step.is_locked for step in self.steps)
+        for name, condition in self.stimulation.conditions.items():
+            where = "stimulation", "conditions", name
+            if condition.phase is not None and not is_locked:
+                yield where, f"'{name}' has a 'phase', but no step has trains with 'locked: true'."
+            if condition.phase is None and is_locked and condition.amplitude and not is_sham(name):
+                yield where, f"The trains are locked, so give '{name}' a 'phase': '0 deg', '180 deg' or 'random'."
+        if not (rhythm := self.stimulation.rhythm):
+            return
+        names = self.rests_before_current
+        lengths = {rest.name: rest.duration for rest in self.measured_rests.values()}
+        if not is_locked:
+            yield ("stimulation", "rhythm"), "No step has trains with 'locked: true', so nothing would follow it."
+        elif rhythm.rest not in names:
+            advice = suggest(rhythm.rest, names) if names else "Add or name one."
+            lack = f"No rest named '{rhythm.rest}' comes before the first stimulation."
+            yield ("stimulation", "rhythm", "rest"), f"{lack} {advice}"
+        elif lengths[rhythm.rest] < SHORTEST_REST_S:
+            yield ("stimulation", "rhythm", "rest"), f"That rest must last {SHORTEST_REST_S:g} s or more."

@@ -106,6 +106,8 @@ TIME = Dimension(
     "5 min",
     _spelled({"s sec second seconds": 1, "ms": 1e-3, "min minute minutes": 60, "h hour hours": 3600}),
 )
+LAG = Dimension("a delay", "30 ms", TIME.units, signed=True)
+PERCENTILE = Dimension("a range of percentiles", "70-100 %", {"%": 1})
 FREQUENCY = Dimension("a frequency", "70 Hz", {"Hz": 1, "kHz": 1e3})
 LENGTH = Dimension(
     "a length",
@@ -172,6 +174,7 @@ Size = Annotated[
 ]
 Delay = Annotated[float, TIME, AfterValidator(_within_a_day)]
 Duration = Annotated[Delay, AfterValidator(_above_zero)]
+Lag = Annotated[float, LAG]
 Frequency = Annotated[float, FREQUENCY, AfterValidator(_above_zero)]
 Length = Annotated[float, LENGTH, AfterValidator(_above_zero)]
 Angle = Annotated[float, ANGLE]
@@ -180,6 +183,7 @@ Gain = Annotated[float, GAIN, AfterValidator(_above_zero)]
 Density = Annotated[float, DENSITY, AfterValidator(_above_zero)]
 DurationRange = Annotated[tuple[float, float], *_range_of(TIME)]
 Band = Annotated[tuple[float, float], *_range_of(FREQUENCY)]
+Percentiles = Annotated[tuple[float, float], *_range_of(PERCENTILE)]
 
 
 def clock_text(seconds: float) -> str:

@@ -9,12 +9,26 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, Ser
 
 from labctl import plugins
 from labctl.config.base import Names, Settings, mistakes
-from labctl.config.quantities import LENGTH, POTENTIAL, Band, Current, Density, Dimension, Duration, Frequency, Gain
+from labctl.config.quantities import (
+    LENGTH,
+    POTENTIAL,
+    Band,
+    Current,
+    Delay,
+    Density,
+    Dimension,
+    Duration,
+    Frequency,
+    Gain,
+    Lag,
+)
 from labctl.errors import InputError
 
 CEILING_MA_PP = 4.0
 CEILING_HZ = (0.5, 300.0)
 CEILING_DAILY_S = 3600.0
+LONGEST_DELAY_S = 0.1
+"""From a command to its sample. A phase cannot be forecast much further ahead."""
 
 
 def unit_size(unit: str, dimension: Dimension) -> float:
@@ -41,6 +55,10 @@ class Source(Settings):
     source_id: str | None = None
     """Tells apart two streams with one name."""
 
+    @property
+    def is_given(self) -> bool:
+        return bool(self.name or self.type or self.source_id)
+
 
 class Recorded(Source):
     """More to record. Every stream that matches is."""
@@ -51,7 +69,7 @@ class Recorded(Source):
 
     @model_validator(mode="after")
     def _says_which(self) -> Self:
-        if not (self.name or self.type or self.source_id):
+        if not self.is_given:
             raise InputError("Give a stream's 'name', 'type' or 'source_id'.")
         return self
 
@@ -143,6 +161,33 @@ def _read_stimulator(data: Any) -> StimulatorSettings:
     return driver.Settings.model_validate(data)
 
 
+class Monitor(Source):
+    """A channel that carries the stimulator's output signal, or the waveform source's. By default of the EEG stream."""
+
+    channel: str
+    """Its label, or its number from 1."""
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        return {"channel": data} if isinstance(data, str) else data
+
+    @property
+    def wiring(self) -> str:
+        """What its calibration is tied to."""
+        return f"{self.channel} of {self.source_id or self.name or self.type or 'the EEG stream'}"
+
+
+class MonitorCalibration(Settings):
+    """How the monitor's channel reads a current, in the channel's own units."""
+
+    wiring: str
+    """The channel and stream that were measured."""
+    per_ma: Annotated[float, Field(gt=0)]
+    """By how much it changes for each mA."""
+    zero: float
+    """What it reads with no current."""
+
+
 class Calibration(Settings):
     """What `labctl calibrate` measured on a dummy load."""
 
@@ -158,6 +203,27 @@ class Calibration(Settings):
     """For a stored program: its measured current."""
     duration: Duration | None = None
     """For a stored program: its measured length."""
+    monitor: MonitorCalibration | None = None
+    """If the rig has a monitor."""
+
+
+class SelfTest(Settings):
+    """What `labctl selftest` found on a dummy load."""
+
+    wiring: str
+    """The output and the monitor that were tested."""
+    rate: Frequency
+    """Of the monitor's stream. An amplifier's delay depends on it."""
+    date: datetime.date
+    """When."""
+    passed: bool
+    """Unless it did, the rig does not stimulate."""
+    delay: Lag | None = None
+    """From a command to the timestamp of the sample that shows its current."""
+    jitter: Delay | None = None
+    """The standard deviation of that delay."""
+    report: str = ""
+    """The name of its report, beside the rig file."""
 
 
 class Limits(Settings):
@@ -243,6 +309,12 @@ class Rig(Settings):
     """Required with a stimulator."""
     calibration: Calibration | None = None
     """Written by `labctl calibrate`. Without it the rig does not stimulate."""
+    monitor: Monitor | None = None
+    """Where the current is measured."""
+    selftest: SelfTest | None = None
+    """Written by `labctl selftest`."""
+    delays: dict[str, Lag] = {}
+    """By a stream's name in the session, how late its timestamps are. For a rhythm outside the monitor's stream."""
     marker_box: MarkerBox | None = None
     """Optional hardware markers."""
     simulator_token: str | None = None
@@ -253,8 +325,25 @@ class Rig(Settings):
         """Whether markers and the start line leave through one box."""
         return bool(self.marker_box and self.stimulator and same_port(self.marker_box.port, self.stimulator.port))
 
+    @property
+    def monitor_source(self) -> Source | None:
+        """The stream that has the monitor's channel."""
+        if not self.monitor:
+            return None
+        return self.monitor if self.monitor.is_given else self.eeg
+
+    @property
+    def tested_wiring(self) -> str:
+        """What a self-test is tied to."""
+        return "; monitor ".join(part.wiring for part in (self.stimulator, self.monitor) if part)
+
     @model_validator(mode="after")
     def _safe_to_wire(self) -> Self:
+        if self.monitor and not self.monitor_source:
+            raise mistakes([(("monitor",), "The rig has no EEG, so give the 'name' of the monitor's stream.")])
+        for stream, delay in self.delays.items():
+            if abs(delay) > LONGEST_DELAY_S:
+                raise mistakes([(("delays", stream), f"This must be at most {LONGEST_DELAY_S * 1000:g} ms.")])
         if self.stimulator and not self.limits:
             keys = ", ".join(Limits.model_fields)
             raise mistakes([(("stimulator",), f"A rig with a stimulator needs 'limits': {keys}.")])

@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ConfigDict
+from pydantic import BeforeValidator, ConfigDict, Field
 
 from labctl.config.base import unless_given
 from labctl.config.rig import Amplifier
@@ -58,6 +58,12 @@ class Simulation(Record):
     channels: int = 128
     days_later: float = unless_given(0.0)
     """Sets the virtual clock's date forward, to rehearse a later visit."""
+    monitor: bool = unless_given(False)
+    """Use an amplifier that has a monitor channel. A protocol with locked trains always does."""
+    delay: Annotated[float, Field(ge=0, le=1)] = unless_given(0.03)
+    """By how many seconds that amplifier's timestamps are late."""
+    self_tested: bool = unless_given(True)
+    """Its rig comes with the result of a self-test, and so with that delay."""
     rank: float | None = None
     """Where they stand, from 0 to 1, among responders, then those who slow down, then the rest. By default drawn."""
     answers: dict[str, str] = {}

@@ -61,6 +61,10 @@ class Step(Settings):
         return getattr(self, "duration", None)
 
     @property
+    def is_locked(self) -> bool:
+        return bool(self.trains and self.trains.locked)
+
+    @property
     def most_trains(self) -> int:
         trials = getattr(self, "trials", None)
         return self.trains.most(duration=self.fixed_duration, trials=trials) if self.trains else 0

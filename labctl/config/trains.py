@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field
 
-from labctl.config.base import Settings, mistakes, rule
+from labctl.config.base import Settings, mistakes, rule, unless_given
 from labctl.config.quantities import Delay, Duration
 from labctl.errors import InputError
 
@@ -22,6 +22,8 @@ class Trains(Settings):
     """A scene of the task, such as `go`, whose onset releases a train."""
     every: Duration | None = None
     """Or the time from the start of one train to that of the next."""
+    locked: bool = unless_given(False)
+    """Or the condition's phase of the protocol's `rhythm` releases each."""
     length: Duration
     """Of each train, ramps included."""
     ramp: Delay | None = None
@@ -33,8 +35,8 @@ class Trains(Settings):
 
     @rule
     def _can_be_timed(self) -> Self:
-        if (self.at is None) == (self.every is None):
-            raise InputError("Give either 'at', such as 'at: go', or 'every', such as 'every: 8 s'.")
+        if [self.at is not None, self.every is not None, self.locked].count(True) != 1:
+            raise InputError("Give either 'at', such as 'at: go', or 'every', such as 'every: 8 s', or 'locked: true'.")
         least = self.length + max(self.least_pause, SHORTEST_PAUSE_S) + _JITTER_S
         if self.every and self.every < least - 1e-9:
             raise mistakes([(("every",), f"This must be at least {least:g} s, for a train and the pause after it.")])
@@ -55,4 +57,7 @@ class Trains(Settings):
         return max(min(self.count or MOST_TRAINS, fitting), 0)
 
     def __str__(self) -> str:
-        return f"trains of {self.length:g} s " + (f"at {self.at}" if self.at else f"every {self.every:g} s")
+        trains = f"trains of {self.length:g} s"
+        if self.locked:
+            return f"{trains} locked to the rhythm"
+        return f"{trains} at {self.at}" if self.at else f"{trains} every {self.every:g} s"

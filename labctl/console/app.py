@@ -20,7 +20,7 @@ REFRESH_MS = 100
 def serve(connection: Any, config: ConsoleConfig, stop_line: StopLine | None) -> None:
     inbox: SimpleQueue[Any] = SimpleQueue()
     link, app = Link(connection, inbox.put), QApplication([])
-    taps = {stream: Tap(address.name, address.source_id) for stream, address in config.streams.items()}
+    taps = {stream: Tap(address) for stream, address in config.streams.items()}
     window = ConsoleWindow(config, link.send, stop_line.press if stop_line else lambda: None)
 
     def refresh() -> None:

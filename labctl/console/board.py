@@ -28,6 +28,7 @@ class Board:
     delivered: float = 0.0
     trains: list[events.Train] = field(default_factory=list)
     """Those of the present stretch."""
+    rhythm: events.RhythmFitted | None = None
     scene: events.Scene = field(default_factory=lambda: events.Scene(kind="text"))
     home: HomeFound | None = None
     workspace: WorkspaceFound | None = None
@@ -77,6 +78,8 @@ class Board:
                 self.workspace = event
             case TrialEnded():
                 self.trials.append(event)
+            case events.RhythmFitted():
+                self.rhythm = event
             case events.Gamma():
                 self.gamma.append(event)
 
@@ -87,6 +90,8 @@ class Board:
         pieces = [] if not self.current else self.trains if self.current.in_trains else [self.current]
         flowing = sum(min(max(now - piece.time, 0), piece.seconds) for piece in pieces)
         state = "UNCONFIRMED" if self._unconfirmed else f"ON, block {_block(self.current)}" if self.current else "off"
+        if any(map(self.protocol.hides_dose_of, self.protocol.stimulated_blocks)):
+            return f"Stimulation {state} · at most {clock_text(planned)} in this session"
         if self.current and self.current.in_trains:
             state += f", {len(self.trains)} trains"
         return f"Stimulation {state} · {clock_text(self.delivered + flowing)} of {clock_text(planned)} delivered"
@@ -126,6 +131,10 @@ class Board:
                 return "good" if event.source in ("peak", "kept") else "warning", str(event)
             case events.CurrentOn():
                 return "warning", f"Stimulation ON: block {_block(event)}, {clock_text(event.seconds)}."
+            case events.RhythmFitted():
+                return "good" if event.found.model else "warning", str(event)
+            case events.CurrentOff(confirmed=True) if self.protocol.hides_dose_of(event.step):
+                return "good", f"Stimulation off ({event.cause})."
             case events.CurrentOff(confirmed=True):
                 return "good", f"Stimulation off ({event.cause}) after {clock_text(event.delivered)}."
             case events.Alarm():

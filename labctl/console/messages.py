@@ -1,6 +1,6 @@
 """What the console is told, beside the session's events."""
 
-from labctl.display.messages import StreamAddress
+from labctl.config.rig import Source
 from labctl.messages import Message, Record
 from labctl.session.setup import Setup
 
@@ -10,7 +10,7 @@ class ConsoleConfig(Record):
 
     title: str
     setup: Setup
-    streams: dict[str, StreamAddress]
+    streams: dict[str, Source]
     replay_span: tuple[float, float] | None = None
     covered_monitor: tuple[int, int] | None = None
     """The top left corner of the monitor that the participant's window fills."""

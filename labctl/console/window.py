@@ -16,6 +16,7 @@ from labctl.console.controls import Controls, mouse_button, restyle, text_label
 from labctl.console.eeg_views import EegViews
 from labctl.console.messages import ConsoleConfig, Playhead, Seek
 from labctl.console.plots import ReachViews
+from labctl.console.rhythm_view import RhythmView
 from labctl.messages import Message
 from labctl.session import events
 from labctl.session.inputs import Operator
@@ -33,7 +34,9 @@ class ConsoleWindow(QWidget):
         self._config, self._send, self._stop = config, send, stop
         self.board = Board(config.setup.protocol)
         self._playhead: float | None = None
-        self._arrivals: dict[str, deque[tuple[float, int]]] = {name: deque() for name in config.streams}
+        self._arrivals: dict[str, deque[tuple[float, int]]] = {
+            name: deque() for name in config.streams if name in (EEG, TRACKER)
+        }
         self._gaps = 0
         self.setWindowTitle("labctl console")
         self.setStyleSheet(theme.STYLE)
@@ -49,6 +52,7 @@ class ConsoleWindow(QWidget):
         self.health = text_label("caption")
         self.timetable.addItems([""] * len(config.setup.protocol.steps))
         self.eeg = EegViews(config.setup) if config.setup.eeg else None
+        self.rhythm = RhythmView(config.setup) if config.setup.protocol.rhythm else None
         self.reach = ReachViews(config.setup)
         self.controls = Controls(send, self._press_stop)
         self.slider = QSlider(Qt.Orientation.Horizontal)
@@ -82,6 +86,8 @@ class ConsoleWindow(QWidget):
         board, time = self.board, self._playhead or now
         if self.eeg:
             self.eeg.update_from(board, self._on_session_clock(chunks.get(EEG), time))
+        if self.rhythm and (rhythm := board.protocol.rhythm):
+            self.rhythm.update_from(board, self._on_session_clock(chunks.get(rhythm.stream), time), time)
         self.reach.update_from(board, chunks.get(TRACKER))
         self.controls.show_prompt(board.prompt)
         self.current.setText(board.stimulation_text(time))
@@ -120,6 +126,8 @@ class ConsoleWindow(QWidget):
         page.addLayout(top)
         page.addWidget(self.alarm)
         page.addLayout(middle, 1)
+        if self.rhythm:
+            page.addWidget(self.rhythm.plot)
         page.addWidget(self.log)
         page.addWidget(self.slider if self._config.replay_span else self.controls)
         self.stop_button.setEnabled(not self._config.replay_span)
@@ -132,8 +140,8 @@ class ConsoleWindow(QWidget):
     def _on_session_clock(
         self, chunk: tuple[np.ndarray, np.ndarray] | None, time: float
     ) -> tuple[np.ndarray, np.ndarray] | None:
-        """A replay's samples carry today's timestamps, and belong at its playhead."""
-        return (np.full(len(chunk[0]), time), chunk[1]) if chunk and self._config.replay_span else chunk
+        """A replay's samples carry today's timestamps, and the newest belongs at its playhead."""
+        return (chunk[0] - chunk[0][-1] + time, chunk[1]) if chunk and self._config.replay_span else chunk
 
     def _log(self, tone: Tone, text: str) -> None:
         item = QListWidgetItem(" ".join(text.split()))

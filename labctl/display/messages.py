@@ -3,22 +3,10 @@
 from typing import Self
 
 from labctl.config.protocol import Protocol
-from labctl.config.rig import Display
+from labctl.config.rig import Display, Source
 from labctl.messages import Message, Record
-from labctl.streams.header import Header
 from labctl.streams.layouts import TrackerLayout
 from labctl.tasks.reach.settings import block_tasks
-
-
-class StreamAddress(Record):
-    """Finds again the very stream that the runner chose."""
-
-    name: str
-    source_id: str
-
-    @classmethod
-    def of(cls, header: Header) -> Self:
-        return cls(name=header.name, source_id=header.source_id)
 
 
 class DisplayConfig(Record):
@@ -28,7 +16,7 @@ class DisplayConfig(Record):
     circle_radius: float
     """Of the widest circle of fixed targets, or 0."""
     left_handed: bool
-    tracker: tuple[StreamAddress, TrackerLayout] | None
+    tracker: tuple[Source, TrackerLayout] | None
     mouse: bool = False
     """The window itself is to send the tracker's stream."""
     has_tone: bool = False
@@ -39,7 +27,7 @@ class DisplayConfig(Record):
         protocol: Protocol,
         settings: Display,
         *,
-        tracker: tuple[StreamAddress, TrackerLayout] | None,
+        tracker: tuple[Source, TrackerLayout] | None,
         left_handed: bool,
         mouse: bool = False,
     ) -> Self:

@@ -33,13 +33,13 @@ class Window:
         self._clock = LiveClock()
         self._config = config
         self._stop_line = stop_line
-        self._tap = Tap(config.tracker[0].name, config.tracker[0].source_id) if config.tracker else None
+        self._tap = Tap(config.tracker[0]) if config.tracker else None
         self._stage = Stage(config)
         self._stage.window.winHandle.on_key_press = self._key_pressed
         self._stage.window.winHandle.on_close = lambda: True
         self._pointer: Pointer | None = None
         if config.mouse and config.tracker:
-            self._pointer = Pointer(self._stage.window, config.tracker[0].source_id)
+            self._pointer = Pointer(self._stage.window, config.tracker[0].source_id or "")
         self._tone = Tone() if config.has_tone else None
         self._scene = events.Scene(kind="text")
         self._unreported = 0

@@ -74,6 +74,12 @@ class Child:
     def crash(self) -> None:
         self._process.kill()
 
+    def crash_children(self) -> None:
+        import psutil
+
+        for grandchild in psutil.Process(self._process.pid).children():
+            grandchild.kill()
+
     def kill(self) -> None:
         """End the child now. When this returns, its ports and locks are free."""
         self._deliver = lambda item: None

@@ -61,7 +61,24 @@ def read_record[M: BaseModel](path: Path, model: type[M]) -> M:
 
 def append_line(path: Path, record: BaseModel) -> None:
     """Add a record to a log. Its line is opened first, so that a torn line never swallows it."""
-    write_durably(path, b"\n" + record.model_dump_json().encode(), mode="ab")
+    write_durably(path, _as_line(record), mode="ab")
+
+
+class LineLog:
+    """As `append_line`, for one who cannot wait for the disk. What is appended survives a kill, but no power cut."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("ab", buffering=0)
+
+    def append(self, record: BaseModel) -> None:
+        self._file.write(_as_line(record))
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _as_line(record: BaseModel) -> bytes:
+    return b"\n" + record.model_dump_json().encode()
 
 
 def read_lines[M: BaseModel](path: Path, model: type[M]) -> list[M]:

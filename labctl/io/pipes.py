@@ -60,6 +60,7 @@ class Link:
         self._connection, self._deliver = connection, deliver
         self._outbox: SimpleQueue[Any] = SimpleQueue()
         self._beaten = 0.0
+        self._writing = threading.Lock()
         self._writer = threading.Thread(target=self._write, daemon=True)
         self._writer.start()
         threading.Thread(target=self._read, daemon=True).start()
@@ -67,6 +68,11 @@ class Link:
     def send(self, item: Any) -> None:
         if self._writer.is_alive():
             self._outbox.put(item)
+
+    def send_now(self, item: Any) -> None:
+        """Send without waiting for the writer's thread to wake. This alone can block, if the other end is frozen."""
+        with self._writing, suppress(OSError):
+            self._connection.send(item)
 
     def beat(self, now: float) -> None:
         """Call this from the main loop, as often as it turns."""
@@ -82,7 +88,9 @@ class Link:
     def _write(self) -> None:
         with suppress(OSError):
             while True:
-                self._connection.send(item := self._outbox.get())
+                item = self._outbox.get()
+                with self._writing:
+                    self._connection.send(item)
                 if isinstance(item, Closed):
                     return
 

@@ -1,19 +1,20 @@
-"""``report.html``: a session on one page. It reads the journal and no raw EEG, so it cannot unblind."""
+"""``report.html``: a session on one page. It reads only the journal until its conditions may be known."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from labctl.archive.current import RecordedCurrent
 from labctl.archive.sessions import RecordedSession
 from labctl.archive.summary import dose_text, summarise
 from labctl.io.files import replace
-from labctl.report import figures, reach
+from labctl.report import figures, locking, reach
 from labctl.report.page import image, render
 from labctl.session import events
 from labctl.tasks.reach.records import TrialEnded
 
 
-def write_report(session: RecordedSession) -> Path:
+def write_report(session: RecordedSession, current: RecordedCurrent) -> Path:
     setup = session.header.setup
     summary = summarise(session)
     so_far = session.so_far()
@@ -29,6 +30,7 @@ def write_report(session: RecordedSession) -> Path:
     rests = {f"{index + 1} {steps[index].name or 'rest'}": features for index, features in sorted(so_far.rests.items())}
     spec = setup.spec_of_rest(-1)
     spans = _step_spans(history, session)
+    locked = locking.by_condition(current.trains)
     page = render(
         "session.html",
         header=session.header,
@@ -42,6 +44,10 @@ def write_report(session: RecordedSession) -> Path:
         ],
         answers=session.answers(),
         dose_text=dose_text,
+        measured=current.doses,
+        rhythm=so_far.latest(events.RhythmFitted),
+        locked={name: locking.accuracy(trains) for name, trains in locked.items()},
+        phases=image(locking.polar_plots(locked)),
         log=[
             (time, event)
             for time, event in history

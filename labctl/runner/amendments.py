@@ -46,6 +46,8 @@ def why_file_cannot_hold(own: Protocol, in_file: Protocol) -> str | None:
         return "it stimulates other blocks, or in another order"
     if any(_timing(own.steps[index]) != _timing(in_file.steps[index]) for index in in_file.stimulated_blocks):
         return "a block keeps to whether it has trains, and to what releases them"
+    if own.rhythm and in_file.rhythm and own.rhythm.signal != in_file.rhythm.signal:
+        return "a session keeps the rhythm that its estimator was fitted to"
     if any(isinstance(one, Predict) and one != other for one, other in zip(own.steps, in_file.steps, strict=True)):
         return "a session keeps its 'predict' steps"
     return None
@@ -122,8 +124,8 @@ def _gentler(chosen: Trains, other: Trains, usual_ramp: float) -> Trains:
     return gentler.model_copy(update={"pause": pause}) if pause > gentler.least_pause else gentler
 
 
-def _timing(step: Step) -> tuple[bool, str | None]:
-    return bool(step.trains), step.trains.at if step.trains else None
+def _timing(step: Step) -> tuple[bool, bool, str | None]:
+    return bool(step.trains), step.is_locked, step.trains.at if step.trains else None
 
 
 def _aligned(one: Protocol, other: Protocol) -> bool:

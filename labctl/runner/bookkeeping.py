@@ -37,6 +37,8 @@ def setup_for(job: Job, room: Room) -> Setup:
         corrections=tuple((*key, one.answer) for key, one in corrections.items() if answers.get(key) != one.answer),
         recovering=RECOVERY_S if job.recovering(room.clock) else 0.0,
         kept_frequencies=job.kept_frequencies(),
+        monitor=room.monitor,
+        loop_delay=room.loop_delay,
     )
 
 

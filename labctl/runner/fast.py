@@ -3,6 +3,8 @@
 import time
 from collections.abc import Iterator
 
+import numpy as np
+
 from labctl.config.loading import parse_settings
 from labctl.config.rig import Rig
 from labctl.config.roles import EEG
@@ -10,6 +12,7 @@ from labctl.errors import LabctlError
 from labctl.io.pipes import Beat
 from labctl.messages import Message
 from labctl.runner import preflight
+from labctl.runner.fast_loop import CHUNK_S, FastController, FastTap
 from labctl.runner.job import Job
 from labctl.runner.room import Room, Take
 from labctl.runner.simulator import create_world
@@ -17,7 +20,7 @@ from labctl.session.events import Measure, Show
 from labctl.session.inputs import DisplayLost, Flip
 from labctl.session.setup import Setup
 from labctl.stimulation.guard.machine import Guard
-from labctl.stimulation.requests import GuardLost, Request
+from labctl.stimulation.requests import GuardLost, Reply, Request
 from labctl.store.journal import Check
 
 _VIRTUAL_PORT = "socket://127.0.0.1:0"
@@ -58,15 +61,18 @@ class FastRoom(Room):
         self.clock.epoch += 86_400 * job.simulation.days_later
         self._world = create_world(job.simulation, self.clock, _VIRTUAL_PORT)
         self._guard: Guard | None = None
+        self._tap: FastTap | None = None
+        self._controller = FastController()
+        self._produced: list[tuple[str, np.ndarray, np.ndarray]] = []
         self._stop_pressed = False
         self.rig_source = self._world.rig_text().encode()
         super().__init__(job.experiment, parse_settings(self.rig_source, Rig, "the simulator's rig"))
 
     def connect(self, *, left_handed: bool) -> Iterator[Check]:
-        if self.experiment.protocol.stimulated_blocks:
-            yield self._start_guard()
         protocol = self.experiment.protocol
         self.headers = {name: one for name, one in self._world.headers.items() if name == EEG or name in protocol.needs}
+        if protocol.stimulated_blocks:
+            yield self._start_guard()
         yield from preflight.needs_checks(protocol, self.headers)
         yield from self.read_layouts(left_handed=left_handed)
 
@@ -80,7 +86,9 @@ class FastRoom(Room):
             self.inbox += guard.stop("stop")
         if not self.inbox:
             self._pass_time(until)
-        for stream, times, data in self._world.samples(self.headers):
+        self._produce()
+        produced, self._produced = self._produced, []
+        for stream, times, data in produced:
             take(stream, times, data)
 
     def send(self, output: Message | Measure) -> None:
@@ -103,6 +111,8 @@ class FastRoom(Room):
         elif fault == "guard-crash" and self._guard:
             self.inbox.append(GuardLost(how="died"))
             self._start_guard()
+        elif fault == "controller-crash":
+            self._controller.mishap = "died"
         elif fault == "runner-crash":
             raise LabctlError(f"The runner crashed, as rehearsed. Go on with: labctl resume {self._job.part.folder}")
 
@@ -114,13 +124,36 @@ class FastRoom(Room):
         """Serve the guard until then, or until it has something to say. Its own deadlines depend on the condition."""
         guard = self._guard
         while True:
-            self.clock.advance_to(min(until, guard.deadline if guard else until))
+            next_chunk = self.clock.now() + CHUNK_S if self._controller.is_invited else until
+            self.clock.advance_to(min(until, next_chunk, guard.deadline if guard else until))
             if guard:
-                self.inbox += guard.handle(Beat()) + guard.poll()
+                self.inbox += guard.handle(Beat()) + self._serve_controller(guard) + guard.poll()
             if self.inbox or self.clock.now() >= until:
                 return
 
+    def _serve_controller(self, guard: Guard) -> list[Reply]:
+        if self._controller.is_invited:
+            self._produce()
+        replies = []
+        while self._controller.asks:
+            replies += guard.hear_controller(self._controller.asks.pop(0))
+        return replies
+
+    def _produce(self) -> None:
+        """Give what the streams have sent by now to all who read them."""
+        rhythm = self.experiment.protocol.rhythm
+        for stream, times, data in self._world.samples(self.headers):
+            self._produced.append((stream, times, data))
+            if self._tap and stream == EEG:
+                self._tap.offer(times, data)
+            if rhythm and stream == rhythm.stream:
+                self._controller.hear(times, data, self.clock.now())
+
     def _start_guard(self) -> Check:
-        self._guard = Guard(self._job.prescriber(self.rig), self.clock, self._world.open_port)
+        prescriber = self._job.prescriber(self.rig)
+        self._tap = FastTap(self.headers[EEG], self._produce) if prescriber.is_monitored else None
+        self._controller = FastController()
+        opener = self._world.open_port
+        self._guard = Guard(prescriber, self.clock, opener, monitor=self._tap, controller=self._controller)
         self.inbox.append(opened := self._guard.open())
         return preflight.device_check(opened, self.rig)

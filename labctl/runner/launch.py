@@ -9,6 +9,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from labctl import progress
+from labctl.archive.current import recorded_current, write_trains_table
 from labctl.archive.derived import write_tables
 from labctl.archive.sessions import RecordedSession
 from labctl.config.loading import load_settings, parse_settings
@@ -26,7 +27,7 @@ from labctl.runner.loop import conduct, run_checks
 from labctl.runner.operator_stand_in import SCRIPTED
 from labctl.runner.resuming import Ask, resumed_job, stop_device_left_running
 from labctl.runner.room import Room
-from labctl.runner.simulator import check_faults, simulator_process
+from labctl.runner.simulator import check_faults, fit_for, simulator_process
 from labctl.session.events import SessionEnded
 from labctl.store import reconciliation
 from labctl.store.adoption import free_folder
@@ -35,7 +36,7 @@ from labctl.store.register import Participant
 from labctl.store.study import Study, require_reason
 from labctl.streams import xdf
 
-CRASHES = ("display-crash", "console-crash", "guard-crash", "runner-crash")
+CRASHES = ("display-crash", "console-crash", "guard-crash", "controller-crash", "runner-crash")
 
 
 def run(
@@ -183,10 +184,12 @@ def rebuild(session: RecordedSession, *, report: bool = True) -> None:
         if not part.messages(SessionEnded) and part.recording.exists():
             with suppress(InputError):  # the report says that it is damaged
                 xdf.repair(part.recording)
+    current = recorded_current(session)
+    write_trains_table(session, current.trains)
     if report:
         from labctl.report.session import write_report
 
-        write_report(session)
+        write_report(session, current)
 
 
 def carry_out(job: Job) -> RecordedSession:
@@ -201,7 +204,7 @@ def carry_out(job: Job) -> RecordedSession:
     if options.mouse and (options.fast or options.headless or not has_screen()):
         raise InputError("The mouse needs the participant's window: a screen, and neither --fast nor --headless.")
     if job.simulation:
-        job = replace(job, simulation=job.simulation.model_copy(update={"faults": options.faults}))
+        job = replace(job, simulation=fit_for(job.simulation, job.experiment.protocol, options.faults))
         assert job.simulation
         check_faults(job.simulation, also=(*SCRIPTED, *CRASHES))
     with log.collected():

@@ -8,7 +8,7 @@ from labctl.config.roles import MARKERS
 from labctl.console.terminal import Terminal
 from labctl.errors import LabctlError
 from labctl.messages import Message
-from labctl.runner import bookkeeping, design_checks, logbook, preflight, signals
+from labctl.runner import bookkeeping, design_checks, logbook, monitor_checks, preflight, signals
 from labctl.runner.job import Job
 from labctl.runner.markers import marker_text
 from labctl.runner.operator_stand_in import SCRIPTED, OperatorStandIn
@@ -25,7 +25,10 @@ OFFSET_S = 5.0
 
 def run_checks(job: Job, room: Room) -> list[Check]:
     """Run preflight, which also connects the room."""
-    checks = [*preflight.rig_checks(job, room.rig), *room.connect(left_handed=job.participant.left_handed)]
+    checks = [*preflight.rig_checks(job, room.rig), *monitor_checks.file_checks(job.experiment.protocol, room.rig)]
+    checks += room.connect(left_handed=job.participant.left_handed)
+    if room.loop_delay is not None:
+        checks += monitor_checks.rhythm_checks(bookkeeping.setup_for(job, room))
     if job.participant.id and room.eeg:
         specs = room.needed_specs(left_handed=job.participant.left_handed)
         checks += preflight.unmixing_checks(job, specs, room.eeg.labels)

@@ -14,11 +14,11 @@ from labctl.archive.codec import read_entries
 from labctl.archive.sessions import Part, RecordedSession
 from labctl.archive.streams import may_be_shown
 from labctl.archive.summary import revealed_order
-from labctl.config.rig import Display
+from labctl.config.rig import Display, Source
 from labctl.config.roles import EEG, TRACKER
 from labctl.console.messages import ConsoleConfig, Playhead, Seek
 from labctl.console.terminal import Terminal
-from labctl.display.messages import DisplayConfig, StreamAddress
+from labctl.display.messages import DisplayConfig
 from labctl.errors import InputError
 from labctl.io.children import has_screen
 from labctl.messages import Message
@@ -113,7 +113,7 @@ class _Player:
         self._inbox: deque[Message] = deque()
         self._tracks: dict[str, _Track] = {}
         self._outlets: dict[str, Any] = {}
-        self._addresses: dict[str, StreamAddress] = {}
+        self._addresses: dict[str, Source] = {}
         self._display: windows.Window | None = None
         self._console: windows.Window | None = None
         self.terminal: Terminal | None = None
@@ -192,4 +192,4 @@ class _Player:
             noted = reader.headers[number].with_notes({"simulator/token": "", "labctl_replay": "true"})
             header = replace(noted, source_id=f"replay-{secrets.token_hex(6)}")
             self._outlets[name] = lsl.open_outlet(header)
-            self._addresses[name] = StreamAddress.of(header)
+            self._addresses[name] = header.address

@@ -19,8 +19,9 @@ from labctl.runner.prescriptions import Case, PrescriptionWriter
 from labctl.stimulation import limits
 from labctl.stimulation.interface import Clock, driver_for
 from labctl.stimulation.measurements import outdated_calibration
+from labctl.stimulation.monitor.objections import is_calibrated, monitor_objections
 from labctl.stimulation.prescription import LONG_AGO, Flow, Prescriber, Prescription
-from labctl.stimulation.requests import Prepare
+from labctl.stimulation.requests import HEARTBEAT_S, Prepare
 from labctl.store import entries
 from labctl.store.journal import PartFiles
 from labctl.store.reconciliation import reconcile, refuse, stopping
@@ -29,7 +30,7 @@ from labctl.store.testimony import Stretch, read_testimony
 
 _SHORTEST_PLATEAU_S = 2.0
 _CLOCKS_AGREE_S = 1.0
-_RIG_SECTIONS = ("stimulator", "limits", "calibration")
+_RIG_SECTIONS = ("stimulator", "limits", "calibration", "monitor", "selftest", "delays")
 _END_AND_RESUME = "End the session, and go on with 'labctl resume'."
 
 
@@ -54,12 +55,12 @@ class StudyPrescriber(Prescriber):
         self._case, self._study = case, case.study
         self._can = driver_for(rig.stimulator).can
 
+    @property
+    def is_monitored(self) -> bool:
+        return is_calibrated(self.rig)
+
     def accept_device(self, identity: str) -> None:
-        if self.rig.calibration and self.rig.calibration.device != identity:
-            raise InputError(
-                f"The calibration is of '{self.rig.calibration.device}', but the device is '{identity}'. "
-                "Run 'labctl calibrate' with a dummy load."
-            )
+        limits.require_calibrated_device(self.rig, identity)
         stimulation = self._case.protocol.stimulation
         if stimulation and self.blinded and not self._can.programmable and self._case.participant.id:
             register = self._study.register()
@@ -70,7 +71,10 @@ class StudyPrescriber(Prescriber):
     def prescribe(self, request: Prepare, clock: Clock) -> Prescription | None:
         if request.step not in self._case.protocol.stimulated_blocks:
             raise InputError(f"Step {request.step + 1} of the protocol is not stimulated.")
-        if reasons := limits.objections(self._case.protocol, self.rig):
+        protocol = self._case.protocol
+        if protocol.steps[request.step].is_locked and not request.lock:
+            raise InputError("The trains are locked, but no estimator has been fitted.")
+        if reasons := [*limits.objections(protocol, self.rig), *monitor_objections(protocol, self.rig)]:
             raise InputError(" ".join(reasons))
         with self._checked_books() as person:
             stimulation = self._tuned(person, request.frequencies)
@@ -128,7 +132,9 @@ class StudyPrescriber(Prescriber):
             if stretch.dose == intended.id or (not stretch.dose and stretch.step == intended.step):  # as in format 1
                 flow.at_least = stretch.at_least
                 if this_part and stretch.trains is not None and (trains := steps[intended.step].trains):
-                    flow.ceiling = min(flow.ceiling, stretch.asked * trains.length)
+                    # The journal hears of a locked train only afterwards, and the runner may have been behind.
+                    unheard = 1 + HEARTBEAT_S // (trains.length + trains.least_pause) if trains.locked else 0
+                    flow.ceiling = min(flow.ceiling, (stretch.asked + unheard) * trains.length)
                     flow.counts_whole = True
         return flow
 

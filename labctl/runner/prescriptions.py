@@ -9,20 +9,19 @@ from labctl.config.conditions import MIXED
 from labctl.config.protocol import Protocol, Stimulation
 from labctl.config.quantities import clock_text
 from labctl.config.rig import Rig
+from labctl.config.roles import TRACKER
 from labctl.errors import InputError
+from labctl.phase.messages import Assignment
 from labctl.stimulation import limits
 from labctl.stimulation.allocation import Use
 from labctl.stimulation.interface import Waveform, driver_for
-from labctl.stimulation.prescription import Budget, Prescription, Train
+from labctl.stimulation.prescription import Budget, Locking, Prescription, Train
 from labctl.stimulation.requests import Prepare
 from labctl.stimulation.sequences import Scheme
 from labctl.store import entries
 from labctl.store.journal import PartFiles
 from labctl.store.register import Participant, Person
 from labctl.store.study import Study
-
-TRAIN_SLACK_S = 0.001
-"""Without it, a device that allows for its crystal's error would drop the last cycle of a train of whole cycles."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +57,9 @@ class PrescriptionWriter:
     def write(self, request: Prepare, seconds: float) -> Prescription | None:
         """Return the prescription for so many seconds of current, or None if no train fits into the block any more."""
         stimulation, step = self._stimulation, self._case.protocol.steps[request.step]
-        piece = limits.Piece(step.trains.length + TRAIN_SLACK_S if step.trains else seconds, stimulation.ramp_in(step))
+        piece = limits.Piece(
+            step.trains.length + limits.TRAIN_SLACK_S if step.trains else seconds, stimulation.ramp_in(step)
+        )
         if step.trains and self._window(request) <= piece.seconds:
             return None
         place, order = self._allocate()
@@ -108,21 +109,45 @@ class PrescriptionWriter:
         if not (step.trains and step.stimulation):
             return None
         labels = step.stimulation * step.most_trains
+        block, list_name = f"{place} {case.protocol.name} {request.step}", self._person.participant.list_name
         if step.stimulation == MIXED:
-            block = f"{place} {case.protocol.name} {request.step}"
-            list_name = self._person.participant.list_name
             labels = case.study.sealed.train_labels(list_name, block, conditions=len(order), trains=step.most_trains)
-        left = math.floor(seconds / step.trains.length + 0.5)
         blinded = self._stimulation.blinded
-        trains = tuple(Train(waves[order[label]], label, None if blinded else order[label]) for label in labels[-left:])
+        trains = [Train(waves[order[label]], label, None if blinded else order[label]) for label in labels]
+        if step.is_locked:
+            drawn = case.study.sealed.train_phases(list_name, block, trains=len(trains))
+            trains = [self._aimed(one, order[one.label], phase) for one, phase in zip(trains, drawn, strict=True)]
+        left = math.floor(seconds / step.trains.length + 0.5)
         return Budget(
-            trains=trains,
+            trains=tuple(trains[-left:]),
             length=step.trains.length,
             pause=step.trains.least_pause,
             window=self._window(request),
             is_mixed=step.stimulation == MIXED,
             follows_others=left < step.most_trains,
+            locking=self._locking(request) if step.is_locked else None,
         )
+
+    def _aimed(self, train: Train, name: str, random_phase: float) -> Train:
+        """A sham with no phase of its own has a random one, and so waits for the rhythm as the others do."""
+        phase = self._stimulation.conditions[name].phase
+        lead = self._driver.first_peak(train.wave)
+        return train._replace(phase=phase if isinstance(phase, float) else random_phase, lead=lead)
+
+    def _locking(self, request: Prepare) -> Locking:
+        case, rhythm, lock = self._case, self._stimulation.rhythm, request.lock
+        assert rhythm and lock
+        source = lock.source or (self._rig.tracker if rhythm.stream == TRACKER else self._rig.eeg)
+        assert source
+        assignment = Assignment(
+            lock=lock,
+            source=source,
+            ranks=(rhythm.power[0] / 100, rhythm.power[1] / 100),
+            log=case.study.sealed.requests(case.session),
+            part=case.part.number,
+            step=request.step,
+        )
+        return Locking(assignment, rhythm.recovery)
 
     def _decoys(self, waves: dict[str, Waveform]) -> tuple[Waveform, ...]:
         if not (self._stimulation.blinded and self._driver.can.programmable):

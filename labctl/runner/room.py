@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -11,14 +12,16 @@ from labctl.config.roles import EEG, TRACKER
 from labctl.errors import InputError
 from labctl.messages import Message
 from labctl.predictor.spec import FeatureSpec
-from labctl.runner import preflight
+from labctl.runner import monitor_checks, preflight
 from labctl.runner.experiment import Experiment
 from labctl.session.events import Measure
 from labctl.session.setup import Setup, possible_specs
 from labctl.stimulation.interface import Clock
+from labctl.stimulation.monitor.objections import is_calibrated
 from labctl.store.journal import Check
 from labctl.streams.header import Header, marker_header
 from labctl.streams.layouts import EegLayout, OtherLayout, TrackerLayout, eeg_layout, other_layout, tracker_layout
+from labctl.streams.monitor import MonitorLayout, monitor_column, monitor_layout
 
 Take = Callable[[str, np.ndarray, np.ndarray], None]
 
@@ -37,6 +40,8 @@ class Room(ABC):
         self.eeg: EegLayout | None = None
         self.tracker: TrackerLayout | None = None
         self.others: dict[str, OtherLayout] = {}
+        self.monitor: MonitorLayout | None = None
+        self.loop_delay: float | None = None
 
     @property
     def marker_header(self) -> Header:
@@ -50,10 +55,24 @@ class Room(ABC):
                 yield from self._read_layout(name, header, left_handed=left_handed)
             except InputError as error:
                 yield preflight.fail(name, error)
+        try:
+            self._read_monitor()
+        except InputError as error:
+            yield preflight.fail("monitor", error)
+
+    def _read_monitor(self) -> None:
+        protocol, stream = self.experiment.protocol, monitor_checks.monitor_stream(self.rig, self.headers)
+        if stream and is_calibrated(self.rig):
+            self.monitor = monitor_layout(self.headers[stream], self.rig, stream=stream)
+            monitor_checks.require_fit_monitor(protocol, self.monitor)
+            self.loop_delay = monitor_checks.loop_delay(protocol, self.rig, self.monitor)
 
     def _read_layout(self, name: str, header: Header, *, left_handed: bool) -> Iterator[Check]:
         if name == EEG and self.rig.eeg:
             self.eeg = eeg_layout(header, self.rig.eeg)
+            if self.rig.monitor and monitor_checks.monitor_stream(self.rig, self.headers) == EEG:
+                with suppress(InputError):  # the monitor's own check says what is wrong
+                    self.eeg = self.eeg.without(monitor_column(header, self.rig.monitor))
             yield preflight.ok(name, f"'{header.name}', {len(self.eeg.labels)} channels with known units.")
             yield from preflight.channel_checks(self.experiment, self.eeg, left_handed=left_handed)
             yield from preflight.memory_checks(self.experiment, self.eeg)

@@ -10,7 +10,9 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from labctl import plugins
-from labctl.config.simulation import Simulation
+from labctl.config import protocol as protocols
+from labctl.config.roles import TRACKER
+from labctl.config.simulation import Fault, Simulation
 from labctl.errors import InputError, LabctlError, suggest
 from labctl.io.children import Child
 from labctl.io.pipes import Closed, Link
@@ -19,6 +21,7 @@ from labctl.streams import loopback
 from labctl.streams.header import Header
 
 LINGER_S = 3.0
+TREMOR_M = 0.004
 
 
 class World(Protocol):
@@ -73,6 +76,16 @@ def world_class() -> type[World]:
 
 def create_world(simulation: Simulation, clock: Clock, port: str) -> World:
     return world_class()(simulation, clock, port)
+
+
+def fit_for(simulation: Simulation, protocol: protocols.Protocol, faults: tuple[Fault, ...]) -> Simulation:
+    """Return it with these faults, and with what locked trains need: a monitor, and for the hand a tremor."""
+    changes: dict[str, Any] = {"faults": faults}
+    if protocol.rhythm:
+        changes["monitor"] = True
+    if protocol.rhythm and protocol.rhythm.stream == TRACKER:
+        changes["traits"] = {"tremor": TREMOR_M} | simulation.traits
+    return simulation.model_copy(update=changes)
 
 
 def check_faults(simulation: Simulation, also: Collection[str] = ()) -> None:

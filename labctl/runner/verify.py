@@ -17,6 +17,7 @@ from labctl.config.steps import MissingStep
 from labctl.errors import InputError
 from labctl.messages import Message
 from labctl.runner import rederive
+from labctl.runner.verify_requests import verify_requests
 from labctl.session import events
 from labctl.session.engine import REVISION, Engine
 from labctl.session.inputs import Measured, Tick
@@ -28,6 +29,7 @@ from labctl.tasks.reach.records import TrialEnded
 # Other processors and library versions round differently. Samples themselves must match to the bit.
 TOLERANCE = 1e-6
 _WIDER = {
+    "model": 2e-3,
     "spectrum": 2e-3,
     "topography": 2e-3,
     "path": 2e-4,
@@ -72,6 +74,9 @@ def verify(path: Path) -> Verification:
                     _derive_results(part, so_far, result)
                 elif part.entries:
                     _replay(part, Engine(part.header.setup, carry_out_step, so_far), result)
+        requests = [] if any(obstacles) else [verify_requests(session, part) for part in session.parts]
+        if any(requests):
+            result.checked.append("the controller's requests")
         for lack in journal_damage(session):
             raise InputError(lack)
         _verify_table(session)

@@ -14,6 +14,7 @@ import numpy as np
 
 from labctl.config.roles import EEG, TRACKER
 from labctl.messages import Message
+from labctl.phase.messages import FoundRhythm
 from labctl.predictor.features import Features
 from labctl.predictor.rest import RestData
 from labctl.predictor.spec import FeatureSpec
@@ -165,11 +166,16 @@ class Session:
         return self.response
 
     def measure(
-        self, rest: RestData, spec: FeatureSpec | None, peaks: dict[str, FeatureSpec] | None = None
+        self,
+        rest: RestData,
+        spec: FeatureSpec | None,
+        peaks: dict[str, FeatureSpec] | None = None,
+        fit_rhythm: Callable[[], FoundRhythm] | None = None,
     ) -> Plan[Features]:
         """Have a rest's features computed away from the engine. The rest must not grow meanwhile."""
         self._measures += 1
-        self.emit(events.Measure(self._measures, rest, spec, self.setup.needs_features(self.step), peaks or {}))
+        needed = self.setup.needs_features(self.step)
+        self.emit(events.Measure(self._measures, rest, spec, needed, peaks or {}, fit_rhythm))
         yield from self.wait(done=lambda: self.measured and self.measured.number == self._measures)
         assert self.measured
         return self.measured.features

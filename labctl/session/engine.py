@@ -119,7 +119,7 @@ def _attempt_step(s: Session, carry_out: StepPlan) -> Plan[Literal["done", "skip
     outcome: Literal["done", "skip", "repeat", "end"] = "done"
     try:
         yield from stimulation.checkpoint(s)
-        if step.reads_eeg:
+        if step.reads_eeg or step.is_locked:
             yield from stimulation.await_recovery(s)
         yield from carry_out(s, step)
     except Interrupted as interruption:

@@ -1,5 +1,6 @@
 """What the engine says happened. Times are seconds on the recording's clock."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -8,6 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from labctl.config.base import unless_given
 from labctl.messages import Message, Record
+from labctl.phase.messages import FoundRhythm
 from labctl.predictor.features import Features
 from labctl.predictor.model import Prediction
 from labctl.predictor.rest import RestData
@@ -60,11 +62,13 @@ class Measure:
     spec: FeatureSpec | None
     needed: bool
     peaks: dict[str, FeatureSpec]
+    fit_rhythm: Callable[[], FoundRhythm] | None = None
 
     def run(self) -> Measured:
         features = self.rest.features(self.spec, needed=self.needed)
         peaks = {key: own_frequency(self.rest, spec) for key, spec in self.peaks.items()}
-        return Measured(number=self.number, features=features.model_copy(update={"peaks": peaks}))
+        rhythm = self.fit_rhythm() if self.fit_rhythm else None
+        return Measured(number=self.number, features=features.model_copy(update={"peaks": peaks}), rhythm=rhythm)
 
 
 class Event(Message):
@@ -218,6 +222,17 @@ class FrequencyChosen(Event):
         return f"Own frequency: {self.hz:g} Hz, {whence[self.source]}."
 
 
+class RhythmFitted(Event):
+    """With no model, the locked blocks have no current."""
+
+    found: FoundRhythm
+
+    def __str__(self) -> str:
+        if not (model := self.found.model):
+            return f"There is no rhythm to lock to, so the locked blocks have no current. {self.found.reason}"
+        return f"The rhythm to lock to is at {model.hz:g} Hz, {model.height_db:.1f} dB over the 1/f fit."
+
+
 class CurrentOff(Event):
     """`delivered` is the seconds that are known to have flowed, and `at_most` those that can have."""
 
@@ -255,7 +270,7 @@ class PromptClosed(Event):
     pass
 
 
-OTHER_ALARMS = "hand", "display", "current", "stall"
+OTHER_ALARMS = "hand", "display", "current", "stall", "mismatch"
 
 
 class Alarm(Event):

@@ -2,7 +2,9 @@
 
 from typing import Literal
 
+from labctl.config.base import unless_given
 from labctl.messages import Message
+from labctl.phase.messages import FoundRhythm
 from labctl.predictor.features import Features
 
 Action = Literal["arm", "confirm", "continue", "answer", "pause", "stop", "repeat", "skip", "end", "note"]
@@ -52,6 +54,7 @@ class Measured(Message):
 
     number: int
     features: Features
+    rhythm: FoundRhythm | None = unless_given()
 
 
 class Remark(Message):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from labctl.config.base import unless_given
 from labctl.config.conditions import Peak
 from labctl.config.protocol import Protocol
+from labctl.config.roles import EEG, TRACKER
 from labctl.config.steps import Feedback, Predict
 from labctl.errors import InputError
 from labctl.messages import Record
@@ -12,6 +13,7 @@ from labctl.predictor.model import Model, step_spec
 from labctl.predictor.spec import FeatureSpec
 from labctl.predictor.unmixing import Unmixing
 from labctl.streams.layouts import EegLayout, OtherLayout, TrackerLayout
+from labctl.streams.monitor import MonitorLayout
 
 
 class Setup(Record):
@@ -33,6 +35,15 @@ class Setup(Record):
     """The seconds for which the amplifier may still be at its rail from earlier current."""
     kept_frequencies: dict[str, float] = unless_given({})
     """The person's own from earlier sessions, by the keys of their peaks."""
+    monitor: MonitorLayout | None = unless_given()
+    loop_delay: float | None = unless_given()
+    """From a command to the timestamp that the rhythm's stream gives that moment."""
+
+    def layout_of(self, stream: str) -> EegLayout | TrackerLayout | OtherLayout:
+        layout = self.eeg if stream == EEG else self.tracker if stream == TRACKER else self.others.get(stream)
+        if not layout:
+            raise InputError(f"This session has no stream '{stream}'.")
+        return layout
 
     @property
     def required_eeg(self) -> EegLayout:

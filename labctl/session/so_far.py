@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from labctl.messages import Message
+from labctl.phase.messages import FoundRhythm
 from labctl.predictor.features import Features
 from labctl.predictor.model import Prediction
 from labctl.session import events
@@ -49,6 +50,11 @@ class SoFar:
     def latest[M: Message](self, kind: type[M]) -> M | None:
         """Return the last event of a kind, such as a task's calibration."""
         return self._latest.get(kind)
+
+    @property
+    def rhythm(self) -> FoundRhythm | None:
+        fitted = self.latest(events.RhythmFitted)
+        return fitted.found if fitted else None
 
     def apply(self, event: Message) -> None:
         self._latest[type(event)] = event

@@ -5,6 +5,7 @@ from labctl.config.steps import Step
 from labctl.eeg.names import mirror
 from labctl.session import events, trains
 from labctl.session.context import Plan, Round, Session
+from labctl.session.locking import lock_for
 from labctl.stimulation import requests
 
 LEAD_S = 0.5
@@ -23,13 +24,22 @@ STALLED = events.Alarm(
     text="The waveform source stalled, and may have given direct current until it was stopped.",
     remedy="Ask the participant, and look at the skin under the electrodes, before you continue.",
 )
-_UNPLANNED = {"silence", "refused", "fault", "opened"}
+MISMATCH = events.Alarm(
+    key="mismatch",
+    text="",
+    remedy="Ask the participant, and check their skin, the electrodes and the monitor's lead, before you continue.",
+)
+_UNPLANNED = {"silence", "refused", "fault", "opened", "monitor", "controller"}
 
 
 def hear_guard(s: Session, reply: requests.Reply) -> None:
     """Take in a reply, whatever the step is doing."""
     if isinstance(reply, requests.Released | requests.Withheld):
         trains.hear(s, reply)
+        return
+    if isinstance(reply, requests.Mismatch):
+        s.set_alarm(MISMATCH.model_copy(update={"text": reply.text}), on=True)
+        s.request_pause(reply.text, cause="monitor", unplanned=True)
         return
     open_round = s.round if s.round and not s.round.stopped else None
     if open_round:
@@ -71,7 +81,8 @@ def switch_on(s: Session, step: Step, frequencies: dict[str, float]) -> Plan[Rou
     def off() -> bool:
         return bool(this.stopped or s.pause)
 
-    s.emit(requests.Prepare(step=s.step, frequencies=frequencies, elapsed=s.so_far.armed_seconds[s.step]))
+    lock = lock_for(s.setup, s.so_far.rhythm) if step.is_locked else None
+    s.emit(requests.Prepare(step=s.step, frequencies=frequencies, elapsed=s.so_far.armed_seconds[s.step], lock=lock))
     yield from s.wait(done=lambda: this.reply)
     if not isinstance(prepared := this.reply, requests.Prepared):
         return this
@@ -173,6 +184,7 @@ def checkpoint(s: Session) -> Plan[None]:
             if s.response:
                 s.pause = None
                 s.set_alarm(STALLED, on=False)
+                s.set_alarm(MISMATCH, on=False)
 
 
 def _mask(s: Session, *, on: bool) -> None:
@@ -192,11 +204,13 @@ def _arming_prompt(s: Session, step: Step, prepared: requests.Prepared) -> event
     label = step.stimulation
     how = f" in {step.trains}" if step.trains else ""
     which = f"{label} ({prepared.condition})" if prepared.condition else label
+    seconds = step.seconds_of_current if s.protocol.hides_dose_of(s.step) else prepared.seconds
+    amount = "at most " * step.is_locked + clock_text(seconds)
     parts = [
-        f"Block {which}: {clock_text(prepared.seconds)} of stimulation{how}, up to {prepared.largest_ma_pp:g} mApp,",
+        f"Block {which}: {amount} of stimulation{how}, up to {prepared.largest_ma_pp:g} mApp,",
         f"at {centre}, returns {', '.join(returns)}.",
         prepared.instruction,
         "Check the electrodes and the participant, then arm.",
     ]
-    values = {"label": label, "seconds": prepared.seconds, "largest_ma_pp": prepared.largest_ma_pp, "centre": centre}
+    values = {"label": label, "seconds": seconds, "largest_ma_pp": prepared.largest_ma_pp, "centre": centre}
     return events.Prompt(topic="arm", text=" ".join(filter(None, parts)), values=values, actions=("arm",))

@@ -11,6 +11,7 @@ from labctl.config.steps import Step
 from labctl.session import events, stimulation
 from labctl.session.context import Plan, Round, Session, StepPlan
 from labctl.session.frequencies import own_frequencies
+from labctl.session.locking import lock_for
 from labctl.session.steps.predict import gated_out
 
 _TRAIN_ENDING_S = 0.02  # for the guard to see that it is over
@@ -65,6 +66,8 @@ def has_current(s: Session, step: Step) -> bool:
         why = "the participant was not predicted to respond"
     elif own_frequencies(s) is None:
         why = "there is no own frequency"
+    elif step.is_locked and not lock_for(s.setup, s.so_far.rhythm):
+        why = "there is no rhythm to lock to"
     else:
         return True
     s.emit(events.Notice(topic="deviation", text=f"Block {step.stimulation} runs without current: {why}."))

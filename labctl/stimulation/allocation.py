@@ -93,6 +93,11 @@ class Sealed:
         """Return the labels of a mixed block's trains. `block` tells it from every other."""
         return mixed_labels(conditions, trains, _secret(self._list("blinded", stratum), f"trains {block}"))
 
+    def train_phases(self, stratum: str | None, block: str, *, trains: int) -> list[float]:
+        """Return a random phase in degrees for each train of a block."""
+        rng = random.Random(_secret(self._list("blinded", stratum), f"phases {block}"))
+        return [rng.uniform(0, 360) for _ in range(trains)]
+
     def _list(self, drawn_from: Use, stratum: str | None) -> tuple[Name, ...]:
         allocation = self.allocation()
         if stratum is not None and stratum not in allocation.strata:
@@ -103,6 +108,10 @@ class Sealed:
     def log(self, session: str) -> Path:
         """Return the file for a session's true settings, and its devices' replies."""
         return self.folder / f"session-{session}.jsonl"
+
+    def requests(self, session: str) -> Path:
+        """Return the file for what a session's controller asked. The phases there tell the conditions."""
+        return self.folder / f"requests-{session}.jsonl"
 
     def unused_codes(self, used: Collection[str], conditions: Sequence[str]) -> dict[str, list[str]]:
         """Return the stimulator's study codes that are left. Refuses unless each condition has one."""

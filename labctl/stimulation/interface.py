@@ -119,6 +119,11 @@ class Stimulator(ABC):
         """
         return wave.volts_pp
 
+    @classmethod
+    def first_peak(cls, wave: Waveform) -> float:
+        """Return the seconds from the start of `wave` to its first positive peak. By default it rises from zero."""
+        return 0.25 / wave.frequency
+
     @abstractmethod
     def identify(self) -> str:
         """Return the device's identity, and raise if it is not one that the driver knows."""

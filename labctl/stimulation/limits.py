@@ -15,6 +15,8 @@ from labctl.stimulation.interface import Stimulator, Waveform, driver_for
 
 STORED_TOLERANCE = 0.1
 GAIN_TOLERANCE = 0.2
+TRAIN_SLACK_S = 0.001
+"""Without it, a device that allows for its crystal's error would drop the last cycle of a train of whole cycles."""
 
 # The ceilings as limits, for `check` without a rig, and as a second line behind the rig's schema.
 CEILINGS = Limits.model_construct(
@@ -79,6 +81,14 @@ def largest_amplitude(stimulation: Stimulation, rig: Rig, name: str | None) -> f
 def gain_of(rig: Rig) -> float:
     """Return the calibrated mA/V. The expected gain stands in only for checking an uncalibrated rig."""
     return (rig.calibration and rig.calibration.gain) or getattr(rig.stimulator, "expected_gain", 1.0)
+
+
+def require_calibrated_device(rig: Rig, identity: str) -> None:
+    if rig.calibration and rig.calibration.device != identity:
+        raise InputError(
+            f"The calibration is of '{rig.calibration.device}', but the device is '{identity}'. "
+            "Run 'labctl calibrate' with a dummy load."
+        )
 
 
 def objections(protocol: Protocol, rig: Rig | None) -> list[str]:

@@ -6,16 +6,29 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from labctl.config.rig import Rig
+from labctl.phase.messages import Assignment
 from labctl.stimulation.interface import Clock, Waveform
 from labctl.stimulation.requests import Prepare
 
 
 class Train(NamedTuple):
-    """`condition` is given only if the protocol is not blinded."""
+    """`condition` is given only if the protocol is not blinded.
+
+    If it is locked, the rhythm is to have `phase` degrees `lead` seconds after its start.
+    """
 
     wave: Waveform
     label: str
     condition: str | None
+    phase: float = 0.0
+    lead: float = 0.0
+
+
+class Locking(NamedTuple):
+    """For `recovery` seconds after each train, the controller must not use the samples."""
+
+    assignment: Assignment
+    recovery: float
 
 
 @dataclass(frozen=True)
@@ -29,6 +42,8 @@ class Budget:
     is_mixed: bool
     follows_others: bool
     """The block has had trains under an earlier arming. So the first of these waits for a pause too."""
+    locking: Locking | None = None
+    """If the controller asks for the trains, and not the engine."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +109,11 @@ class Prescriber(ABC):
 
     def __init__(self, rig: Rig, *, blinded: bool = False, simulated: bool = False) -> None:
         self.rig, self.blinded, self.simulated = rig, blinded, simulated
+
+    @property
+    def is_monitored(self) -> bool:
+        """Whether the guard is to hold the current against the rig's monitor."""
+        return False
 
     @abstractmethod
     def prescribe(self, request: Prepare, clock: Clock) -> Prescription | None:

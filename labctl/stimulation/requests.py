@@ -3,12 +3,14 @@
 One round runs Prepare, Prepared, Arm, Start, Started, and ends with Stopped. Whatever goes wrong on the
 way, the answer is Stopped, after which nothing is prepared or armed. None of it names the condition
 while the protocol is blinded. In a block of trains, each Release after Started is answered by Released or Withheld.
+If they are locked, the controller asks for them, and the engine hears only of those that were Released.
 """
 
 from typing import Literal
 
 from labctl.config.base import unless_given
 from labctl.messages import Message
+from labctl.phase.messages import Lock
 
 ARMING_S = 30.0
 HEARTBEAT_S = 1.25
@@ -17,10 +19,24 @@ LEASE_S = 1.5
 """The longest that a device with a lease may play on after it was last tended."""
 STALE_S = 0.1
 """A train that cannot begin this soon after it was asked for would belong to no event."""
+OUT_OF_PHASE_S = 0.003
+"""A locked train that cannot begin this near to its time would miss its phase."""
 FROZEN_S = 1.5
 """For how long the runner lets current flow while the guard is silent."""
 
-Cause = Literal["finished", "halted", "exhausted", "expired", "opened", "stop", "silence", "refused", "fault"]
+Cause = Literal[
+    "finished",
+    "halted",
+    "exhausted",
+    "expired",
+    "opened",
+    "stop",
+    "silence",
+    "refused",
+    "fault",
+    "monitor",
+    "controller",
+]
 
 
 class Request(Message):
@@ -33,6 +49,8 @@ class Prepare(Request):
     """The person's own, by the keys of their peaks."""
     elapsed: float = unless_given(0.0)
     """How much of a block of trains is over."""
+    lock: Lock | None = unless_given()
+    """For locked trains."""
 
 
 class Arm(Request):
@@ -110,6 +128,12 @@ class Withheld(Reply):
     """No train came, and the block goes on."""
 
     why: Literal["too soon", "too late", "none left", "block ending"]
+
+
+class Mismatch(Reply):
+    """The monitor did not show what was planned, and the output has been cut. Stopped follows."""
+
+    text: str
 
 
 class Stopped(Reply):

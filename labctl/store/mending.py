@@ -182,6 +182,7 @@ def _erase(study: Study, person: Person, folders: list[Path]) -> None:
         _delete(folder)
     for key in person.sessions:
         study.sealed.log(key).unlink(missing_ok=True)
+        study.sealed.requests(key).unlink(missing_ok=True)
     for log in study.sealed.folder.glob(f"sub-{person.key}_ses-*.jsonl"):  # as format 1 named them
         log.unlink()
     for copy in (study.own_copy, study.sealed_copy, study.computer_copy):

@@ -32,6 +32,8 @@ class Stretch:
     """The onset and length of each, if it was in trains."""
     asked: int = 0
     """How many trains were asked for, and not withheld. Each request is in the journal before it is sent."""
+    is_locked: bool = False
+    """If so, the controller asks, and `asked` counts the trains that are known to have come."""
 
     @property
     def surely_over(self) -> bool:
@@ -67,6 +69,7 @@ class _Listener:
     def __init__(self) -> None:
         self.testimony = Testimony()
         self._prepared: Json = {}
+        self._is_locked = False
         self._start = 0.0
         self._step = 0
         self._question = ""
@@ -81,7 +84,9 @@ class _Listener:
 
     def _hear_of_current(self, message: Json, time: float) -> None:
         kind, stretch = message["kind"], self._stretch
-        if kind == "Prepared":
+        if kind == "Prepare":
+            self._is_locked = "lock" in message
+        elif kind == "Prepared":
             self._prepared, self._stretch = message, None
             self.testimony.place = message.get("place")
         elif kind == "Start":
@@ -93,6 +98,7 @@ class _Listener:
             stretch.trains = []
         elif kind == "Train" and stretch and stretch.trains is not None:
             stretch.trains.append((message["time"], message["seconds"]))
+            stretch.asked += stretch.is_locked
         elif kind in ("Release", "Withheld") and stretch:
             stretch.asked += 1 if kind == "Release" else -1
         elif kind == "FrequencyChosen" and message["hz"]:
@@ -106,6 +112,7 @@ class _Listener:
         prepared = self._prepared
         leased = prepared.get("leased", False)
         self._stretch = Stretch(prepared.get("dose", ""), prepared["step"], prepared["seconds"], leased, self._start)
+        self._stretch.is_locked = self._is_locked
         self.testimony.stretches.append(self._stretch)
         return self._stretch
 
@@ -145,7 +152,8 @@ def _bound_by_ticks(stretch: Stretch, times: list[float]) -> None:
         stretch.at_most = min(stretch.planned, lapsed_by)
         if stretch.trains:  # those that were asked for, and any in the end that a power cut took from the journal
             length = stretch.trains[0][1]
-            stretch.at_most = min(stretch.at_most, (stretch.asked + 1) * length + POWER_CUT_S)
+            unseen = POWER_CUT_S + HEARTBEAT_S * stretch.is_locked  # locked ones go on while the runner is not missed
+            stretch.at_most = min(stretch.at_most, (stretch.asked + 1) * length + unseen)
     if stretch.onset is None:
         return
     watched = [time for time in times if stretch.start <= time <= stretch.doubted_from] or [stretch.start]

@@ -116,6 +116,11 @@ class Header:
             and source.source_id in (None, self.source_id)
         )
 
+    @property
+    def address(self) -> Source:
+        """Finds this very stream again."""
+        return Source(name=self.name, source_id=self.source_id)
+
     def __str__(self) -> str:
         source = f", source_id '{self.source_id}'" if self.source_id else ""
         return f"'{self.name}' ({self.type}{source})"

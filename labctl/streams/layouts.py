@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,21 @@ _OPTITRACK = re.compile(r"optitrack|naturalpoint|natnet|motive", re.IGNORECASE)
 _COMPONENT = re.compile(r"(.*?)[_:. ]?(x|y|z|conf|confidence|valid)", re.IGNORECASE)
 
 
+class Channels(NamedTuple):
+    """Some of a stream's columns, with their names, and the factors to labctl's units."""
+
+    labels: tuple[str, ...]
+    columns: tuple[int, ...]
+    scales: tuple[float, ...]
+
+    def only(self, labels: tuple[str, ...]) -> Channels:
+        picks = [self.labels.index(label) for label in labels]
+        return Channels(labels, tuple(self.columns[pick] for pick in picks), tuple(self.scales[pick] for pick in picks))
+
+    def read(self, data: np.ndarray) -> np.ndarray:
+        return data.take(self.columns, axis=1) * self.scales
+
+
 class EegLayout(Record):
     """Where the EEG channels are in a stream, and the size of their unit in µV."""
 
@@ -27,6 +43,16 @@ class EegLayout(Record):
     columns: tuple[int, ...]
     scales: tuple[float, ...]
     sfreq: float
+
+    @property
+    def channels(self) -> Channels:
+        return Channels(self.labels, self.columns, self.scales)
+
+    def without(self, column: int) -> EegLayout:
+        kept = self.channels.only(
+            tuple(one for one, own in zip(self.labels, self.columns, strict=True) if own != column)
+        )
+        return EegLayout(**kept._asdict(), sfreq=self.sfreq)
 
     @cached_property
     def _conversion(self) -> tuple[slice | list[int], np.ndarray | None]:
@@ -61,6 +87,11 @@ class TrackerLayout(Record):
     def planar(self) -> bool:
         return not self.scales[0][1]
 
+    @property
+    def channels(self) -> Channels:
+        labels = tuple(f"{marker}_{axis}" for marker in self.markers for axis in ("right", "up", "forward"))
+        return Channels(labels, sum(self.columns, ()), sum(self.scales, ()))
+
     @cached_property
     def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
         return np.ravel(self.columns), np.ravel(self.scales)
@@ -87,6 +118,10 @@ class OtherLayout(Record):
     text: bool
     labels: tuple[str, ...]
     units: tuple[str, ...]
+
+    @property
+    def channels(self) -> Channels:
+        return Channels(self.labels, tuple(range(len(self.labels))), (1.0,) * len(self.labels))
 
 
 def other_layout(header: Header) -> OtherLayout:

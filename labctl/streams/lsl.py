@@ -209,11 +209,15 @@ def _identity(info: pylsl.StreamInfo) -> tuple[str, ...]:
 
 
 class Tap:
-    """A second look at a stream, only for drawing. It connects in the background, and never blocks."""
+    """A second look at a stream that the runner records. It connects in the background, and never blocks."""
 
-    def __init__(self, name: str, source_id: str) -> None:
+    def __init__(self, source: Source) -> None:
         self._inlet: Connection | None = None
-        threading.Thread(target=self._connect, args=(name, source_id), daemon=True).start()
+        threading.Thread(target=self._connect, args=(source,), daemon=True).start()
+
+    @property
+    def header(self) -> Header | None:
+        return self._inlet.header if self._inlet else None
 
     def pull(self) -> tuple[np.ndarray, np.ndarray] | None:
         """Return what has arrived, with timestamps on this computer's clock, or None if nothing has."""
@@ -222,14 +226,13 @@ class Tap:
         times, data = self._inlet.pull()
         return (times + self._inlet.clock_offset(), data) if len(times) else None
 
-    def _connect(self, name: str, source_id: str) -> None:
+    def _connect(self, source: Source) -> None:
         directory = Directory()
         while not self._inlet:
             time.sleep(_LOOK_EVERY_S)
-            for header, info in directory.all():
-                if (header.name, header.source_id) == (name, source_id):
-                    with suppress(InputError):
-                        self._inlet = Connection(info, buffer_s=5)
+            for info in directory.matching(source):
+                with suppress(InputError):
+                    self._inlet = self._inlet or Connection(info, buffer_s=5)
 
 
 def open_outlet(header: Header) -> pylsl.StreamOutlet:

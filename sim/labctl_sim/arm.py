@@ -22,6 +22,7 @@ As in real reaches, successive blocks then differ by about 4 %, and successive t
 _RETENTION, _LEARNING = np.array([0.75, 0.995]), np.array([0.15, 0.05])
 """A fast and a slow process adapt the aim. Each keeps this share from trial to trial, and learns this of an error."""
 _USUAL_MISS_FROM_M = 0.15  # a shorter reach misses by less
+_TREMOR_HZ = 5.0
 _LIFT = np.array([0.0, 0.1, 0.0])
 
 
@@ -70,6 +71,8 @@ class Arm:
         """Return ``(n_times, 3)``. Times must not go back."""
         self._now = float(times[-1])
         places = self._settled + 5e-4 * np.sin(np.add.outer(2.1 * times, self._phases))  # sway
+        if self._person.tremor:
+            places[:, 1] += self._tremor(times)
         for stroke in self._strokes:
             if stroke.start < self._now:
                 done = np.clip((times - stroke.start) / stroke.duration, 0, 1)
@@ -77,6 +80,12 @@ class Arm:
         while self._strokes and self._strokes[0].start + self._strokes[0].duration <= self._now:
             self._settled = self._settled + self._strokes.pop(0).step
         return places
+
+    def _tremor(self, times: np.ndarray) -> np.ndarray:
+        """Its phase and its size wander, as a real one's do."""
+        slow, faster, waxing = np.sin(np.outer(2 * np.pi * np.array([0.13, 0.37, 0.21]), times) + self._phases[:, None])
+        phase = 2 * np.pi * _TREMOR_HZ * times + 1.5 * slow + 0.6 * faster
+        return self._person.tremor * (1 + 0.4 * waxing) * np.cos(phase)
 
     def use_left_hand(self) -> None:
         self._side = np.array([-1.0, 1.0, 1.0])

@@ -42,6 +42,8 @@ class Participant:
     """The share by which they reach faster under the one current that they are attuned to."""
     alpha_gain: float = 0.0
     """The share by which that current leaves their alpha sources with more power, for the rest of the session."""
+    tremor: float = 0.0
+    """By how many metres their hand shakes up and down, at about 5 Hz."""
     attuned_from_hz: float = 0.0
     attuned_to_hz: float = 0.0
     attuned_ma_pp: float = 0.0

@@ -99,6 +99,8 @@ class Scalp:
         self._person = person
         self._waxing = _Noise(np.ones(1), np.array([1, -np.exp(-1 / (WAXING_S * SFREQ))]), 0.5)
         self.eyes_closed = False
+        self.shows_current = True
+        """Unless its amplifier adds the artefact itself."""
         self._attuned_for = 0.0
         self.primed = 0.0
         """How far current has shifted the left beta, from 0 to 1."""
@@ -131,6 +133,13 @@ class Scalp:
         if self._person.beta_cause:
             beta = changing[:, _LEFT_BETA] * gains[_LEFT_BETA]
             self._last_beta = np.concatenate([self._last_beta, beta])[count:]
+        if self.shows_current:
+            self._add_artefact(data, current)
+        self._read += count
+        return data
+
+    def _add_artefact(self, data: np.ndarray, current: Current) -> None:
+        count, seconds = len(data), len(data) / SFREQ
         self._charge = max(current.size, self._charge * np.exp(-seconds / RECOVERY_S) - 0.01 * seconds, 0.0)
         if self._charge:
             wave = np.sin(2 * np.pi * current.hz * (self._read + np.arange(count)) / SFREQ) * current.ma_pp / 2
@@ -144,8 +153,6 @@ class Scalp:
         elif self._railed_for > 0:
             data[: round(self._railed_for * SFREQ)] = np.where(self._artefact < 0, -RANGE_UV, RANGE_UV)
             self._railed_for -= seconds
-        self._read += count
-        return data
 
     def _alpha_factor(self) -> float:
         after_effect = np.sqrt(1 + self._person.alpha_gain) if self._attuned_for >= ENTRAINING_S else 1.0

@@ -14,7 +14,7 @@ from labctl.config.simulation import Simulation
 from labctl.errors import InputError, suggest
 from labctl.stimulation.interface import Clock
 from labctl.streams.recordings import open_eeg
-from labctl_sim import scalp, sources
+from labctl_sim import scalp, sources, wired
 from labctl_sim.arm import Arm
 from labctl_sim.devices.base import REMOTE_GAIN, Cable, Current, Emulator, VirtualPort
 from labctl_sim.devices.keysight import KeysightEmulator
@@ -33,13 +33,14 @@ _STREAM_FAULTS = {
     "flat-channel": ("eeg", "flat"),
     "eeg-zeros": ("eeg", "zeros"),
     "eeg-nan": ("eeg", "nan"),
+    "slow-recovery": ("eeg", "slow-recovery"),
     "led-hidden": ("tracker", "led"),
     "hand-hidden": ("tracker", "hidden"),
 }
 
 
 class World:
-    FAULTS: ClassVar[Collection[str]] = (*_STREAM_FAULTS, *Cable.FAULTS)
+    FAULTS: ClassVar[Collection[str]] = (*_STREAM_FAULTS, *Cable.FAULTS, *Emulator.FLAWS)
 
     def __init__(self, simulation: Simulation, clock: Clock, port: str) -> None:
         if simulation.driver not in _DEVICES:
@@ -63,6 +64,14 @@ class World:
         else:
             self._scalp = scalp.Scalp(self.person, simulation.channels, rng("scalp"))
             eeg = sources.Amplifier(self._scalp, self._state, f"sim-eeg-{self._token}", clock.now(), rng("faults"))
+        self._mains = (simulation.eeg_from and file.mains) or scalp.MAINS_HZ
+        if simulation.monitor:
+            eeg = wired.WiredAmplifier(eeg, self.cable, simulation.delay, clock.now(), rng("monitor"))
+            if self._scalp:
+                self._scalp.shows_current = False
+        # A self-test is no session, and must meet these too.
+        for flaw in (fault for fault in self._faults if fault.name in Emulator.FLAWS and not fault.seconds):
+            self.cable.fail(flaw.name, clock.now())
         tracker = sources.Tracker(self._arm, f"sim-tracker-{self._token}", clock.now(), rng("tracker"))
         self._sources = {"eeg": eeg, "tracker": tracker}
         vouching = {"simulator/token": self._token, "simulator/port": port}
@@ -75,16 +84,23 @@ class World:
 
     def rig_text(self) -> str:
         driver, (_, output, identity) = self._simulation.driver, _DEVICES[self._simulation.driver]
-        recorded = getattr(self._sources["eeg"], "file", None)
-        return _RIG.format(
+        text = _RIG
+        if self._simulation.monitor:
+            text += _MONITOR + _SELF_TEST * self._simulation.self_tested
+        return text.format(
             token=self._token,
-            mains=(recorded and recorded.mains) or scalp.MAINS_HZ,
+            mains=self._mains,
             driver=driver,
             port=self._port,
             wiring=f"{driver} on {self._port}{output}",
             identity=identity,
             date=datetime.date.today(),
             gain=REMOTE_GAIN,
+            channel=wired.CHANNEL,
+            per_ma=wired.UV_PER_MA,
+            zero=wired.ZERO_UV,
+            rate=self.headers["eeg"].rate,
+            delay=self._simulation.delay,
         )
 
     def current(self) -> Current:
@@ -152,4 +168,22 @@ calibration:
   device: {identity}
   date: {date}
   gain: {gain:g} mA/V
+"""
+_MONITOR = """\
+  monitor:
+    wiring: {channel} of the EEG stream
+    per_ma: {per_ma:g}
+    zero: {zero:g}
+monitor: {channel}
+delays:
+  tracker: 0 ms
+"""
+_SELF_TEST = """\
+selftest:
+  wiring: {wiring}; monitor {channel} of the EEG stream
+  rate: {rate!r} Hz
+  date: {date}
+  passed: true
+  delay: {delay:f} s
+  jitter: 0 ms
 """

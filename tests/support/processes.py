@@ -109,7 +109,8 @@ class Lab:
         self._started.append(kind(arguments, self.folder / f"{len(self._started)}.log", **more))
         return self._started[-1]
 
-    def simulator(self, *arguments):
+    def simulator(self, *arguments, monitor=False):
+        arguments = *arguments, "--monitor" if monitor else "--no-monitor"
         running = self.start("sim", "--rig-out", self.rig, "--current-log", self._current_log, *arguments)
         wait_for(lambda: self.rig.exists() and self.currents(), "the simulator")
         return running

@@ -31,12 +31,14 @@ class Inlets:
         self._roles: dict[str, Source] = {EEG: rig.eeg} if rig.eeg else {}
         if TRACKER in protocol.needs:
             self._roles[TRACKER] = rig.tracker
+        self._monitor = [rig.monitor] if rig.monitor and rig.monitor.is_given else []
         self.by_name: dict[str, lsl.Connection] = {}
 
     def open(self) -> Iterator[Check]:
-        self._wait_for([*self._roles.values(), *self._rig.record])
+        self._wait_for([*self._roles.values(), *self._rig.record, *self._monitor])
         # A rig that names its amplifier wants it recorded, whatever the steps read.
-        eeg_is_optional = "eeg" not in self._rig.model_fields_set and EEG not in self._protocol.needs
+        has_monitor = self._rig.monitor and not self._monitor
+        eeg_is_optional = not ("eeg" in self._rig.model_fields_set or EEG in self._protocol.needs or has_monitor)
         if eeg_is_optional and not self._directory.matching(self._roles[EEG]):
             del self._roles[EEG]
             remedy = "If that is meant, put 'eeg: none' in the rig."
@@ -48,8 +50,10 @@ class Inlets:
                 yield preflight.fail(name, error)
         for source in self._rig.record:
             yield from self._open_all_of(source)
+        for monitor in self._monitor:
+            yield from self._open_monitor(monitor)
         yield from preflight.needs_checks(self._protocol, [*self._roles, *self.by_name])
-        if not (self._roles or self._rig.record or self._protocol.needs):
+        if not (self._roles or self._rig.record or self._monitor or self._protocol.needs):
             yield preflight.fail("streams", "There is no stream to record.", "Give the rig an 'eeg', or 'record'.")
 
     def second_look(self, *, unwanted: Source | None = None) -> Iterator[Check]:
@@ -86,6 +90,16 @@ class Inlets:
                 self._connect(self._name_for(header), info)
             except InputError as error:
                 yield preflight.fail("record", error)
+
+    def _open_monitor(self, monitor: Source) -> Iterator[Check]:
+        """Its stream is recorded, whether or not the rig lists it."""
+        try:
+            info = self._directory.one(monitor, "monitor")
+            for header, unrecorded in self._unrecorded():
+                if unrecorded.uid() == info.uid():
+                    self._connect(self._name_for(header), info)
+        except InputError as error:
+            yield preflight.fail("monitor", error)
 
     def _unrecorded(self) -> list[tuple[Header, pylsl.StreamInfo]]:
         recorded = {inlet.uid for inlet in self.by_name.values()}

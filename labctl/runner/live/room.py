@@ -9,14 +9,14 @@ from contextlib import ExitStack
 from labctl.config.rig import Rig
 from labctl.config.roles import EEG, TRACKER
 from labctl.console.messages import ConsoleConfig
-from labctl.display.messages import DisplayConfig, StreamAddress
+from labctl.display.messages import DisplayConfig
 from labctl.errors import InputError
 from labctl.io.children import has_screen
 from labctl.io.log import LOG
 from labctl.io.pipes import StopLine
 from labctl.messages import Message
 from labctl.predictor.features import Features
-from labctl.runner import preflight
+from labctl.runner import monitor_checks, preflight
 from labctl.runner.job import Job
 from labctl.runner.live import survey, windows
 from labctl.runner.live.inlets import Inlets
@@ -90,7 +90,8 @@ class LiveRoom(Room):
         self._outlet = lsl.open_outlet(self.marker_header)
         if self._windowed and self._job.options.console:
             title = f"sub-{self._job.participant.id} · {setup.protocol.name}"
-            streams = {name: StreamAddress.of(self.headers[name]) for name in (EEG, TRACKER) if name in self.headers}
+            drawn = EEG, TRACKER, *([setup.protocol.rhythm.stream] if setup.protocol.rhythm else [])
+            streams = {name: self.headers[name].address for name in drawn if name in self.headers}
             config = ConsoleConfig(title=title, setup=setup, streams=streams, covered_monitor=self._covered_monitor)
             self._console = windows.open_console(config, self._stop_line, self.inbox.append)
             self._stack.callback(self._console.close)
@@ -143,6 +144,8 @@ class LiveRoom(Room):
     def break_down(self, fault: str) -> None:
         if fault == "runner-crash":
             os._exit(1)
+        if fault == "controller-crash" and self._guard:
+            self._guard.child.crash_children()
         owner = {"display-crash": self._display, "console-crash": self._console, "guard-crash": self._guard}.get(fault)
         if owner:
             owner.child.crash()
@@ -198,6 +201,9 @@ class LiveRoom(Room):
         may_judge_eeg = not self._job.recovering(self.clock)
         for name, (times, data) in survey.watch(self._inlets, self.clock).items():
             inlet = self._inlets[name]
+            # A stored program that a crash left running is real or sham, and the guard raises the alarm for both.
+            if self._guard and self.monitor and name == self.monitor.stream and may_judge_eeg:
+                yield monitor_checks.reading_check(self.monitor, data)
             if name in self.others and inlet.header.rate < survey.SLOWEST_JUDGED_HZ:
                 continue
             slowest = 1.25 / self.experiment.protocol.task.max_gap if name == TRACKER else 0.0
@@ -242,7 +248,7 @@ class LiveRoom(Room):
         config = DisplayConfig.of(
             self.experiment.protocol,
             self.rig.display,
-            tracker=(StreamAddress.of(tracker), tracker_layout(tracker, self.rig.tracker)) if tracker else None,
+            tracker=(tracker.address, tracker_layout(tracker, self.rig.tracker)) if tracker else None,
             left_handed=left_handed,
             mouse=bool(self._mouse_id),
         )

@@ -17,7 +17,7 @@ from labctl.tasks.reach.records import HomeFound, TrialEnded, WorkspaceFound
 FROZEN_S = 3.0
 REOPENINGS = 5
 _INSTALL_PSYCHOPY = "pip install --no-deps --ignore-requires-python psychopy==2026.2.5"
-CARRIED_OVER = (HomeFound, WorkspaceFound, TrialEnded, events.CurrentOff, events.StepEnded)
+CARRIED_OVER = (events.RhythmFitted, HomeFound, WorkspaceFound, TrialEnded, events.CurrentOff, events.StepEnded)
 """What the windows are told of a session's earlier parts."""
 
 

@@ -2,12 +2,16 @@
 
 import numpy as np
 
+from labctl.config.rhythm import Rhythm
+from labctl.config.roles import EEG
 from labctl.config.steps import CLOSING_EYES_S, Rest
+from labctl.phase.messages import FoundRhythm
 from labctl.predictor.features import Features
 from labctl.predictor.rest import RUNNING_EPOCHS, RestData
 from labctl.predictor.spec import FeatureSpec
 from labctl.session import events, frequencies
 from labctl.session.context import LATE_S, Interrupted, Plan, Session
+from labctl.session.locking import RhythmData
 from labctl.streams.marks import Marks
 
 _LAST_SAMPLES_S = 0.005
@@ -18,26 +22,32 @@ def rest(s: Session, step: Rest) -> Plan[None]:
     if s.round:
         yield from _sit_under_current(s, step)
         return
-    features = yield from _record(s, step)
+    features, rhythm = yield from _record(s, step)
     choices = [frequencies.choice(s.protocol.peaks[key], found) for key, found in features.peaks.items()]
-    if doubt := _doubt(features, choices):
+    if doubt := _doubt(features, choices, rhythm):
         response = yield from s.ask(events.Prompt(topic="rest", text=doubt, actions=("repeat", "continue")))
         if response and response.action == "repeat":
             s.emit(events.Notice(topic="deviation", text=f"Step {s.step + 1}, an unusable rest, repeated."))
             raise Interrupted("repeat")
     for choice in choices:
         s.emit(choice)
+    if rhythm:
+        s.emit(events.RhythmFitted(found=rhythm))
 
 
-def _doubt(features: Features, choices: list[events.FrequencyChosen]) -> str:
+def _doubt(features: Features, choices: list[events.FrequencyChosen], rhythm: FoundRhythm | None) -> str:
     """Return what to ask the operator, if the rest did not give all that it should."""
     lacks = [choice for choice in choices if choice.source != "peak"]
     going_on = "without"
     if lacks:
         fallbacks = [f"{choice.hz:g} Hz" for choice in lacks if choice.hz]
         going_on = f"with {' and '.join(fallbacks)}" if len(fallbacks) == len(lacks) else "with no stimulation"
+    if rhythm and not rhythm.model:
+        going_on = "with no locked trains"
     if features.problems:
         return f"This rest is not usable. {' '.join(features.problems)} Repeat it, or continue {going_on}."
+    if rhythm and not rhythm.model:
+        return f"This rest has no rhythm to lock to. {rhythm.reason} Repeat it, or continue {going_on}."
     reasons = " ".join(features.peaks[choice.peak].reason for choice in lacks)
     return f"This rest gives no own frequency. {reasons} Repeat it, or continue {going_on}." if lacks else ""
 
@@ -55,27 +65,54 @@ def _sit_under_current(s: Session, step: Rest) -> Plan[None]:
     yield from s.wait(stop)
 
 
-def _record(s: Session, step: Rest) -> Plan[Features]:
+def _record(s: Session, step: Rest) -> Plan[tuple[Features, FoundRhythm | None]]:
     if step.eyes == "closed":
         asked = yield from s.show(events.Scene(kind="text", text=step.closed_text))
         yield from s.wait(asked + CLOSING_EYES_S)
     spec, before = s.setup.spec_of_rest(s.step), s.eeg.count
     data, stop = yield from listen(s, _scene(step), step.duration, spec)
+    rhythm_data = _collect_rhythm(s, step)
     s.countdown(stop)
     yield from s.wait(stop)
     yield from s.wait(stop + LATE_S, done=lambda: data.complete or s.eeg.stale, every=_LAST_SAMPLES_S)
-    s.eeg.listener = None
+    for feed in s.streams.values():
+        feed.listener = None
     if step.eyes == "closed":
         s.request_scene(events.Scene(kind="text"))  # which sounds the tone
 
-    features = yield from s.measure(data, spec, frequencies.wanted_from_rest(s, step.name))
+    peaks = frequencies.wanted_from_rest(s, step.name)
+    features = yield from s.measure(data, spec, peaks, rhythm_data.fit if rhythm_data else None)
     start_s, stop_s = (time - (s.eeg.origin or 0) for time in data.span) if data.span else (None, None)
     s.emit(
         events.RestEnded(
             step=s.step, first_sample=before + data.skipped, start_s=start_s, stop_s=stop_s, features=features
         )
     )
-    return features
+    return features, _found_rhythm(s, rhythm_data.rhythm, features) if rhythm_data else None
+
+
+def _collect_rhythm(s: Session, step: Rest) -> RhythmData | None:
+    """Begin to collect the rhythm's stream too, if this is the rest that its estimator is fitted on."""
+    rhythm = s.protocol.rhythm
+    if not rhythm or rhythm.rest != step.name:
+        return None
+    data, feed = RhythmData.of(s.setup, rhythm), s.streams[rhythm.stream]
+    listeners = [listener for listener in (feed.listener, data.extend) if listener]
+
+    def tell_all(times: np.ndarray, samples: np.ndarray) -> None:
+        for listener in listeners:
+            listener(times, samples)
+
+    feed.listener = tell_all
+    return data
+
+
+def _found_rhythm(s: Session, rhythm: Rhythm, features: Features) -> FoundRhythm:
+    """What is no usable EEG may still have a peak, such as a test signal's."""
+    if features.problems and rhythm.stream == EEG:
+        return FoundRhythm(reason="Its rest was not usable.")
+    assert s.measured
+    return s.measured.rhythm or FoundRhythm(reason="The estimator could not be fitted.")
 
 
 def listen(s: Session, scene: events.Scene, duration: float, spec: FeatureSpec | None) -> Plan[tuple[RestData, float]]:

@@ -28,9 +28,11 @@ class GuardClient:
 
     child: Child
 
-    def __init__(self, prescriber: Prescriber, deliver: Callable[[Message], None]) -> None:
+    def __init__(
+        self, prescriber: Prescriber, deliver: Callable[[Message], None], stop_line: StopLine | None = None
+    ) -> None:
         with deaf_to_terminal():  # the first semaphore starts a process that tracks it
-            self.stop_line = StopLine(SPAWN)
+            self.stop_line = stop_line or StopLine(SPAWN)
         self._prescriber, self._deliver = prescriber, deliver
         self._patience = PREPARING_S
         self._start()

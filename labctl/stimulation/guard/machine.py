@@ -5,17 +5,23 @@ reaches through a `client`. A fast session and the fault campaign call it direct
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from labctl.errors import InputError, LeaseError
 from labctl.messages import Message
+from labctl.phase.messages import LONGEST_WAIT_S, Ask
 from labctl.stimulation import requests as say
+from labctl.stimulation.guard.accounts import Accounts
+from labctl.stimulation.guard.locking import ControllerLink, Invitations
 from labctl.stimulation.guard.states import (
     Armed,
     Between,
+    Cut,
     Flowing,
+    FlowingCut,
     FlowingInDoubt,
     Idle,
     InDoubt,
@@ -28,6 +34,7 @@ from labctl.stimulation.guard.states import (
 )
 from labctl.stimulation.interface import Clock, driver_for
 from labctl.stimulation.line import REPLY_S, Line, Opener, open_serial
+from labctl.stimulation.monitor.watch import BLIND, BLIND_S, Plan, Samples, Watch
 from labctl.stimulation.prescription import Flow, Prescriber, Prescription
 
 CHECK_S = 0.25
@@ -36,12 +43,15 @@ _DEVICE_FAILED = "The stimulator did not answer as it should. Check its power an
 _LAPSED = "The computer stood still, so the current ended by itself."
 _SUSPENDED = "The computer was suspended."
 _UNHEARD = "The guard heard nothing from the runner."
+_NOT_AS_PRESCRIBED = "The monitor did not measure what was prescribed."
+_FLOWS_ON = "The monitor still measured current after the stop."
 
 
 class Guard:
     """Each method returns the replies for the engine.
 
     `alive` is called whenever it begins to wait for the device. `stop_pressed` says whether a STOP is on its way.
+    `monitor` is the stream with that channel, if the prescriber has one. Locked trains need a `controller`.
     """
 
     def __init__(
@@ -51,6 +61,8 @@ class Guard:
         opener: Opener = open_serial,
         alive: Callable[[], None] = lambda: None,
         stop_pressed: Callable[[], bool] = lambda: False,
+        monitor: Samples | None = None,
+        controller: ControllerLink | None = None,
     ) -> None:
         settings = prescriber.rig.stimulator
         assert settings
@@ -60,6 +72,9 @@ class Guard:
         self._can = driver.can
         self._line = Line(settings.port, driver.serial_options(settings), opener, alive)
         self._driver = driver(settings, self._line, clock)
+        self._accounts = Accounts(prescriber, self._line, clock)
+        self._watch = Watch(prescriber.rig, monitor, clock, alive) if monitor else Plan(prescriber.rig)
+        self._invitations = Invitations(controller) if controller else None
         self._stop_pressed = stop_pressed
         self._state: State = Idle()
         self._heard = self._next_check = clock.now()
@@ -81,10 +96,25 @@ class Guard:
         self._heard = self._clock.now()
         return self._attempt(lambda: self._carry_out(request))
 
+    def hear_controller(self, ask: Ask) -> list[say.Reply]:
+        """Give a train, if the budget allows. The controller's word is no heartbeat."""
+        assert self._invitations
+        if self._invitations.accept(ask) and isinstance(state := self._state, Between):
+            return self._attempt(lambda: self._release_at(state, ask.at))
+        return self._lose_controller("asked without end") if self._invitations.is_pestered else []
+
     def poll(self) -> list[say.Reply]:
         """Do what is due. Call it at `deadline` or sooner."""
+        replies = self._keep_state()
+        if replies or self._clock.now() < self._watch.due:
+            return replies
+        return self._attempt(self._heed_monitor)
+
+    def _keep_state(self) -> list[say.Reply]:
         now = self._clock.now()
         match state := self._state:
+            case Cut():
+                return self.stop(state.cause, state.detail)
             case Playing():
                 return self._attempt(lambda: self._keep_playing(state, now))
             case Between():
@@ -95,7 +125,7 @@ class Guard:
                 return self._attempt(self._keep_waiting)
             case Starting() if now - self._heard >= say.HEARTBEAT_S:
                 return self.stop("silence", _UNHEARD)
-            case InDoubt() if self._can.stop and now >= self._next_check and self._switch_off():
+            case InDoubt() if self._can.stop and now >= self._next_check and self._switch_off() and self._is_silent():
                 return [self._conclude(state.cause, True)]
         return []
 
@@ -106,8 +136,13 @@ class Guard:
     @property
     def deadline(self) -> float:
         """When `poll` next has something to do."""
+        return min(self._watch.due, self._state_deadline())
+
+    def _state_deadline(self) -> float:
         silence = self._heard + say.HEARTBEAT_S
         match state := self._state:
+            case Cut():
+                return -math.inf
             case Playing() if self._can.stop:
                 return min(state.end, silence, self._next_check, self._driver.due)
             case Playing():
@@ -127,21 +162,28 @@ class Guard:
         state, now = self._state, self._clock.now()
         if cause == "fault" and isinstance(state, Ready) and self._is_readied(state):
             self._presume_started(state.prescription)
+        self._watch.stopping(now)
         off = self._switch_off() if self._can.stop else self._surely_off(cause)
+        stopped_at = self._clock.now()
         if self._can.stop and not off and cause == "finished":  # a device that hangs holds its last output
             cause, detail = "fault", _DEVICE_FAILED
+        if off and isinstance(state, Flowing | InDoubt) and not self._is_silent():
+            off, detail = False, detail or self._told(_FLOWS_ON)
+            cause = "monitor" if cause == "finished" else cause
         if isinstance(state, Playing) and (cause != "fault" or not self._can.stop):
             played_throughout = self._bound_dose(state, now, stopped=off)
             if not played_throughout and cause in ("finished", "halted"):
                 cause, detail = "silence", _LAPSED
         if cause == "finished" and self._can.waits_for_trigger:
             detail = "Make it stop waiting for its trigger."
-        return [self._conclude(cause, off, detail)]
+        return [self._conclude(cause, off, detail).model_copy(update={"time": stopped_at})]
 
     def close(self, why: str = "The guard was told to leave.") -> list[say.Reply]:
         """Leave the device off, and free its port."""
         replies = [] if isinstance(self._state, Idle) else self.stop("silence", why)
         self._line.close()
+        if self._invitations:
+            self._invitations.controller.dismiss()
         return replies
 
     def _bound_dose(self, playing: Playing, now: float, *, stopped: bool) -> bool:
@@ -173,7 +215,7 @@ class Guard:
         match request:
             case say.Prepare():
                 return self._prepare(request)
-            case say.Release(time=asked) if isinstance(state, Between):
+            case say.Release(time=asked) if isinstance(state, Between) and not state.tally.budget.locking:
                 return self._release(state, asked)
             case say.Release() if isinstance(state, Playing):
                 return [say.Withheld(why="too soon")]
@@ -190,7 +232,8 @@ class Guard:
             case say.Confirm(state="on") if isinstance(state, Starting):
                 return self._play(state, self._clock.now() if self._can.starts_by_hand else state.flow.began)
             case say.Confirm(state="off") if isinstance(state, InDoubt):
-                self._seal("operator confirmed off")
+                self._accounts.seal("operator confirmed off")
+                self._watch.stopped(self._clock.now())
                 return [self._conclude(state.cause, True)]
             case say.Halt() if isinstance(state, Playing):
                 return self._halt(state)
@@ -210,9 +253,13 @@ class Guard:
         except OSError:  # a device that was switched off and on since the last block has a new port
             self._line.close()
             self._identify()
+        self._watch.require_sight()
+        if prescription.budget and (locking := prescription.budget.locking):
+            assert self._invitations
+            self._invitations.controller.engage(locking.assignment)
         for wave in prescription.to_load(prescription.wave):
             self._driver.prepare(wave)
-        self._seal_transcript()
+        self._accounts.seal_transcript()
         self._state = Ready(prescription)
         self._next_check = self._clock.now() + CHECK_S
         shown = {name: getattr(prescription, name) for name in say.Prepared.model_fields if name != "leased"}
@@ -226,6 +273,7 @@ class Guard:
 
     def _start(self, armed: Armed) -> list[say.Reply]:
         clock, prescription = self._clock, armed.prescription
+        self._watch.require_sight()
         self._prescriber.intend(prescription, clock)
         if self._stop_pressed():  # while the books were being written
             self._prescriber.settle(prescription.dose, at_least=0.0, at_most=0.0)
@@ -234,11 +282,13 @@ class Guard:
             self._heard = now = clock.now()
             tally = Tally(budget, until=now + budget.window, last_end=now if budget.follows_others else -math.inf)
             self._state = self._between(prescription, tally)
+            self._invite(tally)
             return [say.Started(onset=now, seconds=budget.window)]
         flow = Flow(prescription.dose, clock.now(), clock.slept(), ceiling=prescription.wave.duration)
         self._state = starting = Starting(flow, prescription)
         if prescription.stays_off:
             return self._play(starting, clock.now())
+        self._watch.starting(prescription.wave, clock.now())
         self._driver.start()
         self._heard = clock.now()
         if self._can.programmable:
@@ -248,6 +298,7 @@ class Guard:
 
     def _play(self, starting: Starting, onset: float) -> list[say.Reply]:
         seconds = starting.prescription.wave.duration
+        self._watch.started(onset)
         self._state = Playing(
             flow=starting.flow,
             prescription=starting.prescription,
@@ -271,7 +322,32 @@ class Guard:
             return self.stop("finished")
         if absence := self._absence(between, now):
             return self.stop("silence", absence)
-        return self._keep_waiting() if now >= self._next_check else []
+        if now < self._next_check:
+            return []
+        if between.tally.budget.locking and self._invitations and (trouble := self._invitations.controller.trouble()):
+            return self._lose_controller(trouble)
+        self._invite(between.tally)  # again, if its last train was withheld
+        return self._keep_waiting()
+
+    def _invite(self, tally: Tally) -> None:
+        if self._invitations:
+            self._invitations.offer(tally)
+
+    def _lose_controller(self, how: str) -> list[say.Reply]:
+        assert self._invitations
+        is_needed = isinstance(self._state, Between | Playing)
+        replies = self.stop("controller", f"The controller of the locked trains {how}.") if is_needed else []
+        self._invitations.controller.dismiss()
+        return replies
+
+    def _release_at(self, between: Between, at: float) -> list[say.Reply]:
+        """One that is withheld uses up nothing, and the controller is invited again. So the engine is not told."""
+        if 0 < (wait := at - self._clock.now()) <= LONGEST_WAIT_S + 1e-6:
+            self._clock.sleep(wait)
+            at = min(at, self._clock.now())  # by rounding, the sleep may end just short of it
+        if self._stop_pressed() or self._absence(between, self._clock.now()):
+            return []
+        return [reply for reply in self._release(between, at) if not isinstance(reply, say.Withheld)]
 
     def _release(self, between: Between, asked: float) -> list[say.Reply]:
         clock, tally = self._clock, between.tally
@@ -283,7 +359,9 @@ class Guard:
         flow = replace(between.flow, began=clock.now(), ceiling=length, counts_whole=True)
         prescription = replace(between.prescription, wave=train.wave)
         self._state = Starting(flow, prescription)
+        self._watch.starting(train.wave, flow.began)
         self._driver.start()
+        self._watch.started(clock.now())
         onset = flow.began  # the command left then, and its answer came a little later
         self._line.transcript.clear()
         self._next_check = clock.now() + CHECK_S
@@ -299,6 +377,7 @@ class Guard:
                 self._driver.prepare(wave)
             self._heard = self._clock.now()
         self._line.transcript.clear()
+        self._invite(tally)
         return []
 
     def _absence(self, state: Flowing, now: float) -> str:
@@ -336,6 +415,7 @@ class Guard:
         on_plateau = wave.ramp <= earliest <= latest <= wave.duration - wave.ramp
         if not (self._can.stop and wave.ramp and on_plateau):
             return self.stop("halted")
+        self._watch.stopping(now)
         if wave.steady(earliest, latest) or self._can.leased:  # a lease's ramp never rises, whatever is playing
             self._driver.ramp_down()
         else:
@@ -343,6 +423,35 @@ class Guard:
         playing.end = min(playing.end, self._clock.now() + wave.ramp)
         self._state = RampingDown(**vars(playing))
         return []
+
+    def _heed_monitor(self) -> list[say.Reply]:
+        """Cut the output and raise the alarm at once. The stop is concluded at the next poll."""
+        state = self._state
+        finding = self._watch.look(needed=isinstance(state, Flowing) and not isinstance(state, InDoubt))
+        if not finding or (isinstance(state, InDoubt) and state.cause == "monitor"):
+            return []
+        if finding is BLIND:  # in every condition alike, and no sign of harm
+            return self.stop("monitor", finding.text)
+        now = self._clock.now()
+        self._watch.stopping(now)
+        if self._can.stop:
+            self._switch_off()
+        if isinstance(state, Playing):  # the fault began some time before it was proven
+            state.flow.at_least = max(now - state.onset - BLIND_S, 0.0)
+        text = self._told(finding.text)
+        cut: dict[str, Any] = {"cause": "monitor", "detail": text, "finding": finding.text}
+        self._state = FlowingCut(**cut, flow=state.flow) if isinstance(state, Flowing) else Cut(**cut)
+        return [say.Mismatch(text=text)]
+
+    def _told(self, finding: str) -> str:
+        """Too much current, or too little, would tell that some was planned. So all findings are told alike."""
+        return _NOT_AS_PRESCRIBED if self._prescriber.blinded else finding
+
+    def _is_silent(self) -> bool:
+        """Return whether the monitor bears out a stop that the device has just confirmed."""
+        is_silent = self._watch.confirms_silence()
+        self._next_check = self._clock.now() + RETRY_S
+        return is_silent
 
     def _identify(self) -> str:
         identity = self._driver.identify()
@@ -353,7 +462,7 @@ class Guard:
         """A device's error can quote the settings, so a blinded operator is only told where to find it."""
         cause = "The details are in the sealed folder." if self._prescriber.blinded else error
         replies = self.stop("fault", f"{_DEVICE_FAILED} {cause}")
-        self._seal("fault", error=repr(error))
+        self._accounts.seal("fault", error=repr(error))
         if not self._can.stop:  # a stop would have opened the port afresh
             self._line.close()
         return replies
@@ -363,6 +472,7 @@ class Guard:
         for _ in range(2):
             try:
                 self._driver.stop()
+                self._watch.stopped(self._clock.now())
                 return True
             except Exception as error:
                 self._line.transcript.append(f"! {error!r}")
@@ -388,13 +498,17 @@ class Guard:
     def _conclude(self, cause: say.Cause, confirmed: bool, detail: str = "") -> say.Stopped:
         now, state = self._clock.now(), self._state
         flow = state.flow if isinstance(state, Flowing) else None
+        if self._invitations:
+            self._invitations.withdraw()
+        if isinstance(state, Cut):
+            self._accounts.seal("monitor", finding=state.finding)
         if confirmed:
             self._state = Idle()
         else:
             self._state = FlowingInDoubt(cause=cause, flow=flow) if flow else InDoubt(cause)
-        at_least, at_most = self._book(flow, is_over=confirmed) if flow else (0.0, 0.0)
-        self._seal_transcript(state.start_traffic if isinstance(state, Playing) else ())
-        self._seal("stopped", cause=cause, confirmed=confirmed, at_least_s=at_least, at_most_s=at_most)
+        at_least, at_most = self._accounts.book(flow, is_over=confirmed) if flow else (0.0, 0.0)
+        self._accounts.seal_transcript(state.start_traffic if isinstance(state, Playing) else ())
+        self._accounts.seal("stopped", cause=cause, confirmed=confirmed, at_least_s=at_least, at_most_s=at_most)
         return say.Stopped(
             time=now,
             cause=cause,
@@ -404,22 +518,3 @@ class Guard:
             stalled=cause == "fault" and self._can.freezes and bool(flow) and not isinstance(state, InDoubt),
             detail=detail,
         )
-
-    def _book(self, flow: Flow, *, is_over: bool) -> tuple[float, float]:
-        """Return the seconds that flowed at least, and at most. A dose that stays open counts in full."""
-        at_least = flow.earlier + min(flow.at_least, flow.ceiling)
-        if is_over:
-            at_most = max(flow.earlier + flow.at_most(self._clock), at_least)
-            with suppress(OSError, InputError):  # as on a full disk
-                self._prescriber.settle(flow.dose, at_least=at_least, at_most=at_most)
-                return at_least, at_most
-        return at_least, flow.earlier + flow.ceiling
-
-    def _seal_transcript(self, earlier: Sequence[str] = ()) -> None:
-        if lines := [*earlier, *self._line.transcript]:
-            self._seal("traffic", lines=lines)
-            self._line.transcript.clear()
-
-    def _seal(self, what: str, **details: object) -> None:
-        with suppress(OSError):  # a full disk must not get in the way of a stop
-            self._prescriber.seal(self._clock.wall(), what, **details)

@@ -12,11 +12,14 @@ from labctl.errors import InputError
 from labctl.io.log import LOG
 from labctl.io.pipes import BEAT_S, Beat, Closed, Link, StopLine
 from labctl.messages import Message
+from labctl.phase.messages import Ask
+from labctl.stimulation.guard.locking import ControllerProcess
 from labctl.stimulation.guard.machine import Guard
 from labctl.stimulation.line import claim_port
 from labctl.stimulation.prescription import Prescriber
 from labctl.stimulation.requests import Stopped
 from labctl.streams.clock import LiveClock
+from labctl.streams.lsl import Tap
 
 
 class MayFlow(Message):
@@ -46,7 +49,15 @@ def serve(connection: Any, prescriber: Prescriber, stop_line: StopLine) -> None:
         flowing = guard.may_flow
         link.beat(clock.now())
 
-    guard = Guard(prescriber, clock, alive=alive, stop_pressed=stop_line.is_pressed)
+    source = prescriber.rig.monitor_source if prescriber.is_monitored else None
+    guard = Guard(
+        prescriber,
+        clock,
+        alive=alive,
+        stop_pressed=stop_line.is_pressed,
+        monitor=Tap(source) if source else None,
+        controller=ControllerProcess(inbox.put, alive),
+    )
     failure = None
     try:
         link.send(guard.open())
@@ -103,7 +114,9 @@ def _turn(guard: Guard, link: Link, inbox: SimpleQueue[Any], stop_line: StopLine
         replies += guard.stop("stop")
     if isinstance(request, Closed):
         return False
-    if request:
+    if isinstance(request, Ask):
+        replies += guard.hear_controller(request)
+    elif request:
         replies += guard.handle(request)
     if inbox.empty() or not isinstance(request, Beat):  # queued beats are not silence
         replies += guard.poll()

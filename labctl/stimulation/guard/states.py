@@ -3,13 +3,14 @@
 A round goes from Idle through Ready, Armed and Starting to Playing, and perhaps RampingDown. From any of them, a stop
 leads to Idle if it is confirmed, and to InDoubt if it is not. Current may flow only in a state that is `Flowing`.
 A block of trains goes from Armed to Between, and from there to Playing and back for each train.
+When the monitor disagrees, any state leads to Cut, and from there to a stop.
 """
 
 import math
 from dataclasses import dataclass
 
 from labctl.stimulation.prescription import Budget, Flow, Prescription
-from labctl.stimulation.requests import STALE_S, Cause, Withheld
+from labctl.stimulation.requests import OUT_OF_PHASE_S, STALE_S, Cause, Withheld
 
 
 class Idle:
@@ -59,7 +60,7 @@ class Tally:
             return Withheld(why="none left")
         if now < self.last_end + self.budget.pause:
             return Withheld(why="too soon")
-        if not 0 <= now - asked <= STALE_S:
+        if not 0 <= now - asked <= (OUT_OF_PHASE_S if self.budget.locking else STALE_S):
             return Withheld(why="too late")
         return Withheld(why="block ending") if now + self.budget.length > self.until else None
 
@@ -98,6 +99,20 @@ class InDoubt:
 @dataclass
 class FlowingInDoubt(Flowing, InDoubt):
     """The same, with its dose still open."""
+
+
+@dataclass
+class Cut(InDoubt):
+    """The monitor's alarm has gone out. It takes a moment more to see whether the current has really ended."""
+
+    detail: str
+    finding: str
+    """For the sealed log. `detail` is what the operator may know of it."""
+
+
+@dataclass
+class FlowingCut(Flowing, Cut):
+    """The same, with a dose open."""
 
 
 State = Idle | Ready | Flowing | InDoubt

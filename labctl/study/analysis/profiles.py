@@ -150,7 +150,7 @@ def _profile(study: Study, spec: FeatureSpec, plan: AnalysisPlan | None, eeg: Ee
         member = Member.open(study, id)
         profile.simulated, profile.left_handed = member.participant.simulated, member.participant.left_handed
         profile.stratum = member.participant.stratum
-        profile.summaries = [summarise(session) for session in member.sessions]
+        profile.summaries = [summarise(session, for_analysis=True) for session in member.sessions]
         profile.headers = [session.parts[-1].header for session in member.sessions]  # with any amendments
         profile.answers = {id: answer for session in member.sessions for id, answer in _answers(session).items()}
         profile.fingerprints = frozenset(map(fingerprint, member.sessions))

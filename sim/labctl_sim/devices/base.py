@@ -3,7 +3,10 @@
 import math
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Callable
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from labctl.stimulation.interface import Clock
 
@@ -28,6 +31,14 @@ class Current(NamedTuple):
 
 
 class Emulator(ABC):
+    FLAWS = ("gain-high", "dc-offset", "no-output", "wrong-frequency", "stop-ignored")
+    """Faults of which the device's replies tell nothing."""
+
+    scale = 1.0
+    offset_ma = 0.0
+    speed = 1.0
+    """Of its clock."""
+    ignores_stop = False
     gain = REMOTE_GAIN
     """Of the stimulator behind a waveform source. An attenuator lowers it."""
     card_works = True
@@ -39,8 +50,37 @@ class Emulator(ABC):
     def receive(self, data: bytes, now: float) -> bytes:
         """Take bytes from the host, which may be none, and return what the device has to say by now."""
 
+    def current(self, now: float) -> Current:
+        meant = self._current(now)
+        return Current(meant.ma_pp * self.scale, meant.hz, meant.ma_dc * self.scale + self.offset_ma)
+
+    def waveform(self, times: np.ndarray) -> np.ndarray:
+        """Return the mA at each of these times, none of which is before its last command."""
+        return self._waveform(times) * self.scale + self.offset_ma
+
+    def develop(self, flaw: str, now: float) -> None:
+        match flaw:
+            case "gain-high":
+                self.scale = 1.2
+            case "no-output":
+                self.scale = 0.0
+            case "dc-offset":
+                self.offset_ma = 0.06
+            case "wrong-frequency":
+                self.speed = 1.2
+            case "stop-ignored":
+                self.ignores_stop = True
+
+    def mend(self) -> None:
+        self.scale, self.offset_ma, self.speed, self.ignores_stop = 1.0, 0.0, 1.0, False
+
     @abstractmethod
-    def current(self, now: float) -> Current: ...
+    def _current(self, now: float) -> Current:
+        """As it would be with no flaw in its output."""
+
+    @abstractmethod
+    def _waveform(self, times: np.ndarray) -> np.ndarray:
+        """Likewise."""
 
     @abstractmethod
     def reset(self) -> None:
@@ -78,12 +118,17 @@ class Cable:
         self.lost = self._hung = False
         self.connection = 0
         """Counts up when the host must open the port anew."""
+        self.before_change: Callable[[float], None] = lambda now: None
+        """Called before anything can change the output, for whoever records it."""
         self._spoil: str | None = None
         self._stalled: deque[tuple[float, bytes]] = deque()
         self._replies: deque[tuple[float, bytes]] = deque()
 
     def fail(self, fault: str, now: float) -> None:
-        if fault in ("port-lost", "port-back"):
+        self.before_change(now)
+        if fault in Emulator.FLAWS:
+            self.device.develop(fault, now)
+        elif fault in ("port-lost", "port-back"):
             self.lost = fault == "port-lost"
         elif fault == "device-hang":
             self._hung = True
@@ -130,6 +175,8 @@ class Cable:
         return arrived
 
     def _deliver(self, data: bytes, now: float) -> None:
+        if data:
+            self.before_change(now)
         reply = b"" if self._hung else self.device.receive(data, now)
         if not reply:
             return

@@ -3,6 +3,8 @@
 import math
 from collections import deque
 
+import numpy as np
+
 from labctl_sim.devices.base import Current, Emulator
 
 _INFINITE = 9.9e37
@@ -44,13 +46,19 @@ class KeysightEmulator(Emulator):
                 self._busy_until = now  # it answers only when all that came before is done
         return reply.encode()
 
-    def current(self, now: float) -> Current:
-        if self._words["OUTP"] != "1":
+    def _waveform(self, times: np.ndarray) -> np.ndarray:
+        during, after = self._current(times[0]), self._current(times[-1])
+        phase = 2 * np.pi * during.hz * (times - self._burst_began) + math.radians(self._numbers["BURS:PHAS"])
+        has_ended = (times >= self._burst_end) & (not after.ma_pp)
+        return np.where(has_ended, after.ma_dc, during.ma_dc + during.ma_pp / 2 * np.sin(phase))
+
+    def _current(self, now: float) -> Current:
+        if self._words["OUTP"] != "1" and not (self.ignores_stop and now < self._burst_end):
             return Current()
         gain = self.gain * self._open_circuit(self._numbers["OUTP:LOAD"])
         swing, offset = self._numbers["VOLT"] * gain, self._numbers["VOLT:OFFS"] * gain
         if self._words["BURS:STAT"] == "0" or self._words["TRIG:SOUR"] == "IMM" or now < self._burst_end:
-            return Current(swing, self._numbers["FREQ"], offset)
+            return Current(swing, self._numbers["FREQ"] * self.speed, offset)
         return Current(ma_dc=offset + round(swing / 2 * math.sin(math.radians(self._numbers["BURS:PHAS"])), 12))
 
     @staticmethod
@@ -61,7 +69,7 @@ class KeysightEmulator(Emulator):
     def _defaults(self) -> None:
         self._numbers = dict(_NUMBERS)
         self._words = dict(_WORDS)
-        self._burst_end = 0.0
+        self._burst_began = self._burst_end = 0.0
 
     def _execute(self, name: str, value: str, now: float) -> str | None:
         match name:
@@ -79,6 +87,7 @@ class KeysightEmulator(Emulator):
                 pass
             case "*TRG" if self._words["TRIG:SOUR"] == "BUS" and self._words["BURS:STAT"] == "1":
                 if now >= self._burst_end:
+                    self._burst_began = now
                     self._burst_end = now + self._numbers["BURS:NCYC"] / self._numbers["FREQ"]
             case "*TRG":
                 self._errors.append('-211,"Trigger ignored"')

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from labctl_sim.devices.base import Current, Emulator
 
 _PULSE_S = 0.008
@@ -37,11 +39,15 @@ class StoredStimulator(Emulator):
     def receive(self, data: bytes, now: float) -> bytes:
         return b""
 
-    def current(self, now: float) -> Current:
+    def _waveform(self, times: np.ndarray) -> np.ndarray:
+        peaks = np.array([self._current(time).ma_pp / 2 for time in times])
+        return peaks * np.sin(2 * np.pi * self.hz * self.speed * (times - self._started)) if peaks.any() else peaks
+
+    def _current(self, now: float) -> Current:
         inside = min(now - self._started, self._started + self.duration - now)
         if inside < 0 or not self.active:
             return Current()
-        return Current(self.ma_pp * min(1.0, inside / self.ramp if self.ramp else 1.0), self.hz)
+        return Current(self.ma_pp * min(1.0, inside / self.ramp if self.ramp else 1.0), self.hz * self.speed)
 
 
 class TriggerBoxEmulator(Emulator):
@@ -87,7 +93,18 @@ class TriggerBoxEmulator(Emulator):
             self._set_lines(code, now)
         return b""
 
-    def current(self, now: float) -> Current:
+    def develop(self, flaw: str, now: float) -> None:
+        if self.stimulator:
+            self.stimulator.develop(flaw, now)
+
+    def mend(self) -> None:
+        if self.stimulator:
+            self.stimulator.mend()
+
+    def _waveform(self, times: np.ndarray) -> np.ndarray:
+        return self.stimulator.waveform(times) if self.stimulator else np.zeros(len(times))
+
+    def _current(self, now: float) -> Current:
         return self.stimulator.current(now) if self.stimulator else Current()
 
     def _set_lines(self, code: int, now: float) -> None:

@@ -109,7 +109,14 @@ class WavePlayerEmulator(Emulator):
             del self._pending[:size]
         return reply
 
-    def current(self, now: float) -> Current:
+    def develop(self, flaw: str, now: float) -> None:
+        before = self.speed
+        super().develop(flaw, now)
+        if self.speed != before and (playing := self._playing(now)):
+            playing.started = now - (now - playing.started) * before / self.speed
+            playing.period *= before / self.speed
+
+    def _current(self, now: float) -> Current:
         now = self._stalled or now
         playing = self._playing(now)
         if playing is None:
@@ -119,6 +126,15 @@ class WavePlayerEmulator(Emulator):
             return Current(ma_dc=self._milliamps(int(playing.codes[index])))
         first = index - index % RAM_SAMPLES
         return self._describe(playing.codes[first : first + RAM_SAMPLES], playing.period)
+
+    def _waveform(self, times: np.ndarray) -> np.ndarray:
+        resting = 0.0 if self._held is None else self._milliamps(self._held)
+        if self._stalled or not self._playbacks:
+            return np.full(len(times), self._current(times[-1]).ma_dc)
+        last, (low, high) = self._playbacks[-1], self._range
+        index = np.floor((times - last.started) / last.period).astype(int)
+        volts = low + (high - low) / 65536 * last.codes[index % len(last.codes)]
+        return np.where((index >= 0) & (index < last.length), self.gain * volts, resting)
 
     def output(self, now: float) -> np.ndarray:
         """Return the mA of each sample that it has played by now, in order."""
@@ -163,7 +179,8 @@ class WavePlayerEmulator(Emulator):
             case "N":
                 return struct.pack("<BHB", CHANNELS, SLOTS, 64)
             case "X":
-                self._silence(now)
+                if not self.ignores_stop:
+                    self._silence(now)
                 return b""
             case "P" | ">":
                 if operation == ">":
@@ -222,7 +239,7 @@ class WavePlayerEmulator(Emulator):
         if not self.card_works:  # its errors are ignored, and an empty buffer holds the lowest voltage
             codes = np.where(np.arange(len(codes)) < RAM_SAMPLES, codes, 0)
         length = self._loop_length if self._looping else len(codes)
-        self._playbacks.append(_Playback(codes, now, self._period * (1 + self._drift), length))
+        self._playbacks.append(_Playback(codes, now, self._period * (1 + self._drift) / self.speed, length))
 
     def _move_end(self, now: float) -> None:
         """A loop's length counts from the last P. What has ended stays ended."""

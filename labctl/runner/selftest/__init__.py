@@ -1,0 +1,1 @@
+"""Run the self-test, with real processes."""

@@ -1,0 +1,44 @@
+"""Derive each of the controller's requests again from the recording. What it says tells no phase."""
+
+import cmath
+import math
+
+from labctl.archive.requests import estimators_at, lock_of, locked_events, request_for, requests_of
+from labctl.archive.samples import SampleReader
+from labctl.archive.sessions import Part, RecordedSession
+from labctl.errors import InputError
+from labctl.phase.controller import choose
+from labctl.streams import xdf
+
+TOLERANCE = 1e-6
+
+
+def verify_requests(session: RecordedSession, part: Part) -> int:
+    """Return how many were derived. Raises `InputError` at one that differs, or at a train that none asked for.
+
+    A sealed folder from a backup may lack the last requests, and a crash may take the last samples.
+    """
+    rhythm, lock, requests = part.header.setup.protocol.rhythm, lock_of(part), requests_of(session, part)
+    if not (rhythm and lock and requests):
+        return 0
+    for number, train in enumerate(locked_events(part), 1):
+        if train.time < requests[-1].time and not request_for(train, requests):
+            raise InputError(f"Locked train {number} of part {part.number} has no request in the sealed folder.")
+    derived, ranks = 0, (rhythm.power[0] / 100, rhythm.power[1] / 100)
+    with xdf.Reader(part.recording) as reader:
+        chunks = (chunk for _, chunks in SampleReader(part, reader).entries() for chunk in chunks)
+        estimators = estimators_at(lock, rhythm.stream, chunks, [request.stamp for request in requests])
+        for request, (estimator, newest) in zip(requests, estimators, strict=False):
+            choice = choose(
+                estimator, lock.model.hz, request.phase, request.lead, request.horizon, request.reach, ranks
+            )
+            derived += 1
+            if not (
+                choice
+                and newest == request.stamp
+                and math.isclose(choice.wait, request.wait, abs_tol=TOLERANCE)
+                and cmath.isclose(choice.estimate, complex(*request.estimate), rel_tol=TOLERANCE)
+            ):
+                which = f"Request {derived} of part {part.number}, in step {request.step + 1},"
+                raise InputError(f"{which} is not what the recorded samples give.")
+    return derived

@@ -1,0 +1,134 @@
+"""Hold the monitor's samples against the plan.
+
+Every 10 ms, the newest few cycles are measured. A window that straddles the edge of a train has an offset, and no
+proper frequency. So most faults count only once they have lasted for longer than any edge could explain.
+"""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from labctl.stimulation.monitor.plan import EARLY_S, LATE_S, Play
+from labctl.stimulation.monitor.sines import cycles_in, fit_sine, frequency_near, size_of
+
+MOST_DC_MA = 0.05
+FLOOR_MA_PP = 0.05
+"""A sine that is smaller than this is taken for none."""
+TOO_HIGH = 1.15
+"""Of the planned amplitude, so that a fifth too much is sure to be caught."""
+TOO_LOW = 0.5
+STEADY_HZ_TOLERANCE, RAMP_HZ_TOLERANCE = 0.05, 0.15
+WINDOW_S = 0.1
+
+_HOP_S = 0.01
+_SLOW_WINDOW_S = 0.25  # of a slow wave's plateau, for which a whole cycle would take too long
+_GLITCH_S = 0.02
+_KEPT_S = 3.0
+
+
+class Finding(NamedTuple):
+    """`text` may tell the condition."""
+
+    kind: str
+    text: str
+
+
+_DIRECT = Finding("direct current", f"The monitor measured direct current of over {MOST_DC_MA * 1000:g} uA.")
+
+
+class _Doubt(NamedTuple):
+    """What is wrong with one window. It is a finding once it has lasted for `patience`, with one `sign`."""
+
+    finding: Finding
+    patience: float
+    sign: bool = True
+
+
+class Judge:
+    def __init__(self, rate: float, plays: deque[Play]) -> None:
+        """Its owner keeps `plays` up to date, in the order of time."""
+        self._rate, self._plays = rate, plays
+        self._hop = max(round(_HOP_S * rate), 1)
+        self._values = np.empty(0)
+        self._unjudged = 0
+        self._since: dict[tuple[str, bool], float] = {}
+        self._sizes: deque[tuple[float, float]] = deque(maxlen=round(_KEPT_S / _HOP_S))
+        self.judged_until = -math.inf
+        self.is_quiet = True
+        """Whether the last window, if nothing was planned for it, had no current."""
+
+    def hear(self, times: np.ndarray, milliamps: np.ndarray) -> Finding | None:
+        """Take the next samples, and return the first fault that they prove."""
+        self._values = np.concatenate([self._values[-round(_KEPT_S * self._rate) :], milliamps])
+        before = len(self._values) - len(times)
+        findings = [
+            self._judge(self._values[: before + index + 1], float(times[index]))
+            for index in range(self._hop - self._unjudged - 1, len(times), self._hop)
+        ]
+        self._unjudged = (self._unjudged + len(times)) % self._hop
+        return next(filter(None, findings), None)
+
+    def _judge(self, values: np.ndarray, time: float) -> Finding | None:
+        self.judged_until = time
+        showing = [play for play in self._plays if play.may_show(time - WINDOW_S, time)]
+        doubts = [*(self._against(showing, values, time) if showing else self._against_silence(values, time))]
+        doubts += self._shortfalls(time)
+        keys = [(doubt.finding.kind, doubt.sign) for doubt in doubts]
+        self._since = {key: self._since.get(key, time) for key in keys}
+        proven = (doubt for doubt, key in zip(doubts, keys, strict=True) if time - self._since[key] >= doubt.patience)
+        return next((doubt.finding for doubt in proven), None)
+
+    def _against_silence(self, values: np.ndarray, time: float) -> Iterator[_Doubt]:
+        window = values[-round(WINDOW_S * self._rate) :]
+        offset, size = float(window.mean()), size_of(window)
+        self._sizes.append((time, size))
+        self.is_quiet = abs(offset) <= MOST_DC_MA and size <= FLOOR_MA_PP
+        if abs(offset) > MOST_DC_MA:
+            yield _Doubt(_DIRECT, _GLITCH_S, offset > 0)
+        if size > FLOOR_MA_PP:
+            finding = Finding("unplanned", f"The monitor measured {size:.2f} mApp, where no current was planned.")
+            yield _Doubt(finding, _GLITCH_S)
+
+    def _against(self, showing: list[Play], values: np.ndarray, time: float) -> Iterator[_Doubt]:
+        play = showing[-1]
+        hz, whole = play.wave.frequency, self._window(play)
+        count = min(whole, round(_SLOW_WINDOW_S * self._rate))
+        steady = play.is_steady(time - count / self._rate, time)
+        count = count if steady else whole
+        if len(values) < count:
+            return
+        window, seconds = values[-count:], count / self._rate
+        sine = fit_sine(window, self._rate, hz)
+        self._sizes.append((time, sine.size))
+        edge_s = (min(seconds, WINDOW_S) if steady else seconds) + 3 * _HOP_S
+        most = max(one.most(time) for one in showing)
+        if sine.size > max(TOO_HIGH * most, most + FLOOR_MA_PP):
+            text = f"The monitor measured {sine.size:.2f} mApp, where at most {most:.2f} mApp was planned."
+            yield _Doubt(Finding("too high", text), _GLITCH_S)
+        if abs(sine.offset_ma) > MOST_DC_MA:
+            yield _Doubt(_DIRECT, edge_s, sine.offset_ma > 0)
+        if sine.size > 2 * FLOOR_MA_PP and count == whole:
+            error = frequency_near(window - sine.offset_ma, self._rate, hz) / hz - 1
+            is_off = abs(error) > (STEADY_HZ_TOLERANCE if steady else RAMP_HZ_TOLERANCE)
+            # Three times the frequency would pass that test. A ramp's steps blur the fit, so this is for the plateau.
+            if is_off or (steady and sine.other_ma_pp > sine.ma_pp):
+                finding = Finding("frequency", f"The monitor measured another frequency than {hz:g} Hz.")
+                yield _Doubt(finding, edge_s, is_off and error > 0)
+
+    def _shortfalls(self, time: float) -> Iterator[_Doubt]:
+        """Look back to a moment whose current must have shown by now, whatever the delay."""
+        for play in self._plays:
+            moment = time - LATE_S - self._window(play) / self._rate
+            if (least := play.least(moment)) < 2 * FLOOR_MA_PP:
+                continue
+            largest = max((size for stamp, size in self._sizes if stamp >= moment - EARLY_S), default=math.inf)
+            if largest < TOO_LOW * least:
+                text = f"The monitor measured {largest:.2f} mApp, where {least:.2f} mApp was planned."
+                yield _Doubt(Finding("missing", text), _GLITCH_S)
+
+    def _window(self, play: Play) -> int:
+        """Return the samples of some whole cycles. They must fit well into a short train."""
+        return cycles_in(min(WINDOW_S, play.wave.end / 3), self._rate, play.wave.frequency)

@@ -1,0 +1,68 @@
+"""Measure a piece of current that should be a sine. Arrays of mA in, numbers out."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from labctl.errors import InputError
+
+SAMPLES_A_CYCLE = 3
+_PP_PER_RMS = math.sqrt(8)
+
+
+class Sine(NamedTuple):
+    """`ma_pp` is the size of the sine that was looked for, and `other_ma_pp` that of all else but the offset."""
+
+    offset_ma: float
+    ma_pp: float
+    other_ma_pp: float
+    phase: float
+    """In radians at the first sample, 0 being a positive peak."""
+
+    @property
+    def size(self) -> float:
+        return math.hypot(self.ma_pp, self.other_ma_pp)
+
+
+def require_rate(rate: float, hz: float) -> None:
+    if rate < SAMPLES_A_CYCLE * hz:
+        needed = f"a current of {hz:g} Hz needs {SAMPLES_A_CYCLE * hz:g} Hz"
+        raise InputError(f"The monitor is sampled at {rate:g} Hz, and {needed}. Raise the amplifier's rate.")
+
+
+def size_of(values: np.ndarray) -> float:
+    """Return the peak-to-peak of a sine with the same power."""
+    return _PP_PER_RMS * float(values.std())
+
+
+def fit_sine(values: np.ndarray, rate: float, hz: float) -> Sine:
+    basis, inverse = _least_squares(len(values), hz / rate)
+    weights = inverse @ values
+    offset, cosine, sine = weights.tolist()
+    return Sine(offset, 2 * math.hypot(cosine, sine), size_of(values - basis @ weights), math.atan2(-sine, cosine))
+
+
+def frequency_near(values: np.ndarray, rate: float, hz: float) -> float:
+    """Return the frequency of a sine without offset, if it is under twice `hz`. It takes about one cycle.
+
+    Each value of a sine is a fixed multiple of the sum of its two neighbours, which tells the frequency. With
+    neighbours a quarter of a cycle away, neither noise nor a jump in phase biases it.
+    """
+    lag = max(round(rate / hz / 4), 1)
+    middle = values[lag:-lag]
+    cosine = middle @ (values[: -2 * lag] + values[2 * lag :]) / (2 * middle @ middle + 1e-30)
+    return math.acos(min(max(cosine, -1.0), 1.0)) * rate / (2 * math.pi * lag)
+
+
+def cycles_in(seconds: float, rate: float, hz: float) -> int:
+    """Return the samples in the fewest whole cycles that last so long."""
+    return round(max(math.ceil(seconds * hz - 1e-6), 1) * rate / hz)
+
+
+@lru_cache(maxsize=16)
+def _least_squares(count: int, cycles_a_sample: float) -> tuple[np.ndarray, np.ndarray]:
+    angles = 2 * np.pi * cycles_a_sample * np.arange(count)
+    basis = np.column_stack([np.ones(count), np.cos(angles), np.sin(angles)])
+    return basis, np.linalg.pinv(basis)

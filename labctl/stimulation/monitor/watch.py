@@ -1,0 +1,136 @@
+"""The monitor as the guard uses it. The guard says what it plays, and asks what is wrong."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from labctl.config.rig import Rig
+from labctl.errors import InputError
+from labctl.stimulation.interface import Clock, Waveform, driver_for
+from labctl.stimulation.limits import gain_of
+from labctl.stimulation.monitor.judge import WINDOW_S, Finding, Judge
+from labctl.stimulation.monitor.plan import EARLY_S, LATE_S, Play
+from labctl.streams.header import Header
+from labctl.streams.monitor import MonitorLayout, monitor_layout
+
+LOOK_S = 0.04
+BLIND_S = 1.0
+"""For how long current may flow while the monitor has nothing new."""
+BLIND = Finding("blind", "The monitor's stream has stopped, or its clock is wrong. Check the amplifier.")
+
+_CONNECTING_S = 8.0
+_PLAYS_KEPT = 4
+_STORED_EARLY_S, _STORED_LATE_S = 1.0, 2.0
+"""A stored program may be a little shorter than its block, and an operator may confirm before they start it."""
+
+
+class Samples(Protocol):
+    """A stream that can be read without waiting, with timestamps on the guard's clock."""
+
+    @property
+    def header(self) -> Header | None: ...
+
+    def pull(self) -> tuple[np.ndarray, np.ndarray] | None: ...
+
+
+class Plan:
+    """What the guard has told the device. On a rig with no monitor, that is all there is to a watch."""
+
+    due = math.inf
+    """When to `look` next."""
+
+    def __init__(self, rig: Rig) -> None:
+        assert rig.stimulator
+        self._gain = gain_of(rig)
+        self._is_stored = not driver_for(rig.stimulator).can.programmable
+        self.plays: deque[Play] = deque(maxlen=_PLAYS_KEPT)
+
+    def starting(self, wave: Waveform, now: float) -> None:
+        if not wave.silent:
+            self.plays.append(Play(wave, wave.volts_pp * self._gain, now - _STORED_EARLY_S * self._is_stored))
+
+    def started(self, now: float) -> None:
+        for play in self.plays:
+            play.latest = min(play.latest, now + _STORED_LATE_S * self._is_stored)
+
+    def stopping(self, now: float) -> None:
+        for play in self.plays:
+            play.released = min(play.released, now)
+
+    def stopped(self, now: float) -> None:
+        for play in self.plays:
+            play.stopped = min(play.stopped, now)
+
+    def look(self, *, needed: bool) -> Finding | None:
+        return None
+
+    def require_sight(self) -> None:
+        pass
+
+    def confirms_silence(self) -> bool:
+        return True
+
+
+class Watch(Plan):
+    """`alive` is called while it waits."""
+
+    def __init__(self, rig: Rig, samples: Samples, clock: Clock, alive: Callable[[], None] = lambda: None) -> None:
+        super().__init__(rig)
+        self._rig, self._samples, self._clock, self._alive = rig, samples, clock, alive
+        self._layout: MonitorLayout | None = None
+        self._judge: Judge | None = None
+        self.due = clock.now()
+
+    def look(self, *, needed: bool) -> Finding | None:
+        """Judge what has come. If the monitor is `needed`, its silence is a finding too."""
+        self.due = self._clock.now() + LOOK_S
+        finding = self._read()
+        return finding or (BLIND if needed and not self._sees() else None)
+
+    def require_sight(self) -> None:
+        """Wait for a guard's first samples, or refuse."""
+        if not self._wait(self._sees, _CONNECTING_S):
+            raise InputError(BLIND.text)
+
+    def confirms_silence(self) -> bool:
+        """Wait for samples from after the last stop, and say whether they have no current.
+
+        That takes as long in every condition. If none come, there is only the device's word.
+        """
+        needed = self._clock.now() + LATE_S + WINDOW_S
+
+        def has_seen() -> bool:
+            return bool(self._judge and self._judge.judged_until > needed)
+
+        if not self._wait(has_seen, LATE_S + WINDOW_S + BLIND_S / 2):
+            return True
+        assert self._judge
+        return self._judge.is_quiet
+
+    def _sees(self) -> bool:
+        return bool(self._judge and self._judge.judged_until > self._clock.now() - BLIND_S)
+
+    def _wait(self, done: Callable[[], bool], seconds: float) -> bool:
+        """A fault that these samples prove, and that lasts, is found again by the next look."""
+        deadline = self._clock.now() + seconds
+        self._read()
+        while not done() and self._clock.now() < deadline:
+            self._alive()
+            self._clock.sleep(LOOK_S / 2)
+            self._read()
+        return done()
+
+    def _read(self) -> Finding | None:
+        if not (chunk := self._samples.pull()) or not (header := self._samples.header):
+            return None
+        if not (self._layout and self._judge):
+            self._layout = monitor_layout(header, self._rig, stream="")
+            self._judge = Judge(header.rate, self.plays)
+        times, milliamps = chunk[0], self._layout.milliamps(chunk[1])
+        # After a jump of its clock, real current would seem unplanned and a sham would not. So none is judged.
+        age = self._clock.now() - times
+        usable = np.isfinite(milliamps) & (age > -EARLY_S) & (age < 2 * BLIND_S)
+        return self._judge.hear(times[usable], milliamps[usable])
