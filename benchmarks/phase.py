@@ -4,10 +4,8 @@ Everything is fitted on a recording's first minute, and scored on the remainder.
 """
 
 import itertools
-import math
 import timeit
 from contextlib import suppress
-from typing import NamedTuple
 
 import numpy as np
 from meegkit.phase import ECHT
@@ -20,43 +18,14 @@ from labctl.phase.accuracy import accuracy_of, errors_of
 from labctl.phase.bulk import estimate_all
 from labctl.phase.estimator import Estimator
 from labctl.phase.fit import fit
-from labctl.streams.recordings import open_eeg
+from real_rests import read_rest
 
 RATE = 250.0
 BAND = (8.0, 13.0)
 TRAIN_S = 60
-PADDING_S = 3
 HORIZONS = (0.02, 0.04)
 CHANNELS = ("Pz", "O1", "O2", "P3", "P4")
 NOISE_RUNS = 300
-
-
-class Rest(NamedTuple):
-    labels: tuple[str, ...]
-    sfreq: float
-    samples: np.ndarray
-
-
-def read(path, *, filtered=True):
-    file = open_eeg(path)
-    sfreq = file.layout.sfreq
-    samples = np.concatenate([data for _, data in file.chunks(0, math.inf)], dtype=float)
-    samples = samples[: -round(PADDING_S * sfreq)]
-    if sfreq > RATE:
-        samples, sfreq = signal.resample_poly(samples, round(RATE), round(sfreq)), RATE
-    return Rest(file.layout.labels, sfreq, refilled(samples, sfreq) if filtered else samples)
-
-
-def refilled(samples, sfreq):
-    """An offline filter leaks the future into the past. Noise at the level of its pass band's edges hides that."""
-    rng = np.random.default_rng(0)
-    spectrum = np.fft.rfft(samples, axis=0)
-    freqs = np.fft.rfftfreq(len(samples), 1 / sfreq)
-    for stop, edge in ((freqs < 2, (freqs >= 2) & (freqs < 3)), (freqs > 30, (freqs > 27) & (freqs <= 30))):
-        level = np.sqrt(np.mean(np.abs(spectrum[edge]) ** 2, axis=0) / 2)
-        real, imaginary = rng.normal(size=(2, stop.sum(), samples.shape[1]))
-        spectrum[stop] = level * (real + 1j * imaginary)
-    return np.fft.irfft(spectrum, len(samples), axis=0)
 
 
 def echt_taps(sfreq, centre, seconds=1.0, order=2, width=0.25):
@@ -179,9 +148,9 @@ def speed(sfreq, n_channels):
 
 if __name__ == "__main__":
     sets = {
-        "eegmat": [read(path) for path in sorted((DATA / "eeg/eegmat").glob("*.edf"))],
-        "rest_30ch": [read(DATA / "eeg/rest_30ch.edf")],
-        "eeglab": [read(DATA / "eeg/eeglab_32ch/eeglab_data.set", filtered=False)],
+        "eegmat": [read_rest(path) for path in sorted((DATA / "eeg/eegmat").glob("*.edf"))],
+        "rest_30ch": [read_rest(DATA / "eeg/rest_30ch.edf")],
+        "eeglab": [read_rest(DATA / "eeg/eeglab_32ch/eeglab_data.set", filtered=False)],
     }
     for name, rests in sets.items():
         for channel in CHANNELS if name == "eegmat" else CHANNELS[:2]:

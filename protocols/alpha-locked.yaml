@@ -16,7 +16,7 @@ stimulation:
     band: 8-13 Hz
     channel: Pz
     rest: before          # the estimator is fitted on it
-    power: 70-100 %       # the phase of strong alpha can be forecast best
+    power: 80-100 %       # the phase of strong alpha can be forecast best
     recovery: 0.3 s       # after each train, for the amplifier
   ramp: 0 s               # each train is whole cycles, from one zero crossing to another
   electrodes: {centre: Oz, returns: [Cz], size: 5 x 7 cm}

@@ -107,7 +107,7 @@ TIME = Dimension(
     _spelled({"s sec second seconds": 1, "ms": 1e-3, "min minute minutes": 60, "h hour hours": 3600}),
 )
 LAG = Dimension("a delay", "30 ms", TIME.units, signed=True)
-PERCENTILE = Dimension("a range of percentiles", "70-100 %", {"%": 1})
+PERCENTILE = Dimension("a range of percentiles", "80-100 %", {"%": 1})
 FREQUENCY = Dimension("a frequency", "70 Hz", {"Hz": 1, "kHz": 1e3})
 LENGTH = Dimension(
     "a length",

@@ -27,7 +27,7 @@ class Rhythm(Settings):
     """`eeg`, `tracker`, or the name of a stream that the rig records."""
     rest: str
     """The name of an earlier rest of 30 s or more, on which the estimator is fitted."""
-    power: Percentiles = (70.0, 100.0)
+    power: Percentiles = (80.0, 100.0)
     """Trains come only while its power lies between these percentiles of that rest."""
     recovery: Duration = 0.3
     """For how long after each train the samples are not used, in every condition."""
@@ -40,7 +40,7 @@ class Rhythm(Settings):
         if low < LOCKABLE_HZ[0] or high - low < _NARROWEST_HZ:
             raise mistakes([(("band",), "Give a range that is at least 2 Hz wide, within 3-30 Hz: '8-13 Hz'.")])
         if not self.power[0] < self.power[1] <= 100:
-            raise mistakes([(("power",), "Give a range within 0-100 %, such as '70-100 %'.")])
+            raise mistakes([(("power",), "Give a range within 0-100 %, such as '80-100 %'.")])
         if self.channel.casefold() in (name.casefold() for name in self.around):
             raise mistakes([(("around",), f"List only the neighbours of {self.channel}, without itself.")])
         return self
