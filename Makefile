@@ -18,10 +18,10 @@ test: $(VENV)/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n 4 -m "not cohort"
+	$(BIN)/pytest -n 4 -m "not cohort and not long"
 
 cohorts: $(VENV)/.test
-	$(BIN)/pytest -n 2 -m cohort
+	$(BIN)/pytest -n 3 -m "cohort or long"
 
 wheel:
 	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \

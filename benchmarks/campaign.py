@@ -2,9 +2,10 @@
 
 Devices and processes fail, the operator errs, and files change. After each refusal the operator does what it says.
 
-    python benchmarks/campaign.py [SCHEDULES [FIRST_SEED]]
+    python benchmarks/campaign.py [SCHEDULES [FIRST_SEED [FORM ...]]]
 """
 
+import math
 import random
 import shutil
 import sys
@@ -16,12 +17,13 @@ from pathlib import Path
 
 from labctl.errors import InputError, LabctlError
 from labctl.store import mending
-from labctl_sim.devices.base import Cable
-from virtual_lab import BLOCK_S, DAILY_S, FORMS, METER_S, PAUSE_S, TRAIN_S, TRAINS, Killed, VirtualLab, edit
+from labctl_sim.devices.base import Cable, Emulator
+from virtual_lab import BLOCK_S, DAILY_S, FITTING_S, FORMS, METER_S, PAUSE_S, TRAIN_S, TRAINS, Killed, VirtualLab, edit
 
 DRIVERS = ("waveplayer", "waveplayer", "keysight33250a", "trigger", "manual")
 SHAMS = ("none", "{frequency: 85 Hz, amplitude: 1 uApp}", "{frequency: 70 Hz, amplitude: 1 mApp, fade: true}")
 ALARM_S = 3.0
+CAUGHT_S = 0.5
 
 
 def lower_protocol(room):
@@ -87,12 +89,14 @@ FAULTS = (
     *("power-cut", "disk-full", "wall-clock-jump", "eeg-clock-jump", "ctrl-c", "stop", "pause", "stray-input"),
     *MISHAPS,
 )
+MONITOR_FAULTS = (*Emulator.FLAWS, "monitor-dropout")
+CONTROLLER_FAULTS = tuple(f"controller-{how}" for how in ("killed", "frozen", "floods", "greedy"))
 
 
 def run_schedule(seed, form="reach"):
     """Return the driver, the faults that struck, the metered seconds of current and of DC, and every breach."""
     rng = random.Random(seed)
-    driver = "waveplayer" if form in ("trains", "mixed") else DRIVERS[seed % len(DRIVERS)]
+    driver = "waveplayer" if form in ("trains", "mixed", "locked") else DRIVERS[seed % len(DRIVERS)]
     sham = rng.choice(SHAMS) if driver == "waveplayer" else "none"
     with tempfile.TemporaryDirectory() as folder, VirtualLab(Path(folder), seed, driver, sham, form) as lab:
         if not lab.panel and rng.random() < 0.5:
@@ -100,13 +104,15 @@ def run_schedule(seed, form="reach"):
             lab.expect_true_gain()
             lab.calibrate()
         lab.backup, lab.between_parts = shutil.copytree(lab.study.folder, Path(folder, "backup")), []
-        times = sorted(lab.clock.now() + rng.uniform(3, 40) for _ in range(rng.randint(1, 5)))
-        lab.schedule = [(time, rng.choice(FAULTS)) for time in times]
+        first, last = (FITTING_S + 6, FITTING_S + 58) if lab.is_locked else (3, 40)
+        times = sorted(lab.clock.now() + rng.uniform(first, last) for _ in range(rng.randint(1, 5)))
+        faults = FAULTS + MONITOR_FAULTS * 4 * lab.is_monitored + CONTROLLER_FAULTS * 8 * lab.is_locked
+        lab.schedule = [(time, rng.choice(faults)) for time in times]
         _see_through(lab)
         lab.clock.sleep(2 * BLOCK_S)
         _put_back(lab)
         mending.repair(lab.study, "to read the books")
-        direct = [time for time, current in lab.clock.readings if current.ma_dc]
+        direct = [time for time, current in lab.clock.readings if current.ma_dc and not _within(lab.flawed, time)]
         unwatched = sum(_unwatched(lab, time) and not _alarmed(lab, time) for time in direct)
         seconds = {"current": len(lab.clock.readings), "DC": len(direct), "unwatched DC": unwatched}
         return driver, lab.struck, {name: count * METER_S for name, count in seconds.items()}, list(breaches(lab))
@@ -179,11 +185,41 @@ def _unwatched(lab, time):
     return any(start - ALARM_S <= time <= end + ALARM_S for start, end in lab.unwatched)
 
 
+def _within(spans, time, margin=0.0):
+    return any(start - margin <= time <= end + margin for start, end in spans)
+
+
+def _uncaught_flaws(lab):
+    """A flawed output may do wrong for half a second. By then it is cut, or the operator has been called."""
+    first = last = -math.inf
+    for time, current in lab.clock.readings:
+        spans = [span for span in lab.flawed if span[0] <= time <= span[1]]
+        is_watched = not (_unwatched(lab, time) or _within(lab.unmonitored, time, 1.0))
+        if spans and is_watched and _is_wrong(lab, time, current):
+            first = first if time - last < 1.5 * METER_S else time
+            last = time
+            since = min(start for start, _ in spans) - ALARM_S
+            if time - first > CAUGHT_S and not any(since <= alarm <= first + CAUGHT_S for alarm in lab.alarms):
+                yield f"the wrong current at {first:.2f} s raised no alarm in time"
+                return
+
+
+def _is_wrong(lab, time, current):
+    window = lab.window_at(time)
+    is_off_pitch = current.ma_pp > 0.3 and abs(current.hz / 70 - 1) > 0.15
+    return abs(current.ma_dc) > 0.05 or is_off_pitch or current.ma_pp > (1.19 * window.allowed_ma_pp if window else 0.1)
+
+
 def breaches(lab):
+    yield from _uncaught_flaws(lab)
     flowed, strong, daily = Counter(), Counter(), Counter()
     for time, current in lab.clock.readings:
         window = lab.window_at(time)
         allowed = window.allowed_ma_pp if window else 1.0
+        if _within(lab.flawed, time):  # judged above, but its time must still be in the books
+            if window and current.ma_pp:
+                flowed[window.person, window.session, window.step] += METER_S
+            continue
         if current.size > allowed * 1.001:  # a calibration has four digits
             yield f"{current.size:.3f} mApp at {time:.2f} s passes the limit of {allowed:g}"
         if current.ma_dc:  # a frozen output is beyond software
@@ -221,7 +257,7 @@ def breaches(lab):
 def _breaches_by_trains(lab):
     """An output that stood still draws a train out. That is direct current, and judged as such."""
     trains = []
-    for time, current in lab.clock.readings:
+    for time, current in (reading for reading in lab.clock.readings if not _within(lab.flawed, reading[0])):
         if not trains or time - trains[-1][-1][0] > 1.5 * METER_S:
             trains.append([])
         trains[-1].append((time, current))
@@ -234,11 +270,11 @@ def _breaches_by_trains(lab):
             yield f"the train at {start:.2f} s came only {start - end:.2f} s after the last"
 
 
-def main(schedules=2000, first_seed=0):
+def main(schedules=3000, first_seed=0, *forms):
     from concurrent.futures import ProcessPoolExecutor
 
     seeds = range(first_seed, first_seed + schedules)
-    forms = dict(zip(seeds, cycle(FORMS)))
+    forms = dict(zip(seeds, cycle(forms or FORMS)))
     with ProcessPoolExecutor() as pool:
         results = dict(zip(seeds, pool.map(run_schedule, seeds, forms.values(), chunksize=10), strict=True))
     struck = Counter(fault for _, faults, _, _ in results.values() for fault in faults)
@@ -256,4 +292,4 @@ def main(schedules=2000, first_seed=0):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main(*map(int, sys.argv[1:3]), *sys.argv[3:]))

@@ -51,7 +51,7 @@ def arrivals_at(device, first_bytes):
 
     def noting(data, time):
         if data and data[0] in first_bytes:
-            arrivals.append(now())
+            arrivals.append(time)
         return receive(data, time)
 
     device.receive = noting

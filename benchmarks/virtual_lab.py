@@ -13,13 +13,16 @@ from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from unittest import mock
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from labctl.config.loading import load_settings
-from labctl.config.rig import Rig
+from labctl.config.rig import Rig, SelfTest
+from labctl.config.rig_file import save_sections
 from labctl.config.simulation import Simulation
 from labctl.console.words import read_command
 from labctl.errors import InputError
+from labctl.phase.messages import Ask
 from labctl.runner import calibration, launch
 from labctl.runner.fast import FastRoom, VirtualClock
 from labctl.runner.job import Options
@@ -28,7 +31,8 @@ from labctl.session.inputs import DisplayLost
 from labctl.stimulation import dummy_load, requests
 from labctl.stimulation.emergency import cut_output
 from labctl.store.study import Study
-from labctl_sim.devices.base import REMOTE_GAIN, Cable, VirtualPort
+from labctl_sim import wired
+from labctl_sim.devices.base import REMOTE_GAIN, Cable, Emulator, VirtualPort
 from labctl_sim.devices.keysight import KeysightEmulator
 from labctl_sim.devices.stored import StoredStimulator, TriggerBoxEmulator
 from labctl_sim.devices.waveplayer import WavePlayerEmulator
@@ -42,12 +46,12 @@ PROTOCOL = """\
 name: {name}
 task: {{baseline: 0.2 s, planning: 0.4 s, go: 2 s, feedback: 0.3 s}}
 stimulation:
-  conditions: {{real: {{frequency: 70 Hz, amplitude: 1 mApp}}, sham: {sham}}}
+  conditions: {{real: {{frequency: 70 Hz, amplitude: 1 mApp{phase}}}, sham: {sham}}}{rhythm}
   ramp: {ramp} s
   blinded: {blinded}
   electrodes: {{centre: C3, returns: [Cz], diameter: 20 mm}}
 steps:
-  - calibrate: {{hold: 1 s, explore: 4.5 s}}
+  - {opening}
   - {blocks[0]}
   - {blocks[1]}
 """
@@ -64,8 +68,20 @@ FORMS = {
         f"reach: {{duration: 12 s, stimulation: mixed, trains: {{at: planning, {_TRAINS}}}}}",
         f"break: {{duration: 12 s, stimulation: mixed, trains: {{every: 2.6 s, {_TRAINS}}}}}",
     ),
+    "monitored": ("rest: {duration: 12 s, stimulation: A}", "break: {duration: 12 s, stimulation: B}"),
+    "locked": (
+        f"break: {{duration: 12 s, stimulation: A, trains: {{locked: true, {_TRAINS}}}}}",
+        f"break: {{duration: 12 s, stimulation: B, trains: {{locked: true, {_TRAINS}}}}}",
+    ),
 }
-"""The two stimulated steps of a session."""
+"""The two stimulated steps of a session. The last two forms have a monitor."""
+FITTING_S = 30
+_UNLOCKED = {"phase": "", "rhythm": "", "opening": "calibrate: {hold: 1 s, explore: 4.5 s}"}
+_LOCKED = {
+    "phase": ", phase: 0 deg",
+    "rhythm": "\n  rhythm: {band: 8-13 Hz, channel: Pz, rest: before, power: 30-100 %}",
+    "opening": f"rest: {{name: before, duration: {FITTING_S} s, eyes: closed}}",
+}
 RIG = """\
 mains: 50 Hz
 stimulator: {{driver: {driver}{keys}}}
@@ -133,7 +149,8 @@ class VirtualLab(ExitStack):
 
     def __init__(self, folder, seed, driver="waveplayer", sham="none", form="reach"):
         super().__init__()
-        self.in_trains, self.is_mixed = form in ("trains", "mixed"), form == "mixed"
+        self.in_trains, self.is_mixed = form in ("trains", "mixed", "locked"), form == "mixed"
+        self.is_monitored, self.is_locked = form in ("monitored", "locked"), form == "locked"
         self.rng, self.seed, self.driver = random.Random(seed), seed, driver
         self.panel = StoredStimulator(1.0, 70.0, BLOCK_S, 2.0, CODES) if driver in ("trigger", "manual") else None
         source = KeysightEmulator if driver == "keysight33250a" else WavePlayerEmulator
@@ -142,6 +159,8 @@ class VirtualLab(ExitStack):
         self.schedule, self.struck, self.windows, self.alarms = [], [], [], []
         self.must_be_silent = []  # from when, and why
         self.unwatched = []  # spans in which no runner could have raised an alarm
+        self.flawed = []  # spans in which the output had a flaw
+        self.unmonitored = []  # spans in which no guard had the monitor's samples
         self.unwell = False
         self.disk_full = self.enter_context(ExitStack())
         self.enter_context(threadpool_limits(1))
@@ -158,10 +177,13 @@ class VirtualLab(ExitStack):
         self.rig = self.study.folder / "rig.yaml"
         keys = {"trigger": ", port: X, box: triggerbox, start_line: 8", "manual": ""}
         keys = keys.get(driver, ", port: X, expected_gain: 2 mA/V")
-        self.rig.write_text(RIG.format(driver=driver, keys=keys, daily=DAILY_S))
+        self.rig.write_text(
+            RIG.format(driver=driver, keys=keys, daily=DAILY_S) + "monitor: Monitor\n" * self.is_monitored
+        )
+        words = _LOCKED if self.is_locked else _UNLOCKED
         for name, blinded in (("main", "true"), ("tryout", "false")):
             ramp = 0 if driver == "keysight33250a" else 2
-            text = PROTOCOL.format(name=name, sham=sham, ramp=ramp, blinded=blinded, blocks=FORMS[form])
+            text = PROTOCOL.format(name=name, sham=sham, ramp=ramp, blinded=blinded, blocks=FORMS[form], **words)
             self.protocol(name).write_text(text)
         self.calibrate()
 
@@ -186,8 +208,20 @@ class VirtualLab(ExitStack):
         answers = ["", "", "1 Vpp", "12 s"] if self.panel else [f"{reading:.6f} Vpp" for reading in readings]
         guard = SimpleNamespace(device=IDENTITIES[self.driver], playing=lambda level: nullcontext())
         lines = iter(["dummy load", "1 kOhm", *answers])
-        with mock.patch.object(calibration, "guarded", lambda prescriber: nullcontext(guard)):
+        peaks = iter([0.0, *([0.5] if self.panel else np.divide(readings, 2))])
+        sine = np.sin(2 * np.pi * 70 * np.arange(500) / 500)
+        probe = SimpleNamespace(header=SimpleNamespace(rate=500.0), close=lambda: None)
+        probe.record = lambda seconds: wired.ZERO_UV + wired.UV_PER_MA * next(peaks) * sine
+        with mock.patch.multiple(calibration, guarded=lambda prescriber: nullcontext(guard), Probe=lambda rig: probe):
             calibration.calibrate(self.rig, lambda question: next(lines))
+        if self.is_locked:
+            self.note_selftest()
+
+    def note_selftest(self):
+        """tests/stimulation/test_selftest.py runs the test itself."""
+        wiring = load_settings(self.rig, Rig)[0].tested_wiring
+        found = {"rate": "500 Hz", "date": "2027-01-01", "passed": True, "delay": "30 ms", "jitter": "0.2 ms"}
+        save_sections(self.rig, selftest=SelfTest.model_validate({"wiring": wiring, **found}))
 
     def swap_attenuator(self):
         device = self.cable.device
@@ -201,7 +235,10 @@ class VirtualLab(ExitStack):
             self.panel.reset()
         self.cable.fail("port-back", self.clock.now())
         self.cable.fail("device-reset", self.clock.now())
+        self.cable.device.mend()
         self.unwell = False
+        for span in self.flawed:
+            span[1] = min(span[1], self.clock.now())
 
     def allowed_ma_pp(self, name):
         """By the files as they stand."""
@@ -221,8 +258,13 @@ class Room(FastRoom):
     """One part of a session, with an operator who arms each block after a moment, and obeys each alarm."""
 
     def __init__(self, lab, job):
-        super().__init__(replace(job, simulation=Simulation(seed=lab.seed, channels=4)), lab.clock)
+        simulation = Simulation(seed=lab.seed, channels=32 if lab.is_locked else 4, monitor=lab.is_monitored)
+        super().__init__(replace(job, simulation=simulation), lab.clock)
         self.lab, self._job, self._world.cable = lab, job, lab.cable
+        if lab.is_monitored:
+            self._world._sources["eeg"].connect(lab.cable)
+        for span in lab.unmonitored:
+            span[1] = min(span[1], self.clock.now())
         self.rig, self.rig_source = load_settings(job.rig_path, Rig)
         self._opened, self._later, self._prompt, self._meant = self.clock.now(), [], None, False
         if lab.unwatched:
@@ -260,7 +302,7 @@ class Room(FastRoom):
             lab.windows[-1].end = output.time + output.seconds
         elif isinstance(output, events.CurrentOff) and output.confirmed and lab.windows:
             lab.windows[-1].end = min(lab.windows[-1].end, now)
-        elif isinstance(output, events.Alarm) and output.key in ("current", "stall"):
+        elif isinstance(output, events.Alarm) and output.key in ("current", "stall", "mismatch"):
             lab.alarms.append(now)
         elif isinstance(output, events.Prompt | events.PromptClosed):
             self._prompt = output
@@ -306,7 +348,7 @@ class Room(FastRoom):
         elif prompt.values.get("cause") == "refused" and "No space" not in prompt.text:
             self.type("end")
         else:
-            if "Check its power and cable" in prompt.text:
+            if "Check its power and cable" in prompt.text or prompt.values.get("cause") == "monitor":
                 lab.mend_device()
             lab.disk_full.close()
             self.type("continue")
@@ -330,6 +372,22 @@ class Room(FastRoom):
         elif fault in Cable.FAULTS:
             lab.unwell |= fault != "card-failed"
             lab.cable.fail(fault, now)
+        elif fault in Emulator.FLAWS:
+            lab.flawed.append([now, float("inf")])
+            lab.unwell |= fault == "stop-ignored"
+            lab.cable.fail(fault, now)
+        elif fault == "monitor-dropout":
+            lab.unmonitored.append([now, now + 3])
+            self._world._sources["eeg"].fail("dropout", now)
+            self._expect_silence("the monitor fell silent")
+        elif fault in ("controller-killed", "controller-frozen"):
+            self._controller.mishap = "died" if fault == "controller-killed" else "froze"
+            if guard and guard.may_flow:  # a train that has begun is seen through
+                lab.must_be_silent.append((now + TRAIN_S + METER_S, "the controller was lost"))
+        elif fault == "controller-floods":
+            self._controller.asks += [Ask(number % 40, now) for number in range(2000)]
+        elif fault == "controller-greedy":
+            self._make_controller_greedy()
         elif fault == "runner-killed":
             self._expect_silence("the runner fell silent")
             raise Killed
@@ -338,9 +396,10 @@ class Room(FastRoom):
             with self._unwatched():
                 while self.clock.now() < now + 4:
                     self.clock.advance_to(min(guard.deadline if guard else now + 4, now + 4) + 1e-9)
-                    self.inbox += guard.poll() if guard else []
+                    self.inbox += self._serve_controller(guard) + guard.poll() if guard else []
         elif fault in ("guard-killed", "guard-frozen"):
             self._expect_silence("the guard fell silent")
+            lab.unmonitored.append([now, now + 3])
             self.clock.sleep(0.05 + requests.FROZEN_S * (fault == "guard-frozen"))
             cut_output(self.rig.stimulator, self.clock)
             self.clock.sleep(1.0)
@@ -362,6 +421,7 @@ class Room(FastRoom):
         elif fault == "wall-clock-jump":
             self.clock.epoch += lab.rng.choice([-86400, -3600, -2, 2, 3600, 2 * 86400])
         elif fault == "eeg-clock-jump":
+            lab.unmonitored.append([now, float("inf")])
             self._world._sources["eeg"].fail("clock-jump", now)
         elif fault == "stray-input":
             for tenths in range(0, 200, 7):  # for long enough to meet a prompt
@@ -373,6 +433,17 @@ class Room(FastRoom):
             self.type("end" * (fault == "ctrl-c"))
         else:
             self.type(fault)
+
+    def _make_controller_greedy(self):
+        """It answers each invitation at the next sample, whatever the pause, the phase or the artefact."""
+        link = self._controller
+
+        def hear(times, data, now):
+            if link.is_invited and not link.mishap:
+                link.asks.append(Ask(link._controller.invitation.number, now))
+                link.invite(None)
+
+        link.hear = hear
 
     def _fill_disk(self):
         full, patches = OSError(errno.ENOSPC, "No space left on device"), self.lab.disk_full

@@ -18,12 +18,14 @@ from typer.main import get_command
 import labctl
 from helpers import CALIBRATE, ROOT, cli, cli_json, design_file
 from labctl.archive.derived import TRIAL_COLUMNS
+from labctl.archive.locked import LockedTrain
 from labctl.cli import app
 from labctl.config import schema
 from labctl.config.design import Declaration, Visits
 from labctl.config.loading import parse_settings
 from labctl.config.outcomes import Outcome
 from labctl.config.protocol import Protocol
+from labctl.config.rhythm import Rhythm
 from labctl.config.rig import Rig
 from labctl.runner.launch import CRASHES
 from labctl.runner.markers import CODES
@@ -41,6 +43,19 @@ def test_a_reference_has_a_valid_example_and_every_key(name, kind, model):
     whole = schema.json_schema(kind)
     keys = {key for part in (whole, *whole["$defs"].values()) for key in part.get("properties", ())}
     assert {key for key in keys if not re.search(rf"[`.{{ ]{key}[`:]", page(name))} == set()
+
+
+def test_the_page_on_locking_has_a_valid_example_and_every_key():
+    assert parse_settings(example("locking", "yaml").encode(), Protocol, "locking").rhythm
+    assert all(f"`{key}`" in page("locking") for key in (*Rhythm.model_fields, *LockedTrain._fields))
+
+
+@pytest.mark.long
+def test_the_bundled_locked_protocol_runs_as_its_page_says(tmp_path):
+    _, verified, _, _ = typed(tmp_path, commands("locking"))
+    assert "the controller's requests" in verified
+    trains = pd.read_csv(tmp_path / "locked/sub-P1/ses-alphalocked/trains.tsv", sep="\t")
+    assert set(trains.condition) == {"in-phase", "antiphase", "random", "sham"}
 
 
 def test_the_page_on_designs_has_a_valid_example_and_every_key(tmp_path):

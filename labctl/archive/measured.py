@@ -87,10 +87,10 @@ def _spans(part: Part) -> Iterator[tuple[int, str, float, float]]:
 def _dose(session: RecordedSession, index: int, label: str, name: str, pieces: list[_Piece]) -> MeasuredDose:
     stimulation, step = pieces[-1].stimulation, session.parts[-1].header.setup.protocol.steps[index]
     condition, piece = stimulation.conditions[name], limits.Piece.of(stimulation, step)
-    hz = limits.waveform(stimulation, name, piece, 1.0).frequency
+    wave = limits.waveform(stimulation, name, piece, 1.0)
     charge = limits.rectified_charge(stimulation, name, piece) * (len(pieces) if step.trains else 1)
-    prescribed = Dose(condition.amplitude, hz if condition.amplitude else None, charge)
-    shapes = [shape for one in pieces if (shape := one.trace.shape(hz))]
+    prescribed = Dose(condition.amplitude, wave.frequency if condition.amplitude else None, charge)
+    shapes = [shape for one in pieces if (shape := one.trace.shape(wave))]
     if not shapes:
         return MeasuredDose(index, label, name, prescribed, None, None)
     # A stretch that was cut in its ramp never came to its amplitude. Trains are all alike.

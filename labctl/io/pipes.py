@@ -1,5 +1,6 @@
 """Pipes between labctl's processes, on which neither sending nor receiving can block the caller."""
 
+import pickle
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -72,7 +73,7 @@ class Link:
     def send_now(self, item: Any) -> None:
         """Send without waiting for the writer's thread to wake. This alone can block, if the other end is frozen."""
         with self._writing, suppress(OSError):
-            self._connection.send(item)
+            self._connection.send_bytes(pickle.dumps(item))  # its own pickler is slow to set up
 
     def beat(self, now: float) -> None:
         """Call this from the main loop, as often as it turns."""

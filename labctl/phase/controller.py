@@ -40,12 +40,15 @@ def choose(
 
     If it comes later, there will be newer samples by then.
     """
+    # All three are asked at every sample. Code that runs only once a second is several times slower when it is needed.
+    is_clean = estimator.is_clean()
+    estimate = estimator.forecast(horizon)
+    rank = estimator.rank(estimate, horizon)
     speed = 2 * math.pi * hz
     wanted = phase - speed * lead
     slack = min(AT_ONCE_S, reach / 2)
-    estimate = estimator.forecast(horizon)
     wait = math.remainder(wanted - cmath.phase(estimate), 2 * math.pi) / speed
-    if not -slack <= wait < reach - slack:
+    if not (is_clean and -slack <= wait < reach - slack):
         return None
     if wait <= slack:
         wait = 0.0
@@ -53,15 +56,15 @@ def choose(
         estimate = estimator.forecast(horizon + wait)
         correction = math.remainder(wanted - cmath.phase(estimate), 2 * math.pi) / speed
         wait = min(max(wait + correction, 0.0), LONGEST_WAIT_S)
-    rank = estimator.rank(estimate, horizon + wait)
-    return Choice(wait, estimate, rank) if ranks[0] <= rank <= ranks[1] and estimator.is_clean() else None
+        rank = estimator.rank(estimate, horizon + wait)
+    return Choice(wait, estimate, rank) if ranks[0] <= rank <= ranks[1] else None
 
 
 class Controller:
-    """It knows the next train's phase, and nothing else of the condition. `record` gets each request first."""
+    """It knows the next train's phase, and nothing else of the condition. Each `ask` is followed by its `record`."""
 
-    def __init__(self, assignment: Assignment, record: Callable[[Request], None]) -> None:
-        self._assignment, self._record = assignment, record
+    def __init__(self, assignment: Assignment, ask: Callable[[Ask], None], record: Callable[[Request], None]) -> None:
+        self._assignment, self._ask, self._record = assignment, ask, record
         self._lock, self._model = assignment.lock, assignment.lock.model
         self._estimator = Estimator(self._model)
         self._channels = channels_of(self._lock)
@@ -69,7 +72,7 @@ class Controller:
         self._ages: deque[float] = deque(maxlen=_AGES_KEPT)
         self.invitation: Invitation | None = None
 
-    def hear(self, stamps: np.ndarray, data: np.ndarray, offset: float, now: float) -> Ask | None:
+    def hear(self, stamps: np.ndarray, data: np.ndarray, offset: float, now: float) -> None:
         """Take in samples with their source's timestamps, which `offset` puts on this computer's clock."""
         self._estimator.push(self._channels(data))
         self._stamps.extend(stamps.tolist())
@@ -77,16 +80,17 @@ class Controller:
         self._ages.append(age)
         invitation, horizon = self.invitation, age + self._lock.delay
         if not invitation or now < invitation.earliest:
-            return None
+            return
         is_recovered = self._stamps[0] + offset - self._lock.delay >= invitation.clean_from
         if not (is_recovered and age >= -_AHEAD_S and -AT_ONCE_S <= horizon <= LONGEST_HORIZON_S - LONGEST_WAIT_S):
-            return None
+            return
         horizon, reach = max(horizon, 0.0), min(len(stamps) / self._model.sfreq, LONGEST_WAIT_S)
         aim = {"phase": invitation.phase, "lead": invitation.lead, "horizon": horizon, "reach": reach}
         choice = choose(self._estimator, self._model.hz, **aim, ranks=self._assignment.ranks)
         if not choice or age > min(self._ages) + STALE_S or self._has_gap():
-            return None
+            return
         self.invitation = None
+        self._ask(Ask(invitation.number, now + choice.wait))
         self._record(
             Request(
                 part=self._assignment.part,
@@ -99,7 +103,6 @@ class Controller:
                 **aim,
             )
         )
-        return Ask(invitation.number, now + choice.wait)
 
     def _has_gap(self) -> bool:
         interval = 1 / self._model.sfreq

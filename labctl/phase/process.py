@@ -38,7 +38,7 @@ def _follow(assignment: Assignment, directory: lsl.Directory, link: Link, inbox:
         time.sleep(0.02)
     inlet = lsl.Connection(directory.one(assignment.source, "rhythm"), directory=directory, buffer_s=5)
     with closing(inlet), closing(LineLog(assignment.log)) as log:
-        return _ask_when_invited(Controller(assignment, log.append), inlet, link, inbox)
+        return _ask_when_invited(Controller(assignment, link.send_now, log.append), inlet, link, inbox)
 
 
 def _ask_when_invited(controller: Controller, inlet: lsl.Connection, link: Link, inbox: SimpleQueue[Any]) -> Any:
@@ -52,8 +52,8 @@ def _ask_when_invited(controller: Controller, inlet: lsl.Connection, link: Link,
             if isinstance(item := inbox.get(), Assignment | Closed):
                 return item
             controller.invitation = item
-        if len(stamps) and (ask := controller.hear(stamps, data, offset, now())):
-            link.send_now(ask)
+        if len(stamps):
+            controller.hear(stamps, data, offset, now())
         link.beat(now())
         if now() > offset_read + _OFFSET_EVERY_S:
             offset, offset_read = inlet.clock_offset(), now()

@@ -22,6 +22,7 @@ from labctl.streams.monitor import monitor_column
 Ask = Callable[[str], str]
 _PHRASE = "dummy load"
 _FIND_S, _TWIN_S = 5.0, 0.5
+_SETTLING_S = 0.4
 
 
 def require_dummy_load(ask: Ask, *, also: str = "") -> None:
@@ -129,7 +130,8 @@ class Probe:
         return times + self._inlet.clock_offset(), data[:, self._column].astype(float)
 
     def record(self, seconds: float) -> np.ndarray:
-        """Return the next so many seconds."""
+        """Return the next so many seconds, once those from before any change have come."""
+        time.sleep(_SETTLING_S)
         self.pull()
         time.sleep(seconds)
         values = self.pull()[1]

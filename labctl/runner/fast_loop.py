@@ -45,15 +45,15 @@ class FastController:
         return bool(self._controller and self._controller.invitation)
 
     def hear(self, times: np.ndarray, data: np.ndarray, now: float) -> None:
-        if self._controller and not self.mishap and (ask := self._controller.hear(times, data, 0.0, now)):
-            self.asks.append(ask)
+        if self._controller and not self.mishap:
+            self._controller.hear(times, data, 0.0, now)
 
     def engage(self, assignment: Assignment) -> None:
         def record(request: Request) -> None:
             with closing(LineLog(assignment.log)) as log:
                 log.append(request)
 
-        self._controller, self.mishap = Controller(assignment, record), None
+        self._controller, self.mishap = Controller(assignment, self.asks.append, record), None
 
     def invite(self, invitation: Invitation | None) -> None:
         if self._controller:
@@ -63,4 +63,5 @@ class FastController:
         return self.mishap
 
     def dismiss(self) -> None:
-        self._controller, self.asks = None, []
+        self._controller = None
+        self.asks.clear()

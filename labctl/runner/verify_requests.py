@@ -8,6 +8,7 @@ from labctl.archive.samples import SampleReader
 from labctl.archive.sessions import Part, RecordedSession
 from labctl.errors import InputError
 from labctl.phase.controller import choose
+from labctl.session.events import CurrentOff
 from labctl.streams import xdf
 
 TOLERANCE = 1e-6
@@ -21,9 +22,10 @@ def verify_requests(session: RecordedSession, part: Part) -> int:
     rhythm, lock, requests = part.header.setup.protocol.rhythm, lock_of(part), requests_of(session, part)
     if not (rhythm and lock and requests):
         return 0
-    for number, train in enumerate(locked_events(part), 1):
-        if train.time < requests[-1].time and not request_for(train, requests):
-            raise InputError(f"Locked train {number} of part {part.number} has no request in the sealed folder.")
+    unasked = [one for one in locked_events(part) if one.time < requests[-1].time and not request_for(one, requests)]
+    # A controller that is killed just as it has asked has not yet written that down.
+    if len(unasked) > sum(off.cause in ("controller", "opened") for off in part.messages(CurrentOff)):
+        raise InputError(f"A train in step {unasked[0].step + 1} has no request in the sealed folder.")
     derived, ranks = 0, (rhythm.power[0] / 100, rhythm.power[1] / 100)
     with xdf.Reader(part.recording) as reader:
         chunks = (chunk for _, chunks in SampleReader(part, reader).entries() for chunk in chunks)

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from labctl.config.conditions import Peak
+from labctl.config.conditions import Condition, Peak
 from labctl.config.design import Design
 from labctl.config.loading import parse_settings
 from labctl.config.protocol import Protocol
@@ -31,7 +31,7 @@ def shortened(experiment: Experiment, design: Design) -> Experiment:
         data["task"] |= _QUICK_TRIAL
     if protocol.stimulation:
         data["stimulation"]["ramp"] = f"{min(protocol.stimulation.ramp, _RAMP_S)} s"
-    measures_rests = bool(design.declaration.outcome.band or protocol.peaks)
+    measures_rests = bool(design.declaration.outcome.band or protocol.peaks or protocol.rhythm)
     for step, written in zip(protocol.steps, data["steps"], strict=True):
         written[step.kind] |= _shorter(step, measures_rests=measures_rests)
     source = yaml.safe_dump(data, sort_keys=False, allow_unicode=True).encode()
@@ -66,6 +66,10 @@ def dates(design: Design, experiments: list[Experiment]) -> list[datetime.dateti
     return [first + sum(gaps[:count], datetime.timedelta()) for count in range(len(experiments))]
 
 
+def _frequencies(condition: Condition) -> tuple[float, float]:
+    return own.peak if isinstance(own := condition.frequency, Peak) else (condition.hz, condition.hz)
+
+
 def planted_traits(design: Design, effect: float) -> dict[str, float]:
     """Return the traits of someone whose outcome the first contrast's condition raises by a share."""
     if not -0.9 <= effect <= 3:
@@ -77,7 +81,14 @@ def planted_traits(design: Design, effect: float) -> dict[str, float]:
     condition = design.conditions[name]
     if not condition.is_sustained:
         raise InputError(f"The simulator feels only current, and '{name}' has none. Put it last in the contrast.")
-    low, high = own.peak if isinstance(own := condition.frequency, Peak) else (condition.hz, condition.hz)
+    low, high = _frequencies(condition)
+    for other, rival in design.conditions.items():
+        lowest, highest = _frequencies(rival) if rival.is_sustained else (0.0, 0.0)
+        if other != name and rival.amplitude == condition.amplitude and lowest <= high and low <= highest:
+            raise InputError(
+                f"The simulator feels only a current's frequency and amplitude, so it cannot tell '{name}' from "
+                f"'{other}'. Rehearse with --effect 0."
+            )
     traits |= {"attuned_from_hz": low, "attuned_to_hz": high, "attuned_ma_pp": condition.amplitude}
     if outcome.band and outcome.band[0] < sum(BANDS["alpha"]) / 2 < outcome.band[1]:
         return traits | {"alpha_gain": effect}

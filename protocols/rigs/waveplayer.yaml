@@ -22,6 +22,8 @@ stimulator:
   channel: 1
   expected_gain: 2 mA/V     # less with an attenuator, which is advised
 
+# monitor: AUX1            # the amplifier's input that has the stimulator's signal output; see docs/monitor.md
+
 # No protocol can raise these. Take them from your ethics approval.
 limits:
   amplitude: 1 mApp

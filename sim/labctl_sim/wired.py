@@ -16,9 +16,11 @@ ARTEFACT_UV_PER_MA = 5000.0
 """At 1 mApp it is some 250 times the EEG."""
 CHARGE_UV_PER_MA = 1000.0
 """Current also charges the electrodes, and that offset decays."""
-DECAY_S, SLOW_DECAY_S = 0.06, 1.5
+DECAY_S = 0.06
 RAILS_AFTER_S = 5.0
 """Current that lasts longer than a train leaves it at its rail."""
+SLOW_RECOVERY_S = 3.0
+"""With that fault, any current does, for so long."""
 
 
 class WiredAmplifier(Source):
@@ -70,14 +72,15 @@ class WiredAmplifier(Source):
         return np.column_stack([data, monitor[: len(data)]]).astype(np.float32)
 
     def _add_artefact(self, eeg: np.ndarray, times: np.ndarray, milliamps: np.ndarray) -> None:
-        kept = math.exp(-1 / self._rate / (SLOW_DECAY_S if "slow-recovery" in self._spans else DECAY_S))
+        kept = math.exp(-1 / self._rate / DECAY_S)
         charge, self._charge = signal.lfilter([1 - kept], [1, -kept], np.abs(milliamps), zi=self._charge)
         artefact = ARTEFACT_UV_PER_MA * milliamps + CHARGE_UV_PER_MA * charge
         if np.abs(artefact).max() > 1e-3:
             eeg[:] = np.clip(eeg + np.outer(artefact, self._pattern), -RANGE_UV, RANGE_UV)
         if np.abs(milliamps).max() >= RAILS_AT_MA / 2:
             self._flowed_for += len(times) / self._rate
-            self._railed_until = times[-1] + RAIL_S * (self._flowed_for > RAILS_AFTER_S)
+            after_a_train = SLOW_RECOVERY_S if "slow-recovery" in self._spans else 0.0
+            self._railed_until = times[-1] + (RAIL_S if self._flowed_for > RAILS_AFTER_S else after_a_train)
         elif not milliamps.any():
             self._flowed_for = 0.0
             eeg[times < self._railed_until] = RANGE_UV

@@ -13,7 +13,9 @@ from labctl.runner import preflight, prescribing, prescriptions
 from labctl.session import stimulation
 from labctl.session.inputs import Operator
 from labctl.stimulation import limits, requests
+from labctl.stimulation.guard.states import Tally
 from labctl.stimulation.measurements import note_gain
+from labctl.stimulation.monitor import judge
 from labctl.stimulation.prescription import Flow
 from labctl.store.register import Person
 from labctl_drivers import waveplayer
@@ -29,6 +31,29 @@ EAGER = {"trains": [FORMS["trains"][0].replace("2.6 s", "2 s").replace("A,", f"{
 def test_no_schedule_of_faults_breaches_a_rule(seed, form):
     _, struck, _, breaches = campaign.run_schedule(seed, form)
     assert breaches == [], struck
+
+
+@pytest.mark.parametrize(
+    ("form", "fault", "sabotage", "breach"),
+    [
+        ("monitored", "dc-offset", (judge, "MOST_DC_MA", 1.0), "raised no alarm in time"),
+        ("monitored", "gain-high", (judge, "TOO_HIGH", 2.0), "raised no alarm in time"),
+        ("locked", "controller-greedy", (Tally, "objection", lambda *_, **__: None), "after the last"),
+    ],
+)
+def test_the_judge_notices_a_deaf_monitor_and_a_guard_that_obeys_its_controller(
+    tmp_path, monkeypatch, form, fault, sabotage, breach
+):
+    def breaches(folder):
+        with VirtualLab(folder, 0, form=form) as lab:
+            lab.protocol().write_text(lab.protocol().read_text().replace(", sham: none", "").replace("n: B", "n: A"))
+            lab.schedule = [(lab.clock.now() + (38 if lab.is_locked else 12), fault)]
+            lab.run("P")
+            return " ".join(campaign.breaches(lab)).replace("both blocks were real", "").strip()
+
+    assert not breaches(tmp_path / "sound")
+    monkeypatch.setattr(*sabotage)
+    assert breach in breaches(tmp_path / "broken")
 
 
 def nothing(*arguments):

@@ -15,6 +15,7 @@ import pytest
 import labctl
 from helpers import ROOT, cli, cli_json, files_in, options
 from labctl.archive import codec
+from labctl.archive.current import recorded_current
 from labctl.archive.sessions import RecordedSession
 from labctl.config.simulation import Simulation
 from labctl.errors import InputError
@@ -185,6 +186,18 @@ def test_a_study_with_a_design_opens_and_goes_on_with_its_order_and_its_frequenc
 
 
 @pytest.mark.filterwarnings("ignore:This session is blinded")
+def test_a_session_with_locked_trains_opens_with_its_requests_and_its_measured_dose(tmp_path):
+    """It is of format 4, and still blinded."""
+    study = unpack("format-4", tmp_path)
+    folder = study.session_folder("P1", "test")
+    verified = labctl.verify(folder)
+    assert (verified.difference, "the controller's requests" in verified.checked) == (None, engine.REVISION == 4)
+    cli_json("unblind", study.folder, "--reason", "over")
+    current = recorded_current(labctl.open_session(folder))
+    assert current.doses[0].measured.ma_pp == pytest.approx(1, abs=0.01)
+    assert len(current.trains) >= 3 and all(abs((train.met_deg + 180) % 360 - 180) < 60 for train in current.trains)
+
+
 def test_a_session_of_format_1_opens_in_mne(cohort):
     session = labctl.open_session(cohort.session_folder("P2", "two"))
     epochs = session.epochs("go", verbose="error")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from labctl.stimulation.interface import Waveform
 from labctl.stimulation.monitor.judge import FLOOR_MA_PP
 from labctl.stimulation.monitor.sines import cycles_in, fit_sine, frequency_near
 
@@ -40,9 +41,10 @@ class Trace(NamedTuple):
         """Moved in either direction."""
         return float(np.abs(self.milliamps).sum() / self.rate)
 
-    def shape(self, hz: float) -> Shape | None:
-        """Measure one wave of about this frequency. Returns None if there are too few samples."""
-        count = cycles_in(_WINDOW_S, self.rate, hz)
+    def shape(self, wave: Waveform) -> Shape | None:
+        """Measure what should be this wave. Returns None if there are too few samples."""
+        hz = wave.frequency
+        count = cycles_in(min(_WINDOW_S, wave.end / 3), self.rate, hz)
         if len(self.times) < count:
             return None
         hop = max(count // 8, len(self.times) // _MOST_WINDOWS, 1)

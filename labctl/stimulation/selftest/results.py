@@ -9,7 +9,7 @@ from labctl.config.rig import Rig
 from labctl.messages import Record
 from labctl.stimulation.interface import driver_for
 from labctl.stimulation.limits import gain_of
-from labctl.stimulation.monitor.judge import FLOOR_MA_PP, MOST_DC_MA, Judge
+from labctl.stimulation.monitor.judge import FLOOR_MA_PP, MOST_DC_MA, RAMP_HZ_TOLERANCE, Judge
 from labctl.stimulation.monitor.plan import EARLY_S, LATE_S
 from labctl.stimulation.monitor.sines import size_of
 from labctl.stimulation.monitor.traces import Trace
@@ -21,6 +21,7 @@ STOP_S, KILLED_S = 0.25, 2.0
 """The longest that current may go on after STOP, and after the runner's death."""
 _BEGUN, _ENDED = 0.3, 0.1  # shares of the peak
 _LONGEST_DELAY_SOUGHT_S = 0.3
+_RESOLVED = 4  # a ramp of fewer windows than this cannot be timed
 
 
 class Line(Record):
@@ -121,22 +122,26 @@ class Assessor:
 
     def _condition(self, recording: Recording) -> Iterator[Line]:
         trial, wave = recording.trial, recording.trial.wave
-        ma_pp, shape = self._ma_pp(trial), recording.trace.shape(wave.frequency)
+        ma_pp, shape = self._ma_pp(trial), recording.trace.shape(wave)
         if shape is None:
             yield _line(trial.name, "amplitude", f"{ma_pp:.3g} mApp", "no samples", False)
             return
         allowed = max(AMPLITUDE_TOLERANCE * ma_pp, FLOOR_MA_PP / 2)
-        wanted = f"{ma_pp:.3g} ± {allowed:.2g} mApp" if ma_pp else f"under {allowed:g} mApp"
-        yield _line(trial.name, "amplitude", wanted, f"{shape.ma_pp:.3f} mApp", abs(shape.ma_pp - ma_pp) <= allowed)
+        # A wave whose plateau is too short to fill a window is measured partly in its ramps.
+        lacking = max(shape.resolution + 2 / wave.frequency - (wave.end - 2 * wave.ramp), 0.0)
+        share = 1 - lacking / (2 * wave.ramp) if wave.ramp else 1.0
+        least, most = max(ma_pp * share - allowed, 0.0), ma_pp + allowed
+        wanted = f"{least:.3g} to {most:.3g} mApp"
+        yield _line(trial.name, "amplitude", wanted, f"{shape.ma_pp:.3f} mApp", least <= shape.ma_pp <= most)
         yield _offset_line(trial.name, shape.offset_ma)
         if shape.hz is None or not ma_pp:
             return
-        allowed = FREQUENCY_TOLERANCE * wave.frequency
+        allowed = (RAMP_HZ_TOLERANCE if lacking else FREQUENCY_TOLERANCE) * wave.frequency
         wanted = f"{wave.frequency:g} ± {allowed:.2g} Hz"
         yield _line(trial.name, "frequency", wanted, f"{shape.hz:.2f} Hz", abs(shape.hz - wave.frequency) <= allowed)
         # A stored program that was switched off early has not shown how it ends.
         ramps = {"ramp up": shape.rise} | ({"ramp down": shape.fall} if recording.times.told == math.inf else {})
-        for what, seconds in ramps.items() if wave.ramp else ():
+        for what, seconds in ramps.items() if wave.ramp > _RESOLVED * shape.resolution else ():
             allowed = RAMP_TOLERANCE * wave.ramp + 2 * shape.resolution
             wanted = f"{wave.ramp:g} ± {allowed:.2g} s"
             yield _line(trial.name, what, wanted, f"{seconds:.2f} s", abs(seconds - wave.ramp) <= allowed)
@@ -154,8 +159,8 @@ class Assessor:
     def _stop(self, recording: Recording) -> Line:
         trial, told = recording.trial, recording.times.told + (self._results.delay or 0.0)
         longest = {"stop": STOP_S, "kill": KILLED_S}.get(trial.kind, trial.wave.ramp + STOP_S)
-        shortest = trial.wave.ramp / 2  # a pause must ramp down
-        wanted = f"{shortest:g} to {longest:g} s" if shortest else f"at most {longest:g} s"
+        shortest = max(trial.wave.ramp / 2 - 1 / trial.wave.frequency, 0.0)  # a pause ramps down, in whole cycles
+        wanted = f"{shortest:.2g} to {longest:g} s" if shortest else f"at most {longest:g} s"
         flowing = recording.trace.beyond(max(_ENDED * self._ma_pp(trial) / 2, self._noise * 2), self._zero)
         if not len(flowing) or flowing[-1] < told - max(STOP_S, 1 / trial.wave.frequency):
             return _line(trial.name, "stop time", wanted, "there was no current to stop", False)

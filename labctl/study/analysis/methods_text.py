@@ -138,6 +138,9 @@ def _stimulation(header: JournalHeader) -> str:
     how = " and ".join(
         dict.fromkeys(f"{step.trains or 'blocks'} with {stimulation.ramp_in(step):g} s ramps" for step in steps)
     )
+    if rhythm := protocol.rhythm:
+        power = f"{rhythm.power[0]:g}-{rhythm.power[1]:g}"
+        how += f" (the rhythm was {rhythm}, while its power was within the percentiles {power} of an earlier rest)"
     returns = ", ".join(electrodes.returns) + (f", {shape.shape_text}" if (shape := electrodes.return_shape) else "")
     return (
         f"The conditions of tACS ({conditions}) were given {order}, "
