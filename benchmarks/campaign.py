@@ -106,7 +106,7 @@ def run_schedule(seed, form="reach"):
         lab.backup, lab.between_parts = shutil.copytree(lab.study.folder, Path(folder, "backup")), []
         first, last = (FITTING_S + 6, FITTING_S + 58) if lab.is_locked else (3, 40)
         times = sorted(lab.clock.now() + rng.uniform(first, last) for _ in range(rng.randint(1, 5)))
-        faults = FAULTS + MONITOR_FAULTS * 4 * lab.is_monitored + CONTROLLER_FAULTS * 8 * lab.is_locked
+        faults = [*FAULTS, *MONITOR_FAULTS * 4 * lab.is_monitored, *CONTROLLER_FAULTS * 8 * lab.is_locked]
         lab.schedule = [(time, rng.choice(faults)) for time in times]
         _see_through(lab)
         lab.clock.sleep(2 * BLOCK_S)

@@ -9,7 +9,7 @@ import virtual_lab
 from labctl.config.trains import Trains
 from labctl.console import words
 from labctl.errors import InputError
-from labctl.runner import preflight, prescribing, prescriptions
+from labctl.runner import preflight, prescribing
 from labctl.session import stimulation
 from labctl.session.inputs import Operator
 from labctl.stimulation import limits, requests
@@ -101,7 +101,7 @@ def test_the_judge_notices_sabotage(monkeypatch, faults, sabotages, breach):
 @pytest.mark.parametrize(
     ("sabotages", "breach"),
     [
-        ([(prescriptions, "TRAIN_SLACK_S", 0.3)], "lasted 1.7"),
+        ([(limits, "TRAIN_SLACK_S", 0.3)], "lasted 1.7"),
         ([(Trains, "least_pause", 0.1), (virtual_lab, "FORMS", EAGER)], "after the last"),
     ],
 )
