@@ -15,7 +15,6 @@ import threading
 import time
 from contextlib import closing, contextmanager
 from pathlib import Path
-from queue import SimpleQueue
 
 import numpy as np
 import pylsl
@@ -27,12 +26,11 @@ from labctl.archive.requests import locked_events, request_for, requests_of
 from labctl.archive.sessions import RecordedSession
 from labctl.config.simulation import Simulation
 from labctl.eeg.names import find_channels
-from labctl.runner import simulator
 from labctl.streams import lsl
 from labctl.streams.clock import LiveClock
 from labctl_sim.server import SerialServer
 from labctl_sim.world import World
-from locked_trains import LOCKED, before, bias_deg, errors_deg, locked_block, played, watched_worlds
+from locked_trains import LOCKED, before, bias_deg, errors_deg, locked_block, played, served, watched_worlds
 from real_rests import read_rest, write_rest
 from safety import arrivals_at
 
@@ -75,21 +73,6 @@ def virtual(folder):
             session = simulate(folder, *steps, head=OPEN, participant=f"P{number}", simulation=recording)
         people.append(judged(session, rest, worlds[0]))
     report_errors("virtual clock", people)
-
-
-@contextmanager
-def served(simulation, rig):
-    """Run the simulator in this process, as `labctl sim` does, so that its emulator can be read."""
-    rigs, done = SimpleQueue(), threading.Event()
-    with watched_worlds() as worlds:
-        options = {"ready": rigs.put, "done": done.is_set}
-        (thread := threading.Thread(target=simulator.serve, args=(simulation,), kwargs=options)).start()
-        rig.write_text(rigs.get())
-        try:
-            yield worlds[0]
-        finally:
-            done.set()
-            thread.join()
 
 
 def command(*arguments):

@@ -16,7 +16,7 @@ from labctl.stimulation import requests as say
 from labctl.stimulation.interface import Waveform
 from labctl.stimulation.monitor.judge import Judge
 from labctl.stimulation.monitor.plan import Play
-from labctl.stimulation.prescription import Budget, Prescriber, Prescription, Train
+from labctl.stimulation.prescription import Budget, Flow, Prescriber, Prescription, Train
 from monitored import Devices, InProcessGuard
 
 
@@ -98,6 +98,17 @@ def test_current_in_a_sham_is_caught_and_a_blinded_operator_reads_the_same_as_fo
         guard.sleep(0.5)
         texts.add(heard(guard, say.Mismatch)[0][1].text)
     assert texts == {"The monitor did not measure what was prescribed."}
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_a_new_guard_does_not_report_the_real_current_that_the_last_one_left(driver):
+    devices, guard, prescriber = started(driver, blinded=True)
+    guard.sleep(4)
+    devices.clock.sleep(0.5)
+    prescriber.left_open = lambda clock: Flow("dose", clock.now() - 4.5, 0.0, ceiling=12.0)
+    successor = InProcessGuard(devices, prescriber, devices.tap())
+    successor.sleep(3)
+    assert not heard(successor, say.Mismatch)
 
 
 def test_a_stored_program_that_starts_by_itself_raises_the_alarm():

@@ -1,11 +1,14 @@
 """Sessions with locked trains, judged at the emulator's output against the signal that had no artefact."""
 
+import threading
 from contextlib import contextmanager
+from queue import SimpleQueue
 from unittest import mock
 
 import numpy as np
 
 from labctl.phase.truth import true_phase
+from labctl.runner import simulator
 from labctl_sim import plugin, server, world
 
 LOCKED = """\
@@ -42,6 +45,21 @@ def watched_worlds():
 
     with mock.patch.object(plugin, "World", Watched), mock.patch.object(server, "World", Watched):
         yield worlds
+
+
+@contextmanager
+def served(simulation, rig):
+    """Run the simulator in this process, as `labctl sim` does, so that its emulator can be read."""
+    rigs, done = SimpleQueue(), threading.Event()
+    with watched_worlds() as worlds:
+        options = {"ready": rigs.put, "done": done.is_set}
+        (thread := threading.Thread(target=simulator.serve, args=(simulation,), kwargs=options)).start()
+        rig.write_text(rigs.get())
+        try:
+            yield worlds[0]
+        finally:
+            done.set()
+            thread.join()
 
 
 def played(device, since=0.0):

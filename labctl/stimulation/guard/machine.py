@@ -428,7 +428,8 @@ class Guard:
         """Cut the output and raise the alarm at once. The stop is concluded at the next poll."""
         state = self._state
         finding = self._watch.look(needed=isinstance(state, Flowing) and not isinstance(state, InDoubt))
-        if not finding or (isinstance(state, InDoubt) and state.cause == "monitor"):
+        # Of a program that an earlier guard started, this one has no plan. To report its current would tell it real.
+        if not finding or (isinstance(state, InDoubt) and state.cause in ("monitor", "opened")):
             return []
         if finding is BLIND:  # in every condition alike, and no sign of harm
             return self.stop("monitor", finding.text)

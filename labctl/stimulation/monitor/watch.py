@@ -82,6 +82,8 @@ class Watch(Plan):
         self._rig, self._samples, self._clock, self._alive = rig, samples, clock, alive
         self._layout: MonitorLayout | None = None
         self._judge: Judge | None = None
+        self._answerable_from = math.inf
+        """Earlier samples may show what another guard played."""
         self.due = clock.now()
 
     def look(self, *, needed: bool) -> Finding | None:
@@ -124,13 +126,17 @@ class Watch(Plan):
         return done()
 
     def _read(self) -> Finding | None:
+        self._answerable_from = min(self._answerable_from, self._clock.now() + LATE_S)
         if not (chunk := self._samples.pull()) or not (header := self._samples.header):
             return None
         if not (self._layout and self._judge):
-            self._layout = monitor_layout(header, self._rig, stream="")
+            try:
+                self._layout = monitor_layout(header, self._rig, stream="")
+            except InputError:  # preflight says what the stream lacks, and here that is as if it sent nothing
+                return None
             self._judge = Judge(header.rate, self.plays)
         times, milliamps = chunk[0], self._layout.milliamps(chunk[1])
         # After a jump of its clock, real current would seem unplanned and a sham would not. So none is judged.
         age = self._clock.now() - times
-        usable = np.isfinite(milliamps) & (age > -EARLY_S) & (age < 2 * BLIND_S)
+        usable = np.isfinite(milliamps) & (age > -EARLY_S) & (age < 2 * BLIND_S) & (times > self._answerable_from)
         return self._judge.hear(times[usable], milliamps[usable])
