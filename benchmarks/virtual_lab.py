@@ -207,7 +207,7 @@ class VirtualLab(ExitStack):
         readings = [gain / dummy_load.measured_gain(rig, level, 1.0) for level in (0, 1)]
         answers = ["", "", "1 Vpp", "12 s"] if self.panel else [f"{reading:.6f} Vpp" for reading in readings]
         guard = SimpleNamespace(device=IDENTITIES[self.driver], playing=lambda level: nullcontext())
-        lines = iter(["dummy load", "1 kOhm", *answers])
+        lines = iter(["dummy load", "1 kOhm", *answers, "0 mV"])
         peaks = iter([0.0, *([0.5] if self.panel else np.divide(readings, 2))])
         sine = np.sin(2 * np.pi * 70 * np.arange(500) / 500)
         probe = SimpleNamespace(header=SimpleNamespace(rate=500.0), close=lambda: None)

@@ -78,6 +78,7 @@ class Keysight33250A(Stimulator):
         self._read_back()  # after a reset, the output would be an endless 1 kHz
         self._set("OUTP", 1)
         self._expect("BURS:STAT", 1)
+        self.commanded = self.clock.now()
         self._send("*CLS" if self._silent else "*TRG")
         self._no_errors()
 

@@ -1,6 +1,7 @@
 """Commands on a study's books: ``status``, the ways to mend them, and ``unblind``."""
 
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -12,7 +13,7 @@ Who = Annotated[str, typer.Option("--participant", metavar="ID", help="Whom it i
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 
 
-def status(study: common.StudyFolder, json: common.Json = False) -> None:
+def status(study: common.StudyFolder = Path(), json: common.Json = False) -> None:
     """Show who is enrolled, done, due and excluded, and any disagreement in the books."""
     from labctl.store.status import status as read_status
     from labctl.store.study import Study

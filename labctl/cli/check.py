@@ -174,7 +174,10 @@ def calibrate(
     if json:
         common.print_json(result)
     else:
+        monitor = result.pop("monitor", None)
         say(f"Saved in {rig}: " + "; ".join(f"{key} {value}" for key, value in result.items()))
+        if monitor:
+            say(f"The monitor reads {monitor['per_ma']:g} for each mA. Now run: labctl selftest --rig {rig}")
 
 
 def schema(kind: Annotated[Literal["protocol", "design", "rig"], typer.Argument()]) -> None:

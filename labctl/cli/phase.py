@@ -35,17 +35,17 @@ def phase(
 ) -> None:
     """Forecast a rhythm's phase as a closed loop would, and say how well that went."""
     from labctl.config.base import split_names
-    from labctl.config.quantities import TIME
+    from labctl.config.quantities import LAG
     from labctl.study.phase import estimate_phase
 
     # A bare horizon could be meant in seconds or in milliseconds, so only zero goes without its unit.
-    ahead = 0.0 if horizon == "0" else TIME.parse(horizon)
+    ahead = 0.0 if horizon == "0" else LAG.parse(horizon)
     result = estimate_phase(
         file,
         channel=channel,
         around=split_names(around),
         band=files.hertz(band),
-        train=TIME.parse(f"{train} s" if train[-1:].isdigit() else train),
+        train=LAG.parse(f"{train} s" if train[-1:].isdigit() else train),
         horizon=ahead,
         start=start,
         stop=stop,

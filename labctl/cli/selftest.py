@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from labctl.cli import common
+from labctl.errors import InputError
 
 
 def selftest(
@@ -17,13 +18,16 @@ def selftest(
     json: common.Json = False,
 ) -> None:
     """Measure the current, its stops and its delay on a dummy load, and write a dated report."""
+    from labctl.config.loading import top_keys
     from labctl.console.printing import say, show_table
     from labctl.runner.experiment import Experiment
     from labctl.runner.selftest import live
 
+    if protocol and Path(protocol).is_file() and "mains" in top_keys(Path(protocol)):
+        raise InputError(f"{protocol} is a rig, not a protocol. Write: labctl selftest --rig {protocol}")
     played = Experiment.find(protocol, study).protocol if protocol else None
     ask = common.asker("The self-test needs answers from the terminal. Nothing was saved.")
-    summary, results = live.selftest(rig, played, ask, lambda text: say(text, "dim", stderr=True))
+    summary, results = live.selftest(rig, played, ask, lambda text: say(text, "dim", stderr=True), listen=True)
     report = rig.with_name(summary.report)
     if json:
         figures = {"passed": results.passed, "delay_s": results.delay, "jitter_s": results.jitter}

@@ -187,6 +187,11 @@ class Protocol(Settings):
             return
         if step.is_locked and not stimulation.rhythm:
             yield ("trains", "locked"), "Give 'stimulation' a 'rhythm', with its band, channel and rest."
+        if self.rhythm and not step.is_locked:
+            advice = (
+                "Give it 'trains' with 'locked: true'. For trains at no phase, add a condition with 'phase: random'."
+            )
+            yield ("stimulation",), f"This step is not locked, so it would ignore its condition's phase. {advice}"
         ramp = stimulation.ramp_in(step)
         if step.trains and step.trains.length <= 2 * ramp:
             yield ("trains", "length"), f"A train must outlast its two ramps of {ramp:g} s. Give it a shorter 'ramp'."

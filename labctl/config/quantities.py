@@ -67,7 +67,9 @@ class Dimension:
         if isinstance(value, list | tuple) and len(value) == 2:
             low, high = map(self.parse, value)
         elif len(str(value)) < _LONGEST and (match := _RANGE.fullmatch(str(value).strip())):
-            high = self.parse(f"{match[3]} {match[4] or ''}".strip())
+            if not match[4]:
+                raise InputError(f"'{value}' has no unit. Write it like '{value} {next(iter(self.units))}'.")
+            high = self.parse(f"{match[3]} {match[4]}")
             low = self.parse(f"{match[1]} {match[2] or match[4]}")
         else:
             low = high = self.parse(value)
@@ -106,6 +108,7 @@ TIME = Dimension(
     "5 min",
     _spelled({"s sec second seconds": 1, "ms": 1e-3, "min minute minutes": 60, "h hour hours": 3600}),
 )
+BRIEF_TIME = Dimension("a duration", "300 ms", TIME.units)
 LAG = Dimension("a delay", "30 ms", TIME.units, signed=True)
 PERCENTILE = Dimension("a range of percentiles", "80-100 %", {"%": 1})
 FREQUENCY = Dimension("a frequency", "70 Hz", {"Hz": 1, "kHz": 1e3})
@@ -130,6 +133,7 @@ CURRENT = Dimension("a current", "1 mApp", _amplitudes({"mA": 1, "uA": 1e-3}, pp
 SWING = Dimension(
     "an alternating voltage", "2.5 Vpp", _amplitudes({"V": 1, "mV": 1e-3}, pp=1, peak=2, rms=math.sqrt(8))
 )
+STEADY_VOLTAGE = Dimension("a steady voltage", "0 mV", {"V": 1, "mV": 1e-3}, signed=True)
 RESISTANCE = Dimension("a resistance", "5 kOhm", _spelled({"Ohm Ω": 1, "kOhm kΩ": 1e3}))
 GAIN = Dimension("a gain", "2 mA/V", {"mA/V": 1})
 DENSITY = Dimension("a current density", "0.2 mApeak/cm2", {"mApeak/cm2": 1, "mApp/cm2": 0.5})
@@ -174,6 +178,7 @@ Size = Annotated[
 ]
 Delay = Annotated[float, TIME, AfterValidator(_within_a_day)]
 Duration = Annotated[Delay, AfterValidator(_above_zero)]
+Brief = Annotated[float, BRIEF_TIME, AfterValidator(_within_a_day), AfterValidator(_above_zero)]
 Lag = Annotated[float, LAG]
 Frequency = Annotated[float, FREQUENCY, AfterValidator(_above_zero)]
 Length = Annotated[float, LENGTH, AfterValidator(_above_zero)]

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field
 
 from labctl.config.base import Names, Settings, mistakes, rule
-from labctl.config.quantities import Band, Duration, Percentiles
+from labctl.config.quantities import Band, Brief, Percentiles
 from labctl.config.roles import EEG
 
 LOCKABLE_HZ = 3.0, 30.0
@@ -29,7 +29,7 @@ class Rhythm(Settings):
     """The name of an earlier rest of 30 s or more, on which the estimator is fitted."""
     power: Percentiles = (80.0, 100.0)
     """Trains come only while its power lies between these percentiles of that rest."""
-    recovery: Duration = 0.3
+    recovery: Brief = 0.3
     """For how long after each train the samples are not used, in every condition."""
 
     @rule

@@ -11,6 +11,7 @@ from labctl.config.protocol import Protocol
 from labctl.config.rhythm import LOCKABLE_HZ
 from labctl.config.rig import Rig
 from labctl.report.page import COLOURS, image, literal, new_figure, render
+from labctl.stimulation.interface import driver_for
 from labctl.stimulation.monitor.objections import fastest_rhythm
 from labctl.stimulation.selftest.results import Recording, Results
 from labctl.streams.header import Header
@@ -26,6 +27,9 @@ def selftest_page(
     stream: Header,
     when: datetime.datetime,
 ) -> bytes:
+    assert rig.stimulator
+    can_lock = driver_for(rig.stimulator).can.trains
+    fastest = min(fastest_rhythm(results.jitter), LOCKABLE_HZ[1]) if can_lock and results.jitter is not None else None
     return render(
         "selftest.html",
         rig=rig,
@@ -36,7 +40,7 @@ def selftest_page(
         stream=stream.name,
         simulated=bool(stream.note("simulator/token")),
         version=version("labctl"),
-        fastest=None if results.jitter is None else min(fastest_rhythm(results.jitter), LOCKABLE_HZ[1]),
+        fastest=fastest,
         traces=image(_traces([one for one in recordings if one.trial.kind != "timing"])),
         delays=image(_delays(results.delays)),
     )

@@ -45,6 +45,7 @@ def write_report(session: RecordedSession, current: RecordedCurrent) -> Path:
         answers=session.answers(),
         dose_text=dose_text,
         measured=current.doses,
+        findings=current.findings,
         rhythm=so_far.latest(events.RhythmFitted),
         locked={name: locking.accuracy(trains) for name, trains in locked.items()},
         phases=image(locking.polar_plots(locked)),

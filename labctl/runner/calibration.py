@@ -4,7 +4,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from labctl.config.loading import load_settings
-from labctl.config.quantities import RESISTANCE, SWING, TIME, Dimension
+from labctl.config.quantities import RESISTANCE, STEADY_VOLTAGE, SWING, TIME, Dimension
 from labctl.config.rig import Calibration, Rig
 from labctl.config.rig_file import save_sections
 from labctl.console.words import means_stop
@@ -13,7 +13,7 @@ from labctl.runner.dummy_load import Ask, LoadGuard, Probe, guarded, require_dum
 from labctl.stimulation import dummy_load
 from labctl.stimulation.interface import driver_for
 from labctl.stimulation.measurements import note_gain
-from labctl.stimulation.monitor.gain import MonitorReadings
+from labctl.stimulation.monitor.gain import MonitorReadings, require_no_offset
 
 
 def calibrate(path: Path, ask: Ask) -> Calibration:
@@ -31,6 +31,9 @@ def calibrate(path: Path, ask: Ask) -> Calibration:
             monitor.read_zero()
         measure = _measure_source if driver_for(rig.stimulator).can.programmable else _measure_stored_program
         calibration = measure(rig, guard, ask, ohms, monitor)
+        if monitor:
+            question = "No current should flow now. With the oscilloscope on DC, the steady voltage across the resistor"
+            require_no_offset(1000 * _quantity(ask, question, STEADY_VOLTAGE) / ohms)
     if monitor:
         calibration = calibration.model_copy(update={"monitor": monitor.calibration()})
     # A self-test speaks for the calibration that it was made with. One that failed stands until another passes.
@@ -82,7 +85,7 @@ def _quantity(ask: Ask, question: str, dimension: Dimension) -> float:
         if means_stop(typed):
             raise InputError("Calibration was stopped. Nothing was saved. Switch a stored program off by hand.")
         try:
-            if value := dimension.parse(typed):
+            if (value := dimension.parse(typed)) or dimension.signed:
                 return value
             complaint = "It must be more than zero.\n"
         except InputError as error:

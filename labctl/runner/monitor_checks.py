@@ -85,7 +85,7 @@ def reading_check(monitor: MonitorLayout, data: np.ndarray) -> Check:
     if not len(milliamps) or not np.isfinite(milliamps).all():
         return fail("monitor", "Its channel has no numbers.", "Check the amplifier and 'monitor.channel'.")
     offset, size = float(milliamps.mean()), size_of(milliamps)
-    reading = f"It reads {offset * 1000:.0f} uA of DC and {size * 1000:.0f} uApp"
+    reading = f"It reads {round(offset * 1000)} uA of DC and {size * 1000:.0f} uApp"
     if abs(offset) > MOST_DC_MA or size > FLOOR_MA_PP:
         remedy = "SWITCH THE STIMULATOR OFF. If it still reads that, check its lead, and run 'labctl calibrate'."
         return fail("monitor", f"{reading}, where no current should flow.", remedy)

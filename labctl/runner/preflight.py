@@ -191,6 +191,8 @@ def _dose_check(job: Job, rig_limits: Limits, clock: Clock) -> Check:
     )
     if reason := limits.daily_objection(given, planned, rig_limits):
         return fail("dose", reason, "Run it on another day.")
+    if any(map(protocol.hides_dose_of, protocol.stimulated_blocks)):
+        return ok("dose", "All that can still come is within the daily limit.")
     return ok("dose", f"{clock_text(planned)} to come; {clock_text(given)} so far today.")
 
 

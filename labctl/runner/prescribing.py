@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from labctl.config.design import Design, read_session
 from labctl.config.loading import load_settings
@@ -14,9 +13,9 @@ from labctl.config.protocol import Stimulation
 from labctl.config.rig import Rig
 from labctl.errors import InputError
 from labctl.io.files import append_line
-from labctl.messages import Record
 from labctl.runner.prescriptions import Case, PrescriptionWriter
 from labctl.stimulation import limits
+from labctl.stimulation.allocation import SealedEntry
 from labctl.stimulation.interface import Clock, driver_for
 from labctl.stimulation.measurements import outdated_calibration
 from labctl.stimulation.monitor.objections import is_calibrated, monitor_objections
@@ -32,12 +31,6 @@ _SHORTEST_PLATEAU_S = 2.0
 _CLOCKS_AGREE_S = 1.0
 _RIG_SECTIONS = ("stimulator", "limits", "calibration", "monitor", "selftest", "delays")
 _END_AND_RESUME = "End the session, and go on with 'labctl resume'."
-
-
-class SealedEntry(Record):
-    wall: float
-    what: str
-    details: dict[str, Any]
 
 
 def given_today(person: Person, session: str, clock: Clock) -> float:

@@ -5,7 +5,7 @@ import random
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import ValidationError
 
@@ -34,6 +34,14 @@ class Allocation(Record):
     format: Literal[1] = 1
     strata: dict[str, tuple[Name, ...]]
     rehearsal: tuple[Name, ...]
+
+
+class SealedEntry(Record):
+    """One line of a session's sealed log."""
+
+    wall: float
+    what: str
+    details: dict[str, Any]
 
 
 def balanced_list(rng: random.Random) -> tuple[Name, ...]:

@@ -102,6 +102,8 @@ class Stimulator(ABC):
     """While it plays: when `tend` must be called next, if that is sooner than the guard's own round."""
     lease_end = math.inf
     """While it plays on a lease: when the output ends, unless it is tended before."""
+    commanded: float | None = None
+    """When the command that starts the output left, if `start` goes on talking to the device after it."""
 
     def __init__(self, settings: Any, line: Line, clock: Clock) -> None:
         self.settings, self.line, self.clock = settings, line, clock

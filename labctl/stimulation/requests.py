@@ -112,10 +112,14 @@ class ConfirmStart(Reply):
 
 
 class Started(Reply):
-    """`seconds` is for how long current may flow from now on."""
+    """`seconds` is for how long current may flow from now on.
+
+    `commanded` is when the command left, if the driver took a while after that to confirm it.
+    """
 
     onset: float
     seconds: float
+    commanded: float | None = unless_given()
 
 
 class Released(Reply):

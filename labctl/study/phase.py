@@ -26,6 +26,8 @@ _USUAL_CHANNELS = ("POz", "Pz", "Oz")
 _FILTERED_DB = 40.0
 """A spectrum that falls so far, from 20 Hz to 100 Hz at most, was filtered. Raw EEG falls by about 10 dB."""
 
+_FEWEST_SCORED_S = 20.0
+
 
 @dataclass(frozen=True)
 class PhaseResult:
@@ -98,6 +100,8 @@ def estimate_phase(
     # An artefact makes a large forecast, which would otherwise pass for the most confident of all.
     confidence = np.where(is_clean, estimates.rank, 0.0)
 
+    if (scored_s := np.count_nonzero(np.isfinite(errors[first:]) & is_clean[first:]) / sfreq) < _FEWEST_SCORED_S:
+        notes.append(f"Only {scored_s:.1f} s of clean signal follow the training, so the accuracy says little.")
     columns = {"time": recording.times, "phase": np.angle(estimates.forecast), "confidence": confidence}
     table = pd.DataFrame({name: values[first:] for name, values in columns.items()})
     if out:

@@ -197,6 +197,8 @@ def test_a_mixed_block_gives_each_train_its_own_conditions_phase(tmp_path):
         ("Pz, rest: before}\n", "Pz, rest: befor}\n", "Did you mean 'before'"),
         ("Pz, rest: before}\n", "Pz, rest: before, around: [P3, pz]}\n", "without itself"),
         ("Pz, rest: before}\n", "Pz, rest: before, power: 50-120 %}\n", "within 0-100 %"),
+        ("pause: 0.5 s}}\n", "pause: 0.5 s}}\n  - rest: {duration: 9 s, stimulation: B}\n", "would ignore its"),
+        ("band: 8-13 Hz", "band: 8-13", "Write it like '8-13 Hz'"),
         ("duration: 30 s", "duration: 10 s", "must last 30 s"),
     ],
 )

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import signal
 
-from helpers import HEAD, simulate
+from helpers import HEAD, cli, simulate
 from labctl.archive.current import recorded_current
 from labctl.archive.summary import summarise
 from labctl.session import events
@@ -16,6 +16,7 @@ from labctl.stimulation import requests as say
 from labctl.stimulation.interface import Waveform
 from labctl.stimulation.monitor.judge import Judge
 from labctl.stimulation.monitor.plan import Play
+from labctl.stimulation.monitor.traces import Trace
 from labctl.stimulation.prescription import Budget, Flow, Prescriber, Prescription, Train
 from monitored import Devices, InProcessGuard
 
@@ -226,7 +227,31 @@ def test_a_session_pauses_with_an_alarm_goes_on_and_reports_its_measured_dose(tm
     assert "The monitor raised an alarm" in " ".join(summarise(weak)["concerns"])
 
 
+def test_after_unblinding_the_report_says_what_the_monitor_found(tmp_path):
+    step = "break: {duration: 8 s, stimulation: A}"
+    session = simulate(tmp_path, step, channels=4, simulation={"monitor": True}, faults=["dc-offset@4"], report=True)
+    assert "direct current" not in (session.folder / "report.html").read_text()
+    cli("unblind", tmp_path / "study", "--reason", "a fault", "--yes")
+    cli("report", session.folder)
+    assert "direct current of over 50 uA" in (session.folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize(("hz", "length"), [(5.0, 0.5), (10.0, 0.3), (10.0, 0.5), (70.0, 0.1)])
+def test_a_wrong_frequency_is_caught_and_measured_in_the_first_short_train(hz, length):
+    devices, wave = Devices(), Waveform(hz, 0.5, length + 0.001, 0.0)
+    devices.fail("wrong-frequency")
+    guard = InProcessGuard(devices, Playing(devices.rig, wave, trains=1), devices.tap())
+    guard.start(0)
+    guard.send(say.Release(time=guard.now()))
+    guard.sleep(0.5)
+    assert "frequency" in heard(guard, say.Mismatch)[0][1].text
+    times = np.arange(-0.2, length + 0.2, 0.002)
+    current = np.where((times > 0) & (times < wave.end / 1.2), 0.5 * np.sin(2 * np.pi * 1.2 * hz * times), 0)
+    shape = Trace(times, current, 500.0).shape(wave)
+    assert (shape.hz, shape.ma_pp) == pytest.approx((1.2 * hz, 1), rel=0.03) and abs(shape.offset_ma) < 0.02
+
+
 def test_while_blinded_nothing_of_the_monitor_is_read(tmp_path):
     session = simulate(tmp_path, "break: {duration: 6 s, stimulation: A}", simulation={"monitor": True}, report=True)
-    assert recorded_current(session) == ([], []) and "Monitor" not in session.header.setup.eeg.labels
+    assert recorded_current(session) == ([], [], []) and "Monitor" not in session.header.setup.eeg.labels
     assert "Measured current" not in (session.folder / "report.html").read_text()

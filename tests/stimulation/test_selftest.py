@@ -16,7 +16,7 @@ from labctl.errors import InputError
 from labctl.report.selftest import selftest_page
 from labctl.runner import monitor_checks
 from labctl.runner.selftest.procedure import Procedure
-from labctl.stimulation.monitor.gain import MonitorReadings
+from labctl.stimulation.monitor.gain import MonitorReadings, require_no_offset
 from labctl.stimulation.selftest.program import SelfTestPrescriber, program
 from labctl.streams.monitor import monitor_column
 from locked_trains import LOCKED, before, locked_block
@@ -124,6 +124,12 @@ def calibrated(per_ma=900.0, noise=1.0, clipped_at=np.inf, rate=500.0):
     for ma_pp in (0.8, 1.6):
         readings.read_current(ma_pp)
     return readings.calibration()
+
+
+def test_calibration_refuses_direct_current_that_would_become_the_monitors_zero():
+    assert require_no_offset(-0.015) is None
+    with pytest.raises(InputError, match="60 uA of direct current"):
+        require_no_offset(-0.06)
 
 
 def test_calibration_learns_the_monitors_gain_and_zero():

@@ -33,6 +33,7 @@ def calibrate(lab):
     for level, volts in ((1, 0.8), (2, 1.6)):
         wait_for(lambda: f"Level {level}" in calibrating.log.read_text())  # noqa: B023
         calibrating.type(f"{volts} Vpp")
+    calibrating.type("0 mV")
     assert calibrating.finish() == 0
 
 
@@ -74,6 +75,17 @@ def test_a_lab_calibrates_tests_its_rig_and_locks_trains_whatever_becomes_of_the
     assert len(trains) >= 6 and abs(bias_deg([train.met_deg for train in trains])) < 30
     verification = labctl.verify(running.session)
     assert verification.identical and "the controller's requests" in verification.checked
+
+
+def test_typing_stop_ends_the_self_test_and_its_current(lab):
+    lab.simulator(monitor=True)
+    before_it = lab.rig.read_text()
+    testing = lab.start("selftest", "--rig", lab.rig)
+    wait_for(lambda: "test tone" in testing.log.read_text() and lab.currents()[-1][1] > 1, "the test tone")
+    testing.type("stop")
+    assert testing.finish() == 1 and "nothing was saved" in testing.log.read_text()
+    wait_for(lambda: not lab.currents()[-1][1], "the current to end")
+    assert "no current" not in testing.log.read_text() and lab.rig.read_text() == before_it
 
 
 def trains_on_the_console(screen):

@@ -1,8 +1,10 @@
 """The self-test on a rig, from its checks to its report."""
 
 import datetime
+import threading
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -11,6 +13,7 @@ from labctl.config.loading import load_settings
 from labctl.config.protocol import Protocol
 from labctl.config.rig import Rig, SelfTest
 from labctl.config.rig_file import save_sections
+from labctl.console.words import means_stop
 from labctl.errors import DeviceError, InputError, LabctlError
 from labctl.io.children import Child
 from labctl.io.files import write_durably
@@ -19,7 +22,7 @@ from labctl.runner.dummy_load import Ask, Probe, guarded, require_dummy_load
 from labctl.runner.job import claims_simulator
 from labctl.runner.selftest.procedure import Procedure
 from labctl.stimulation import limits, requests
-from labctl.stimulation.interface import Clock
+from labctl.stimulation.interface import driver_for
 from labctl.stimulation.measurements import outdated_calibration
 from labctl.stimulation.monitor.objections import is_calibrated
 from labctl.stimulation.monitor.sines import require_rate
@@ -29,13 +32,21 @@ from labctl.stimulation.selftest.program import SelfTestPrescriber, program
 from labctl.stimulation.selftest.results import Results
 from labctl.streams.clock import LiveClock
 
+_GIVEN_UP = "The self-test was stopped, and nothing was saved. Switch the stimulator off by hand: it is not proven."
 
-def selftest(path: Path, protocol: Protocol | None, ask: Ask, say: Callable[[str], None]) -> tuple[SelfTest, Results]:
-    """Test the rig in this file, write a report beside it, and note the result in it."""
+
+def selftest(
+    path: Path, protocol: Protocol | None, ask: Ask, say: Callable[[str], None], *, listen: bool = False
+) -> tuple[SelfTest, Results]:
+    """Test the rig in this file, write a report beside it, and note the result in it.
+
+    With `listen`, a thread asks for the word 'stop' for as long as this process lives.
+    """
     from labctl.report.selftest import selftest_page
 
     rig = load_settings(path, Rig)[0]
     _require_testable(rig, protocol, path)
+    assert rig.stimulator
     trials = program(rig, protocol)
     prescriber = SelfTestPrescriber(rig, trials)
     with closing(Probe(rig)) as probe:
@@ -43,8 +54,13 @@ def selftest(path: Path, protocol: Protocol | None, ask: Ask, say: Callable[[str
         simulated = claims_simulator(rig) and probe.header.note("simulator/token") == rig.simulator_token
         if not simulated:
             require_dummy_load(ask)
-        with closing(LiveLoad(prescriber, probe)) as load:
-            results, recordings = Procedure(rig, load, ask, say).run(trials)
+        try:
+            with closing(LiveLoad(prescriber, probe)) as load:
+                if listen and driver_for(rig.stimulator).can.programmable:  # a stored program has its own questions
+                    threading.Thread(target=load.await_stop, args=(ask,), daemon=True).start()
+                results, recordings = Procedure(rig, load, partial(load.ask, ask), say).run(trials)
+        except KeyboardInterrupt:
+            raise LabctlError(_GIVEN_UP) from None
     now = datetime.datetime.now().astimezone()
     summary = SelfTest.model_validate(
         {
@@ -78,13 +94,34 @@ def _require_testable(rig: Rig, protocol: Protocol | None, path: Path) -> None:
         raise InputError("\n".join(reasons))
 
 
+class _InterruptibleClock(LiveClock):
+    def __init__(self) -> None:
+        self.given_up = threading.Event()
+
+    def sleep(self, seconds: float) -> None:
+        if self.given_up.wait(seconds):
+            raise LabctlError(_GIVEN_UP)
+
+
 class LiveLoad:
     def __init__(self, prescriber: Prescriber, probe: Probe) -> None:
         self._prescriber, self._probe = prescriber, probe
         self._stack = ExitStack()
-        self.clock: Clock = LiveClock()
+        self.clock = _InterruptibleClock()
         self.guard = self._stack.enter_context(guarded(prescriber))
         self._left_to_others = False
+
+    def await_stop(self, ask: Ask) -> None:
+        with suppress(InputError):  # there is no terminal
+            while not means_stop(ask("To give up, type 'stop'")):
+                pass
+            self.guard.press_stop()
+            self.clock.given_up.set()
+
+    def ask(self, ask: Ask, question: str) -> str:
+        if means_stop(answer := ask(question)):
+            raise LabctlError(_GIVEN_UP)
+        return answer
 
     def trace(self) -> Trace:
         calibration = self._prescriber.rig.calibration

@@ -20,8 +20,10 @@ _STAGGER_S = 0.0037  # so that the trains fall on every part of the amplifier's 
 class Load(Protocol):
     """A stimulator on a dummy load."""
 
-    clock: Clock
     guard: LoadGuard
+
+    @property
+    def clock(self) -> Clock: ...
 
     def trace(self) -> Trace:
         """Return what the monitor has read since the last call."""
@@ -61,7 +63,7 @@ class Procedure:
         guard = self._load.guard
         started = guard.start(step)
         assert isinstance(started, requests.Started)
-        times = Times([started.onset], started.onset)
+        times = Times([started.commanded or started.onset], started.onset)
         if trial.kind == "timing" and self._can.trains:
             times.starts = self._release_trains(trial)
             guard.send(requests.Halt())

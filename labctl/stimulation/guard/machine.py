@@ -309,7 +309,7 @@ class Guard:
         )
         self._line.transcript.clear()
         self._next_check = self._clock.now() + CHECK_S
-        return [say.Started(onset=onset, seconds=seconds)]
+        return [say.Started(onset=onset, seconds=seconds, commanded=self._driver.commanded)]
 
     def _between(self, prescription: Prescription, tally: Tally) -> Between:
         clock, earlier = self._clock, tally.given * tally.budget.length

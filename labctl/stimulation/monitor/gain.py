@@ -10,8 +10,19 @@ from labctl.stimulation.dummy_load import LINEAR_TOLERANCE, dummy_load_waveform
 from labctl.stimulation.monitor.judge import FLOOR_MA_PP
 from labctl.stimulation.monitor.sines import require_rate, size_of
 
+MOST_OFFSET_MA = 0.02
 _READING_S = 1.0
 _CYCLES = 10  # so that the part of a cycle at the end hardly matters
+
+
+def require_no_offset(milliamps: float) -> None:
+    """The monitor's zero is read while nothing plays. Direct current that flowed then would be hidden for good."""
+    if abs(milliamps) > MOST_OFFSET_MA:
+        raise InputError(
+            f"{abs(milliamps) * 1000:.0f} uA of direct current flow with nothing playing, and at most "
+            f"{MOST_OFFSET_MA * 1000:g} uA may. Look for an offset in the waveform source or the stimulator, and "
+            "do not use the rig until it is gone. Nothing was saved."
+        )
 
 
 class MonitorReadings:
@@ -44,7 +55,7 @@ class MonitorReadings:
             )
         if gain < (1 - LINEAR_TOLERANCE) * max(self._gains):
             raise InputError(
-                f"{monitor} does not rise in step with the current. Its input may be clipping: widen its range, or "
-                "divide the signal. Nothing was saved."
+                f"{monitor} does not rise in step with the current. Check that it is the right channel. If it is, its "
+                "input may be clipping: widen its range, or divide the signal. Nothing was saved."
             )
         return MonitorCalibration(wiring=self._wiring, per_ma=float(f"{gain:.5g}"), zero=float(f"{self._zero:.7g}"))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from labctl.stimulation.monitor.plan import EARLY_S, LATE_S, Play
-from labctl.stimulation.monitor.sines import cycles_in, fit_sine, frequency_near, size_of
+from labctl.stimulation.monitor.sines import Sine, cycles_in, fit_sine, frequency_near, size_of
 
 MOST_DC_MA = 0.05
 FLOOR_MA_PP = 0.05
@@ -27,6 +27,7 @@ _HOP_S = 0.01
 _SLOW_WINDOW_S = 0.25  # of a slow wave's plateau, for which a whole cycle would take too long
 _GLITCH_S = 0.02
 _KEPT_S = 3.0
+_PURE = 0.04  # the share of a sine's size that may be noise
 
 
 class Finding(NamedTuple):
@@ -111,12 +112,21 @@ class Judge:
         if abs(sine.offset_ma) > MOST_DC_MA:
             yield _Doubt(_DIRECT, edge_s, sine.offset_ma > 0)
         if sine.size > 2 * FLOOR_MA_PP and count == whole:
-            error = frequency_near(window - sine.offset_ma, self._rate, hz) / hz - 1
-            is_off = abs(error) > (STEADY_HZ_TOLERANCE if steady else RAMP_HZ_TOLERANCE)
-            # Three times the frequency would pass that test. A ramp's steps blur the fit, so this is for the plateau.
-            if is_off or (steady and sine.other_ma_pp > sine.ma_pp):
-                finding = Finding("frequency", f"The monitor measured another frequency than {hz:g} Hz.")
-                yield _Doubt(finding, edge_s, is_off and error > 0)
+            yield from self._off_pitch(window, hz, sine, edge_s, steady=steady)
+
+    def _off_pitch(self, window: np.ndarray, hz: float, sine: Sine, edge_s: float, *, steady: bool) -> Iterator[_Doubt]:
+        found = frequency_near(window, self._rate, hz)
+        error = found / hz - 1
+        text = f"The monitor measured another frequency than {hz:g} Hz."
+        is_off = abs(error) > (STEADY_HZ_TOLERANCE if steady else RAMP_HZ_TOLERANCE)
+        # Three times the frequency would pass that test. A ramp's steps blur the fit, so this is for the plateau.
+        if is_off or (steady and sine.other_ma_pp > sine.ma_pp):
+            yield _Doubt(Finding("frequency", text), edge_s, is_off and error > 0)
+        # A train of a few cycles is over before that has lasted. But no edge is a pure sine of any frequency.
+        if abs(error) > RAMP_HZ_TOLERANCE:
+            own = fit_sine(window, self._rate, found)
+            if own.other_ma_pp < _PURE * sine.size:
+                yield _Doubt(Finding("pure frequency", text), _GLITCH_S, error > 0)
 
     def _shortfalls(self, time: float) -> Iterator[_Doubt]:
         """Look back to a moment whose current must have shown by now, whatever the delay."""

@@ -45,13 +45,13 @@ def fit_sine(values: np.ndarray, rate: float, hz: float) -> Sine:
 
 
 def frequency_near(values: np.ndarray, rate: float, hz: float) -> float:
-    """Return the frequency of a sine without offset, if it is under twice `hz`. It takes about one cycle.
+    """Return the frequency of a sine, if it is under twice `hz`. It takes about one cycle.
 
-    Each value of a sine is a fixed multiple of the sum of its two neighbours, which tells the frequency. With
-    neighbours a quarter of a cycle away, neither noise nor a jump in phase biases it.
+    But for its offset, each value of a sine is a fixed multiple of the sum of its two neighbours, which tells the
+    frequency. With neighbours a quarter of a cycle away, neither noise nor a jump in phase biases it.
     """
     lag = max(round(rate / hz / 4), 1)
-    middle = values[lag:-lag]
+    middle = values[lag:-lag] - values[lag:-lag].mean()
     cosine = middle @ (values[: -2 * lag] + values[2 * lag :]) / (2 * middle @ middle + 1e-30)
     return math.acos(min(max(cosine, -1.0), 1.0)) * rate / (2 * math.pi * lag)
 

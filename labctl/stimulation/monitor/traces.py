@@ -13,6 +13,7 @@ _WINDOW_S = 0.04
 _MOST_WINDOWS = 4000
 _PLATEAU = 0.95  # of the largest window
 _RAMP_FROM, _RAMP_TO = 0.1, 0.9
+_NEAR = 0.02
 _FEWEST_FITTED = 8
 
 
@@ -43,8 +44,15 @@ class Trace(NamedTuple):
 
     def shape(self, wave: Waveform) -> Shape | None:
         """Measure what should be this wave. Returns None if there are too few samples."""
-        hz = wave.frequency
-        count = cycles_in(min(_WINDOW_S, wave.end / 3), self.rate, hz)
+        seconds = min(_WINDOW_S, wave.end / 3)
+        shape = self._shape(wave.frequency, seconds)
+        # Windows that hold no whole cycles would make a wrong frequency look nearer, and give it an offset.
+        if shape and shape.hz and abs(shape.hz / wave.frequency - 1) > _NEAR:
+            return self._shape(shape.hz, seconds) or shape
+        return shape
+
+    def _shape(self, hz: float, seconds: float) -> Shape | None:
+        count = cycles_in(seconds, self.rate, hz)
         if len(self.times) < count:
             return None
         hop = max(count // 8, len(self.times) // _MOST_WINDOWS, 1)
@@ -56,7 +64,7 @@ class Trace(NamedTuple):
             return Shape(float(np.median(sizes)), None, float(np.median(offsets)), 0.0, 0.0, resolution)
         plateau = np.flatnonzero(sizes >= _PLATEAU * sizes.max())
         ma_pp = float(np.median(sizes[plateau]))
-        found_hz = np.median([frequency_near(windows[index] - offsets[index], self.rate, hz) for index in plateau])
+        found_hz = np.median([frequency_near(windows[index], self.rate, hz) for index in plateau])
         low, high = (np.flatnonzero(sizes >= share * ma_pp) * hop / self.rate for share in (_RAMP_FROM, _RAMP_TO))
         rise, fall = np.array([high[0] - low[0], low[-1] - high[-1]]) / (_RAMP_TO - _RAMP_FROM)
         return Shape(ma_pp, float(found_hz), float(np.median(offsets[plateau])), float(rise), float(fall), resolution)
