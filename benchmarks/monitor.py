@@ -41,7 +41,7 @@ def monitored_lab(driver):
 
 
 def alarms(driver, hz, rounds):
-    """The output is cut before the alarm is sent, so this bounds both."""
+    """The output must be off by the time that the alarm is in the journal."""
     seconds = {flaw: [] for flaw in FLAWS}
     with monitored_lab(driver) as (lab, world):
         head = NO_RAMP.replace("70 Hz", f"{hz} Hz")

@@ -135,7 +135,7 @@ class Withheld(Reply):
 
 
 class Mismatch(Reply):
-    """The monitor did not show what was planned, and the output has been cut. Stopped follows."""
+    """The monitor did not show what was planned, and the output is being cut. Stopped follows."""
 
     text: str
 

@@ -26,7 +26,15 @@ EAGER = {"trains": [FORMS["trains"][0].replace("2.6 s", "2 s").replace("A,", f"{
 
 
 @pytest.mark.parametrize(
-    ("seed", "form"), [*zip(range(60), cycle(FORMS)), (133, "reach"), (894, "reach"), (1144, "reach")]
+    ("seed", "form"),
+    [
+        *zip(range(60), cycle(FORMS)),
+        (133, "reach"),
+        (894, "reach"),
+        (1144, "reach"),
+        (20168, "monitored"),
+        (20507, "locked"),
+    ],
 )
 def test_no_schedule_of_faults_breaches_a_rule(seed, form):
     _, struck, _, breaches = campaign.run_schedule(seed, form)

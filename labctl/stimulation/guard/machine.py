@@ -425,7 +425,7 @@ class Guard:
         return []
 
     def _heed_monitor(self) -> list[say.Reply]:
-        """Cut the output and raise the alarm at once. The stop is concluded at the next poll."""
+        """Raise the alarm, and leave the stop to the next poll, due at once. A slow device must not delay the alarm."""
         state = self._state
         finding = self._watch.look(needed=isinstance(state, Flowing) and not isinstance(state, InDoubt))
         # Of a program that an earlier guard started, this one has no plan. To report its current would tell it real.
@@ -433,12 +433,8 @@ class Guard:
             return []
         if finding is BLIND:  # in every condition alike, and no sign of harm
             return self.stop("monitor", finding.text)
-        now = self._clock.now()
-        self._watch.stopping(now)
-        if self._can.stop:
-            self._switch_off()
         if isinstance(state, Playing):  # the fault began some time before it was proven
-            state.flow.at_least = max(now - state.onset - BLIND_S, 0.0)
+            state.flow.at_least = max(self._clock.now() - state.onset - BLIND_S, 0.0)
         text = self._told(finding.text)
         cut: dict[str, Any] = {"cause": "monitor", "detail": text, "finding": finding.text}
         self._state = FlowingCut(**cut, flow=state.flow) if isinstance(state, Flowing) else Cut(**cut)

@@ -103,7 +103,7 @@ class FlowingInDoubt(Flowing, InDoubt):
 
 @dataclass
 class Cut(InDoubt):
-    """The monitor's alarm has gone out. It takes a moment more to see whether the current has really ended."""
+    """The monitor's alarm has gone out, and the output is about to be cut."""
 
     detail: str
     finding: str

@@ -23,8 +23,10 @@ BLIND = Finding("blind", "The monitor's stream has stopped, or its clock is wron
 
 _CONNECTING_S = 8.0
 _PLAYS_KEPT = 4
-_STORED_EARLY_S, _STORED_LATE_S = 1.0, 2.0
-"""A stored program may be a little shorter than its block, and an operator may confirm before they start it."""
+_STORED_EARLY_S = 1.0
+"""A stored program may be so much shorter than its block."""
+_BY_HAND_LATE_S, _TRIGGERED_LATE_S = 2.0, 0.5
+"""An operator may confirm before they start it, and a stimulator may take a moment over its trigger."""
 
 
 class Samples(Protocol):
@@ -45,16 +47,20 @@ class Plan:
     def __init__(self, rig: Rig) -> None:
         assert rig.stimulator
         self._gain = gain_of(rig)
-        self._is_stored = not driver_for(rig.stimulator).can.programmable
+        can = driver_for(rig.stimulator).can
+        self._early = self._late = 0.0
+        if not can.programmable:
+            self._early = _STORED_EARLY_S
+            self._late = _BY_HAND_LATE_S if can.starts_by_hand else _TRIGGERED_LATE_S
         self.plays: deque[Play] = deque(maxlen=_PLAYS_KEPT)
 
     def starting(self, wave: Waveform, now: float) -> None:
         if not wave.silent:
-            self.plays.append(Play(wave, wave.volts_pp * self._gain, now - _STORED_EARLY_S * self._is_stored))
+            self.plays.append(Play(wave, wave.volts_pp * self._gain, now - self._early))
 
     def started(self, now: float) -> None:
         for play in self.plays:
-            play.latest = min(play.latest, now + _STORED_LATE_S * self._is_stored)
+            play.latest = min(play.latest, now + self._late)
 
     def stopping(self, now: float) -> None:
         for play in self.plays:
