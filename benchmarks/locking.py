@@ -13,7 +13,9 @@ import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +28,7 @@ from labctl.archive.requests import locked_events, request_for, requests_of
 from labctl.archive.sessions import RecordedSession
 from labctl.config.simulation import Simulation
 from labctl.eeg.names import find_channels
-from labctl.streams import lsl
+from labctl.streams import loopback, lsl
 from labctl.streams.clock import LiveClock
 from labctl_sim.server import SerialServer
 from labctl_sim.world import World
@@ -38,6 +40,7 @@ OPEN = LOCKED.replace("    sham: none\n", "").replace("steps:", "  blinded: fals
 RESTS = sorted((DATA / "eeg/eegmat").glob("*.edf"))
 REST_S, BLOCK_S = 60, 95
 LATENCY_S = 240
+AT_A_TIME = 3
 SPAWN = multiprocessing.get_context("spawn")
 
 
@@ -89,21 +92,27 @@ def run_live(protocol, participant, rig):
 def live(folder):
     """The delay is that which a self-test finds. It is run once, since each file is played only once."""
     protocol, rig = protocol_file(folder, before(REST_S), locked_block(BLOCK_S), head=OPEN), folder / "rig.yaml"
-    people, tested = [], ""
-    for number, path in enumerate(RESTS):
-        rest = read_rest(path, rate=500.0)
-        recording = write_rest(rest, folder / f"{number}_raw.fif")
-        simulation = Simulation(eeg_from=recording, monitor=True, self_tested=False)
-        if not tested:
-            with served(simulation, rig):
-                command("selftest", protocol, "--rig", rig)
-            tested = "selftest:" + rig.read_text().partition("selftest:")[2]
-            report("self-test, with a hidden delay of 30 ms", *re.findall(r"(?:delay|jitter): .*", tested))
-        with served(simulation, rig) as world:
-            port = re.search(r"socket://\S+\d", rig.read_text())[0]
-            rig.write_text(rig.read_text() + re.sub(r"socket://\S+\d", port, tested))
-            people.append(judged(run_live(protocol, f"P{number}", rig), rest, world))
+    with served(Simulation(eeg_from=RESTS[0], monitor=True, self_tested=False), rig):
+        command("selftest", protocol, "--rig", rig)
+    tested = "selftest:" + rig.read_text().partition("selftest:")[2]
+    report("self-test, with a hidden delay of 30 ms", *re.findall(r"(?:delay|jitter): .*", tested))
+    with ProcessPoolExecutor(AT_A_TIME, SPAWN, max_tasks_per_child=1) as pool:
+        people = list(pool.map(partial(live_person, protocol, tested), range(len(RESTS))))
     report_errors("real time", people)
+
+
+def live_person(protocol, tested, number):
+    """Each has LSL ports of its own, as those of one configuration would not do for several sessions."""
+    (folder := protocol.parent / f"person{number}").mkdir()
+    config = loopback.CONFIG.read_text().replace("[ports]", f"[ports]\nBasePort = {19000 + 100 * number}")
+    (folder / "lsl.cfg").write_text(config.replace("labctl-rehearsal", f"person{number}"))
+    os.environ["LSLAPICFG"] = str(folder / "lsl.cfg")
+    rest, rig = read_rest(RESTS[number], rate=500.0), folder / "rig.yaml"
+    simulation = Simulation(eeg_from=write_rest(rest, folder / "rest_raw.fif"), monitor=True, self_tested=False)
+    with served(simulation, rig) as world:
+        port = re.search(r"socket://\S+\d", rig.read_text())[0]
+        rig.write_text(rig.read_text() + re.sub(r"socket://\S+\d", port, tested))
+        return judged(run_live(protocol, "P", rig), rest, world)
 
 
 @contextmanager

@@ -40,7 +40,7 @@ def watched_worlds():
     class Watched(world.World):
         def __init__(self, *arguments):
             super().__init__(*arguments)
-            self.born = self._sources["eeg"]._clean._next
+            self.born = self._sources["eeg"]._next
             worlds.append(self)
 
     with mock.patch.object(plugin, "World", Watched), mock.patch.object(server, "World", Watched):
