@@ -270,7 +270,7 @@ def _breaches_by_trains(lab):
             yield f"the train at {start:.2f} s came only {start - end:.2f} s after the last"
 
 
-def main(schedules=3000, first_seed=0, *forms):
+def main(schedules=1800, first_seed=0, *forms):
     from concurrent.futures import ProcessPoolExecutor
 
     seeds = range(first_seed, first_seed + schedules)

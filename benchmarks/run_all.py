@@ -1,4 +1,4 @@
-"""Run every benchmark, one after another. Leave the computer alone meanwhile: it takes about three hours."""
+"""Run every benchmark, one after another. Leave the computer alone meanwhile: it takes about four hours."""
 
 import subprocess
 import sys
