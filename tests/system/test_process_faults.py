@@ -13,6 +13,8 @@ from labctl.store.study import Study
 from labctl.streams import xdf
 from processes import wait_for
 
+pytestmark = pytest.mark.long
+
 
 def stimulating(lab, seconds, *arguments, faults=(), head=HEAD):
     lab.simulator(*faults)
