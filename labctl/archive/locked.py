@@ -36,10 +36,11 @@ def locked_trains(session: RecordedSession, traces: dict[int, Trace], order: dic
 
 
 def _of_part(session: RecordedSession, part: Part, trace: Trace | None, order: dict[str, str]) -> Iterator[LockedTrain]:
-    setup, lock, requests = part.header.setup, lock_of(part), requests_of(session, part)
+    setup = part.header.setup
     rhythm = setup.protocol.rhythm
-    if not (rhythm and lock and trace and setup.monitor):
+    if not (rhythm and trace and setup.monitor and (lock := lock_of(part))):
         return
+    requests = requests_of(session, part)
     conditions = tuned_stimulation(session, part).conditions
     asked = [(train, request) for train in locked_events(part) if (request := request_for(train, requests))]
     onsets = []

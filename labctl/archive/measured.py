@@ -69,9 +69,12 @@ def measured_doses(session: RecordedSession, traces: dict[int, Trace], order: di
     """`traces` has the monitor's of each part, by its number. A block of trains is prescribed those that it had."""
     pieces = defaultdict[tuple[int, str], list[_Piece]](list)
     for part in (part for part in session.parts if part.number in traces):
-        for step, label, start, stop in _spans(part):
+        if not (spans := list(_spans(part))):  # and then its protocol may have no stimulation
+            continue
+        stimulation = tuned_stimulation(session, part)
+        for step, label, start, stop in spans:
             trace = traces[part.number].between(start - EARLY_S, stop + LATE_S)
-            pieces[step, label].append(_Piece(tuned_stimulation(session, part), trace))
+            pieces[step, label].append(_Piece(stimulation, trace))
     return [_dose(session, step, label, order[label], own) for (step, label), own in sorted(pieces.items())]
 
 

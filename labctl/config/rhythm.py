@@ -46,6 +46,11 @@ class Rhythm(Settings):
         return self
 
     @property
+    def ranks(self) -> tuple[float, float]:
+        """The window of `power`, from 0 to 1."""
+        return self.power[0] / 100, self.power[1] / 100
+
+    @property
     def signal(self) -> tuple[object, ...]:
         """All that an estimator's fit depends on, for comparing."""
         return self.band, self.channel, self.around, self.stream, self.rest

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from labctl.config.rhythm import LOCKABLE_HZ
 from labctl.eeg.peaks import CLEAR_DB, Summit, find_summit, spectrum_of
 from labctl.errors import InputError
 from labctl.phase.autoregression import Autoregression
@@ -15,7 +16,6 @@ from labctl.phase.truth import HALF_WIDTH_HZ, REACH_S, true_phase
 
 LEAST_S = 20.0
 """The shortest rest that can be fitted."""
-LOWEST_HZ, HIGHEST_HZ = 3.0, 30.0
 _LEAST_CLEAN_S = 15.0
 _FASTEST_BINS_HZ = 260.0
 _MUSCLE = 2.0
@@ -150,8 +150,9 @@ def _limits(measures: Measures, n_traces: int) -> Measures:
 def _within_reach(band: tuple[float, float], sfreq: float) -> tuple[float, float]:
     """Return the part of a band that the sampling rate can show."""
     low, high = band
-    if not LOWEST_HZ <= low < high <= HIGHEST_HZ:
-        raise InputError(f"The band must be a range within {LOWEST_HZ:g}-{HIGHEST_HZ:g} Hz, such as 8-13 Hz.")
+    lowest, highest = LOCKABLE_HZ
+    if not lowest <= low < high <= highest:
+        raise InputError(f"The band must be a range within {lowest:g}-{highest:g} Hz, such as 8-13 Hz.")
     fastest = 0.45 * sfreq - HALF_WIDTH_HZ
     if low >= fastest:
         raise InputError(f"{sfreq:g} samples a second are too few for a rhythm at {low:g}-{high:g} Hz.")

@@ -1,7 +1,6 @@
 """The controller's own process. It has an inlet of its own and a pipe to the guard, and can only ask."""
 
 import gc
-import time
 from contextlib import closing
 from queue import SimpleQueue
 from typing import Any
@@ -14,7 +13,6 @@ from labctl.phase.messages import Assignment, Engaged
 from labctl.streams import lsl
 from labctl.streams.clock import LiveClock
 
-FIND_S = 5.0
 _OFFSET_EVERY_S = 1.0
 
 
@@ -33,9 +31,7 @@ def serve(connection: Any) -> None:
 
 def _follow(assignment: Assignment, directory: lsl.Directory, link: Link, inbox: SimpleQueue[Any]) -> Any:
     """Return the next assignment, or the news that the guard has gone."""
-    deadline = time.monotonic() + FIND_S
-    while not directory.matching(assignment.source) and time.monotonic() < deadline:
-        time.sleep(0.02)
+    directory.wait_for([assignment.source], at_least=0.0)  # the runner has already ruled out a twin
     inlet = lsl.Connection(directory.one(assignment.source, "rhythm"), directory=directory, buffer_s=5)
     with closing(inlet), closing(LineLog(assignment.log)) as log:
         return _ask_when_invited(Controller(assignment, link.send_now, log.append), inlet, link, inbox)

@@ -21,7 +21,6 @@ from labctl.streams.monitor import monitor_column
 
 Ask = Callable[[str], str]
 _PHRASE = "dummy load"
-_FIND_S, _TWIN_S = 5.0, 0.5
 _SETTLING_S = 0.4
 
 
@@ -116,10 +115,8 @@ class Probe:
         assert rig.monitor and source
         if rig.simulator_token:
             loopback.confine()
-        directory, deadline = lsl.Directory(), time.monotonic() + _FIND_S
-        time.sleep(_TWIN_S)
-        while not directory.matching(source) and time.monotonic() < deadline:
-            time.sleep(0.02)
+        directory = lsl.Directory()
+        directory.wait_for([source])
         self._inlet = lsl.Connection(directory.one(source, "monitor" if source is rig.monitor else "eeg"))
         self.header = self._inlet.header
         self._column = monitor_column(self.header, rig.monitor)

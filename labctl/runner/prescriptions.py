@@ -142,7 +142,7 @@ class PrescriptionWriter:
         assignment = Assignment(
             lock=lock,
             source=source,
-            ranks=(rhythm.power[0] / 100, rhythm.power[1] / 100),
+            ranks=rhythm.ranks,
             log=case.study.sealed.requests(case.session),
             part=case.part.number,
             step=request.step,

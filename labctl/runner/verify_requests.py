@@ -19,20 +19,23 @@ def verify_requests(session: RecordedSession, part: Part) -> int:
 
     A sealed folder from a backup may lack the last requests, and a crash may take the last samples.
     """
-    rhythm, lock, requests = part.header.setup.protocol.rhythm, lock_of(part), requests_of(session, part)
-    if not (rhythm and lock and requests):
+    rhythm = part.header.setup.protocol.rhythm
+    if not rhythm:
+        return 0
+    lock, requests = lock_of(part), requests_of(session, part)
+    if not (lock and requests):
         return 0
     unasked = [one for one in locked_events(part) if one.time < requests[-1].time and not request_for(one, requests)]
     # A controller that is killed just as it has asked has not yet written that down.
     if len(unasked) > sum(off.cause in ("controller", "opened") for off in part.messages(CurrentOff)):
         raise InputError(f"A train in step {unasked[0].step + 1} has no request in the sealed folder.")
-    derived, ranks = 0, (rhythm.power[0] / 100, rhythm.power[1] / 100)
+    derived = 0
     with xdf.Reader(part.recording) as reader:
         chunks = (chunk for _, chunks in SampleReader(part, reader).entries() for chunk in chunks)
         estimators = estimators_at(lock, rhythm.stream, chunks, [request.stamp for request in requests])
         for request, (estimator, newest) in zip(requests, estimators, strict=False):
             choice = choose(
-                estimator, lock.model.hz, request.phase, request.lead, request.horizon, request.reach, ranks
+                estimator, lock.model.hz, request.phase, request.lead, request.horizon, request.reach, rhythm.ranks
             )
             derived += 1
             if not (

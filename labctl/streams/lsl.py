@@ -15,8 +15,9 @@ from labctl.errors import InputError
 from labctl.streams.header import Header
 from labctl.streams.layouts import could_be_eeg
 
-CONNECT_S = 10.0
+FIND_S, CONNECT_S = 5.0, 10.0
 SILENT_S = 3.0
+_TWIN_S = 0.5  # for two streams that match to have both answered
 _LOOK_EVERY_S, _QUIET_LOOK_EVERY_S = 0.02, 0.5
 _FEWEST_EXPECTED = 10
 
@@ -40,6 +41,13 @@ class Directory:
         if isinstance(source, Amplifier):  # some amplifiers give that type to their markers or impedances too
             found = [(header, info) for header, info in found if could_be_eeg(header)] or found
         return [info for _, info in found]
+
+    def wait_for(self, sources: list[Source], *, at_least: float = _TWIN_S) -> None:
+        """Return once each is in sight, or after `FIND_S`."""
+        deadline = time.monotonic() + FIND_S
+        time.sleep(at_least)
+        while not all(map(self.matching, sources)) and time.monotonic() < deadline:
+            time.sleep(_LOOK_EVERY_S)
 
     def one(self, source: Source, key: str) -> pylsl.StreamInfo:
         """Return the one stream that a rig's section `key` picks, or say why there is not one."""

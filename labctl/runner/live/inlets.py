@@ -14,11 +14,8 @@ from labctl.runner import preflight
 from labctl.session.events import OTHER_ALARMS
 from labctl.store.journal import Check
 from labctl.streams import lsl
-from labctl.streams.clock import LiveClock
 from labctl.streams.header import Header, is_own_markers
 
-FIND_S = 5.0
-TWIN_S = 0.5  # for two streams that match to have both answered
 _MOST_LISTED = 8
 
 
@@ -35,7 +32,7 @@ class Inlets:
         self.by_name: dict[str, lsl.Connection] = {}
 
     def open(self) -> Iterator[Check]:
-        self._wait_for([*self._roles.values(), *self._rig.record, *self._monitor])
+        self._directory.wait_for([*self._roles.values(), *self._rig.record, *self._monitor])
         # A rig that names its amplifier wants it recorded, whatever the steps read.
         has_monitor = self._rig.monitor and not self._monitor
         eeg_is_optional = not ("eeg" in self._rig.model_fields_set or EEG in self._protocol.needs or has_monitor)
@@ -73,13 +70,6 @@ class Inlets:
     def close(self) -> None:
         for inlet in self.by_name.values():
             inlet.close()
-
-    def _wait_for(self, sources: list[Source]) -> None:
-        clock = LiveClock()
-        deadline = clock.now() + FIND_S
-        clock.sleep(TWIN_S)
-        while not all(map(self._directory.matching, sources)) and clock.now() < deadline:
-            clock.sleep(0.02)
 
     def _open_all_of(self, source: Source) -> Iterator[Check]:
         if all(is_own_markers(header) for header, _ in self._directory.all() if header.matches(source)):
