@@ -1,5 +1,6 @@
 """The current as the monitor recorded it, against what was prescribed. All of it tells the conditions."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
@@ -10,6 +11,7 @@ import numpy as np
 from labctl.archive.samples import on_session_clock
 from labctl.archive.sessions import Part, RecordedSession
 from labctl.config.protocol import Stimulation
+from labctl.config.steps import Step
 from labctl.session import events
 from labctl.stimulation import limits
 from labctl.stimulation.monitor.plan import EARLY_S, LATE_S
@@ -36,9 +38,10 @@ class MeasuredDose(NamedTuple):
 
 
 class _Piece(NamedTuple):
-    """Current that flowed without a break."""
+    """Current that flowed without a break, and what was prescribed then. A later part may have amended that."""
 
     stimulation: Stimulation
+    step: Step
     trace: Trace
 
 
@@ -69,13 +72,17 @@ def measured_doses(session: RecordedSession, traces: dict[int, Trace], order: di
     """`traces` has the monitor's of each part, by its number. A block of trains is prescribed those that it had."""
     pieces = defaultdict[tuple[int, str], list[_Piece]](list)
     for part in (part for part in session.parts if part.number in traces):
-        if not (spans := list(_spans(part))):  # and then its protocol may have no stimulation
+        if not (
+            spans := sorted(_spans(part), key=lambda span: span[2])
+        ):  # and then its protocol may have no stimulation
             continue
-        stimulation = tuned_stimulation(session, part)
-        for step, label, start, stop in spans:
-            trace = traces[part.number].between(start - EARLY_S, stop + LATE_S)
-            pieces[step, label].append(_Piece(stimulation, trace))
-    return [_dose(session, step, label, order[label], own) for (step, label), own in sorted(pieces.items())]
+        stimulation, steps = tuned_stimulation(session, part), part.header.setup.protocol.steps
+        next_starts = [start for _, _, start, _ in spans[1:]] + [math.inf]
+        for (step, label, start, stop), next_start in zip(spans, next_starts, strict=True):
+            end = min(stop + LATE_S, next_start - EARLY_S)  # so that no sample's charge counts twice
+            trace = traces[part.number].between(start - EARLY_S, end)
+            pieces[step, label].append(_Piece(stimulation, steps[step], trace))
+    return [_dose(step, label, order[label], own) for (step, label), own in sorted(pieces.items())]
 
 
 def _spans(part: Part) -> Iterator[tuple[int, str, float, float]]:
@@ -87,8 +94,8 @@ def _spans(part: Part) -> Iterator[tuple[int, str, float, float]]:
         yield train.step, train.label, train.time, train.time + train.seconds
 
 
-def _dose(session: RecordedSession, index: int, label: str, name: str, pieces: list[_Piece]) -> MeasuredDose:
-    stimulation, step = pieces[-1].stimulation, session.parts[-1].header.setup.protocol.steps[index]
+def _dose(index: int, label: str, name: str, pieces: list[_Piece]) -> MeasuredDose:
+    stimulation, step = pieces[-1].stimulation, pieces[-1].step
     condition, piece = stimulation.conditions[name], limits.Piece.of(stimulation, step)
     wave = limits.waveform(stimulation, name, piece, 1.0)
     charge = limits.rectified_charge(stimulation, name, piece) * (len(pieces) if step.trains else 1)

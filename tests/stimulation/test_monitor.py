@@ -8,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import signal
 
-from helpers import HEAD, cli, simulate
+from helpers import HEAD, NO_RAMP, cli, options, simulate
 from labctl.archive.current import recorded_current
 from labctl.archive.summary import summarise
+from labctl.runner import launch
 from labctl.session import events
 from labctl.stimulation import requests as say
 from labctl.stimulation.interface import Waveform
@@ -225,6 +226,25 @@ def test_a_session_pauses_with_an_alarm_goes_on_and_reports_its_measured_dose(tm
     assert [alarm.key for alarm in weak.messages(events.Alarm)] == ["mismatch"]
     assert weak.messages(events.Prompt)[-1].values == {"cause": "monitor"}
     assert "The monitor raised an alarm" in " ".join(summarise(weak)["concerns"])
+
+
+@pytest.mark.parametrize("delay", [0.0, 0.14])
+def test_the_charge_of_trains_in_quick_succession_is_counted_once(tmp_path, delay):
+    step = "break: {duration: 8 s, stimulation: A, trains: {every: 0.25 s, length: 0.1 s}}"
+    head = NO_RAMP.replace("steps:", "  blinded: false\nsteps:")
+    session = simulate(tmp_path, step, head=head, channels=4, simulation={"monitor": True, "delay": delay})
+    (dose,) = recorded_current(session).doses
+    assert dose.measured.charge_mc == pytest.approx(dose.prescribed.charge_mc, rel=0.02)
+
+
+def test_a_later_amendment_does_not_change_what_a_block_was_prescribed(tmp_path):
+    blocks = "break: {duration: 8 s, stimulation: A}", "break: {duration: 8 s, stimulation: B}"
+    head = HEAD.replace("steps:", "  blinded: false\nsteps:")
+    session = simulate(tmp_path, *blocks, head=head, channels=4, simulation={"monitor": True}, faults=["end@12"])
+    before, path = recorded_current(session).doses[0], tmp_path / "test.yaml"
+    path.write_text(path.read_text().replace("8 s", "6 s"))
+    resumed = launch.resume(session.folder, options=options(), holds="file")
+    assert len(resumed.parts) == 2 and recorded_current(resumed).doses[0] == before
 
 
 def test_after_unblinding_the_report_says_what_the_monitor_found(tmp_path):
