@@ -1,5 +1,8 @@
 """Errors whose message is meant for the user, and help with the names that they type."""
 
+import os
+import shlex
+import subprocess
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from itertools import islice
@@ -26,6 +29,12 @@ class DeviceError(LabctlError):
 
 class LeaseError(DeviceError):
     """A lease was not renewed in time, so the device has ended its output by itself."""
+
+
+def command_line(*words: object) -> str:
+    """Return a labctl command that can be pasted into this system's terminal, whatever its paths hold."""
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    return join(["labctl", *map(str, words)])
 
 
 def matching(word: str, names: Sequence[str]) -> list[int]:

@@ -12,7 +12,7 @@ steps:
         - {id: skin, text: "Is the skin of your scalp broken or inflamed?", choices: *yes_no, end_if: [yes]}
         - {id: sex, text: "What is your sex?", choices: [female, male, other]}
   - calibrate
-  - rest: {name: rest1, duration: 5 min}
+  - rest: {name: rest1, duration: 5 min, open_text: "Whenever you see a cross, look at it, relax and keep still."}
   - reach: {name: block1, trials: 50}
   - rest: {name: rest2, duration: 5 min}
   - reach: {name: block2, trials: 50}

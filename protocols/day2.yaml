@@ -13,7 +13,7 @@ stimulation:
 
 steps:
   - calibrate
-  - rest: {name: baseline, duration: 5 min}
+  - rest: {name: baseline, duration: 5 min, open_text: "Whenever you see a cross, look at it, relax and keep still."}
   # With no model, the features (90-160 Hz at CCP3h, CCP4h and Pz) are stored and nothing is predicted.
   # Once you have trained one, add 'model: predictor.json'.
   - predict: {rest: baseline, policy: observe}

@@ -27,7 +27,7 @@ steps:
       text: |-
         You move the white ball with the mouse.
         A yellow target means wait. When it turns green, move the ball to it.
-        Then come back to the green ball in the middle: the ring shrinks as you get nearer.
+        Then come back to the blue ball in the middle: the ring shrinks as you get nearer.
       duration: 10 s
   - calibrate: {hold: 3 s, hold_text: Keep the mouse still.}
   - reach: {duration: 25 s, stimulation: A}

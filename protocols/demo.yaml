@@ -4,6 +4,7 @@ description: Calibration, a short rest, a prediction, then one real and one sham
 rehearsal_only: true
 
 task:                       # trials of about 3 s
+  countdown: 2 s
   baseline: 0.2 s
   planning: 0.4-0.6 s
   go: 2 s

@@ -25,6 +25,7 @@ KINDS: dict[str, type[Message]] = {
     "AlarmCleared": events.AlarmCleared,
     "Answered": events.Answered,
     "Arm": requests.Arm,
+    "ChannelMarked": events.ChannelMarked,
     "ClockOffset": inputs.ClockOffset,
     "Confirm": requests.Confirm,
     "ConfirmStart": requests.ConfirmStart,
@@ -81,7 +82,7 @@ DEFINITIONS = {"trial": 1, "rest": 2, "prediction": 1}
 class JournalHeader(Record):
     """`session`, `person` and `study` are their keys in the register. `participant` is the ID at the time."""
 
-    format: Literal[4] = 4
+    format: Literal[5] = 5
     session: str  # `journal.session_key` looks for it right here
     person: str
     study: str

@@ -41,7 +41,7 @@ class SessionRaw(mne.io.BaseRaw):
 
         info = mne.create_info(list(layout.labels), layout.sfreq, "eeg")
         info["line_freq"] = setup.mains
-        info["bads"] = _always_bad(part)
+        info["bads"] = list(part.bad_channels())
         info.set_meas_date(datetime.datetime.fromisoformat(part.header.started).astimezone(datetime.UTC))
         if montage := for_mne(layout.labels):
             info.set_montage(montage, on_missing="ignore")
@@ -100,11 +100,6 @@ def _grid(part: Part, index: StreamIndex) -> Grid:
         indices.append(np.arange(first, last))
         stamps.append(index.samples(first, last)[0])
     return grid_of(np.concatenate(indices), np.concatenate(stamps))
-
-
-def _always_bad(part: Part) -> list[str]:
-    rests = [rest.features.bad_channels for rest in part.messages(events.RestEnded) if rest.features.samples]
-    return [label for label in rests[0] if all(label in bad for bad in rests)] if rests else []
 
 
 def _events(session: RecordedSession, part: Part, grid: Grid, order: dict[str, str]) -> Iterator[Annotation]:

@@ -39,6 +39,15 @@ class Part(PartFiles):
         """Return the inputs and outputs of one kind, in order."""
         return [item for entry in self.entries for item in (entry.input, *entry.outputs) if isinstance(item, kind)]
 
+    def bad_channels(self) -> dict[str, str]:
+        """Return, with the reason, the EEG channels that were bad in every rest or that the operator left marked."""
+        rests = [rest.features.bad_channels for rest in self.messages(events.RestEnded) if rest.features.samples]
+        first = rests[0] if rests else {}
+        found = {label: f"{fault} at rest" for label, fault in first.items() if all(label in bad for bad in rests)}
+        marked = SoFar.after(self.messages(events.ChannelMarked)).bad_channels
+        labels = self.header.setup.eeg.labels if self.header.setup.eeg else ()
+        return found | {label: "marked by the operator" for label in labels if label in marked}
+
     def masked_spans(self) -> list[tuple[float, float]]:
         """Return when the EEG could betray the condition."""
         changes = self.messages(events.Masked)

@@ -20,6 +20,7 @@ from labctl.cli import (
     selftest,
     sim,
     study,
+    view,
 )
 from labctl.errors import LabctlError
 
@@ -36,6 +37,7 @@ _TALKATIVE = (
     run.resume,
     check.calibrate,
     selftest.selftest,
+    view.view,
     sim.sim,
     replay.replay,
     books.unblind,
@@ -48,6 +50,7 @@ for command in (
     power.power,
     check.calibrate,
     selftest.selftest,
+    view.view,
     run.run,
     run.resume,
     books.status,

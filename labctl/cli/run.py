@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from labctl.cli import common, files
-from labctl.errors import InputError
+from labctl.errors import InputError, command_line
 
 if TYPE_CHECKING:
     from labctl.archive.sessions import RecordedSession
@@ -143,7 +143,10 @@ def _begin(
 
 def _conclude(session: RecordedSession, json: bool) -> None:
     from labctl.archive.summary import summarise
+    from labctl.console.printing import say
 
     summary = summarise(session)
     (common.print_json if json else common.print_summary)(summary)
+    if summary["outcome"] == "ended":
+        say(f"To go on with it, run: {command_line('resume', session.folder)}", "bold", stderr=json)
     raise typer.Exit(int(summary["outcome"] != "completed"))

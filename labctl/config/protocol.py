@@ -14,6 +14,7 @@ from labctl.config.rhythm import SHORTEST_REST_S, Rhythm
 from labctl.config.roles import EEG
 from labctl.config.step_kinds import AnyStep
 from labctl.config.steps import Predict, Rest, Step
+from labctl.config.texts import Texts
 from labctl.config.trains import USUAL_PAUSE_S
 from labctl.errors import suggest
 from labctl.tasks.reach.settings import Task
@@ -68,6 +69,8 @@ class Protocol(Settings):
     """Refuse to run on anything but the simulator."""
     task: Task = Field(default_factory=Task)
     """The reaching trial, in each block that does not say otherwise."""
+    texts: Texts = Field(default_factory=Texts)
+    """What the participant reads in pauses, after failed trials and so on."""
     stimulation: Stimulation | None = None
     """Needed if a block is stimulated."""
     kept_peaks: SkipJsonSchema[tuple[Peak, ...]] = unless_given(())

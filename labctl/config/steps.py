@@ -12,7 +12,7 @@ from labctl.config.roles import EEG
 from labctl.config.trains import Trains
 from labctl.errors import InputError, suggest
 
-CLOSING_EYES_S = 5.0
+READING_S = 5.0
 """To read the instruction and follow it, before a rest begins."""
 
 
@@ -134,9 +134,27 @@ class Rest(Step):
     """If they are closed, a tone sounds at the end."""
     closed_text: str = unless_given("Close your eyes, and keep them closed until you hear the tone.")
     """Shown for a rest with the eyes closed."""
+    open_text: str = unless_given("")
+    """Shown before the cross of a rest with the eyes open. By default the cross comes at once."""
+
+    @property
+    def instruction(self) -> str:
+        return self.closed_text if self.eyes == "closed" else self.open_text
+
+    @property
+    def has_lead_in(self) -> bool:
+        """Under current there is none, since the step must last as long as its dose."""
+        return not self.stimulation and (self.eyes == "closed" or bool(self.open_text))
 
     def seconds(self, task: Any) -> float:
-        return self.duration + (CLOSING_EYES_S if self.eyes == "closed" and not self.stimulation else 0.0)
+        return self.duration + (READING_S if self.has_lead_in else 0.0)
+
+    @rule
+    def _text_can_be_shown(self) -> Self:
+        if self.open_text and (self.stimulation or self.eyes == "closed"):
+            advice = "Put it in an 'instructions' step before this one."
+            raise mistakes([(("open_text",), f"Only an unstimulated rest with the eyes open shows this. {advice}")])
+        return self
 
     def summary(self) -> str:
         return "eyes closed" if self.eyes == "closed" else ""
@@ -250,7 +268,7 @@ class Question(Settings):
     choices: Names = ()
     """The allowed answers. Without them, any text is an answer."""
     ask: Literal["participant", "operator"] = "participant"
-    """Who answers. The participant's questions also appear on their screen."""
+    """Who answers. The participant can answer theirs on their own screen, and the operator can answer any."""
     end_if: Names = ()
     """Answers that end the session, for screening."""
 
@@ -262,7 +280,7 @@ class Question(Settings):
 
 
 class Questionnaire(Step):
-    """Questions, whose answers the operator enters."""
+    """Questions for the participant or the operator."""
 
     kind = "questionnaire"
     reads_eeg = False

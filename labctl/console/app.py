@@ -8,6 +8,7 @@ from PyQt6.QtCore import QTimer
 from PyQt6.QtWidgets import QApplication
 
 from labctl.console.messages import ConsoleConfig
+from labctl.console.widgets import fit_on_screen
 from labctl.console.window import ConsoleWindow
 from labctl.display.messages import DisplayReady
 from labctl.io.pipes import Closed, Link, StopLine
@@ -40,7 +41,9 @@ def serve(connection: Any, config: ConsoleConfig, stop_line: StopLine | None) ->
     corners = [screen.geometry().topLeft() for screen in app.screens()]
     free = [corner for corner in corners if (corner.x(), corner.y()) != config.covered_monitor]
     if config.covered_monitor and free:
+        window.setScreen(app.screenAt(free[0]))
         window.move(free[0])
+    fit_on_screen(window)
     window.show()
     gc.freeze()
     link.send(DisplayReady())

@@ -1,23 +1,41 @@
 """What the operator needs to know, kept up to date from the events. It draws nothing."""
 
+import math
 from collections import deque
 from dataclasses import dataclass, field
 from typing import Literal
 
 from labctl.config.protocol import Protocol
 from labctl.config.quantities import clock_text
+from labctl.console.messages import PartBegins
 from labctl.messages import Message
 from labctl.session import events
 from labctl.tasks.reach.records import HomeFound, TrialEnded, WorkspaceFound
 from labctl.tasks.reach.settings import Reach
 
 Tone = Literal["step", "plain", "good", "warning", "alarm"]
+_SETTLING_S = 0.25  # a mask that holds from a part's start is told a moment after that start
+_CAUSES = {
+    "finished": "at the block's end",
+    "halted": "early",
+    "stop": "by STOP",
+    "opened": "by a new guard, as the last one was lost",
+    "silence": "as labctl did not answer the guard",
+    "monitor": "by the monitor",
+    "controller": "as the controller was lost",
+    "fault": "after a fault",
+}
+"""Why current went off, by the guard's name for it."""
 
 
 @dataclass
 class Board:
     protocol: Protocol
+    part: int = 1
+    earlier_s: float = 0.0
+    """How long the earlier parts were."""
     began: float | None = None
+    """Of this part, on its own clock."""
     step: int | None = None
     until: float | None = None
     outcomes: dict[int, str] = field(default_factory=dict)
@@ -33,15 +51,37 @@ class Board:
     home: HomeFound | None = None
     workspace: WorkspaceFound | None = None
     trials: list[TrialEnded] = field(default_factory=list)
-    gamma: deque[events.Gamma] = field(default_factory=lambda: deque(maxlen=3600))
+    gamma: deque[tuple[float, events.Gamma]] = field(default_factory=lambda: deque(maxlen=3600))
+    """Each with its `elapsed` time."""
+    bad_channels: frozenset[str] = frozenset()
+    _last_heard: float = 0.0
     _unconfirmed: events.CurrentOff | None = None
 
     @property
     def masked(self) -> bool:
         return bool(self.mask and self.mask.on)
 
+    @property
+    def eeg_shown_from(self) -> float:
+        """Earlier samples are never drawn, however late they come."""
+        if self.masked or self.began is None:
+            return math.inf
+        return self.mask.time if self.mask else self.began + _SETTLING_S
+
+    def elapsed(self, time: float) -> float:
+        """Return for how long the session had been recorded by a time of this part."""
+        return self.earlier_s + (0.0 if self.began is None else time - self.began)
+
     def apply(self, event: Message) -> None:
+        if isinstance(event, events.Event):
+            self._last_heard = event.time
         match event:
+            case PartBegins():
+                self._begin(event)
+            case events.ChannelMarked(bad=True):
+                self.bad_channels |= {event.label}
+            case events.ChannelMarked():
+                self.bad_channels -= {event.label}
             case events.SessionStarted():
                 self.began = event.time
             case events.StepStarted():
@@ -81,24 +121,44 @@ class Board:
             case events.RhythmFitted():
                 self.rhythm = event
             case events.Gamma():
-                self.gamma.append(event)
+                self.gamma.append((self.elapsed(event.time), event))
+
+    def _begin(self, part: PartBegins) -> None:
+        """Whatever was open when the last part broke off is over. A part begins only with the current off."""
+        self.delivered += self._flowing(self._last_heard)
+        self.protocol, self.part, self.earlier_s = part.protocol, part.number, part.elapsed
+        self.began = self.until = self.prompt = self.mask = self.current = self._unconfirmed = None
+        self.alarms = {}
+        self.scene = events.Scene(kind="text")
 
     def stimulation_text(self, now: float) -> str:
         planned = sum(seconds for _, seconds in self.protocol.stimulated_blocks.values())
         if not planned:
             return "No stimulation in this session"
-        pieces = [] if not self.current else self.trains if self.current.in_trains else [self.current]
-        flowing = sum(min(max(now - piece.time, 0), piece.seconds) for piece in pieces)
         state = "UNCONFIRMED" if self._unconfirmed else f"ON, block {_block(self.current)}" if self.current else "off"
         if any(map(self.protocol.hides_dose_of, self.protocol.stimulated_blocks)):
             return f"Stimulation {state} · at most {clock_text(planned)} in this session"
         if self.current and self.current.in_trains:
             state += f", {len(self.trains)} trains"
-        return f"Stimulation {state} · {clock_text(self.delivered + flowing)} of {clock_text(planned)} delivered"
+        return f"Stimulation {state} · {clock_text(self.delivered + self._flowing(now))} of {clock_text(planned)} delivered"
+
+    def _flowing(self, now: float) -> float:
+        """Return the seconds of current in the stretch that is under way."""
+        pieces = [] if not self.current else self.trains if self.current.in_trains else [self.current]
+        return sum(min(max(now - piece.time, 0), piece.seconds) for piece in pieces)
 
     def describe(self, event: Message) -> tuple[Tone, str] | None:
         """Return an event as a line for the operator, or None if it needs none."""
         match event:
+            case events.SessionStarted() if self.part > 1:
+                return "step", f"Resumed, as part {self.part}."
+            case events.Answered():
+                who = "The participant answered" if event.by_participant else "Answered"
+                return "good", f"{who} '{event.question}': {event.answer or '(nothing)'}"
+            case events.ChannelMarked():
+                return "warning", str(event)
+            case events.Notice(topic="adverse"):
+                return "warning", f"Adverse event: {event.text}"
             case events.StepStarted():
                 step = self.protocol.steps[event.step]
                 seconds = step.seconds(self.protocol.task)
@@ -134,9 +194,9 @@ class Board:
             case events.RhythmFitted():
                 return "good" if event.found.model else "warning", str(event)
             case events.CurrentOff(confirmed=True) if self.protocol.hides_dose_of(event.step):
-                return "good", f"Stimulation off ({event.cause})."
+                return "good", f"{_off(event)}."
             case events.CurrentOff(confirmed=True):
-                return "good", f"Stimulation off ({event.cause}) after {clock_text(event.delivered)}."
+                return "good", f"{_off(event)}, after {clock_text(event.delivered)}."
             case events.Alarm():
                 return "alarm", f"ALARM: {event.text} {event.remedy}"
             case events.AlarmCleared():
@@ -146,6 +206,10 @@ class Board:
             case events.SessionEnded():
                 return "step", f"Session {event.outcome}. {event.reason}".strip()
         return None
+
+
+def _off(off: events.CurrentOff) -> str:
+    return f"Stimulation off {_CAUSES.get(off.cause, f'({off.cause})')}"
 
 
 def _block(on: events.CurrentOn) -> str:

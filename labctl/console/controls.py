@@ -1,43 +1,50 @@
-"""The console's buttons. None opens a dialog, since a dialog would stand between the operator and STOP."""
+"""The open prompt, and the console's buttons. None opens a dialog, which would stand between the operator and STOP."""
 
 from collections.abc import Callable
 from functools import partial
 
 from PyQt6.QtCore import Qt, QTimer
-from PyQt6.QtWidgets import QHBoxLayout, QLabel, QLineEdit, QPushButton, QVBoxLayout, QWidget
+from PyQt6.QtWidgets import QGridLayout, QHBoxLayout, QLineEdit, QScrollArea, QVBoxLayout, QWidget
 
+from labctl.console.widgets import Button, Paragraph, StretchingButton, restyle
 from labctl.console.words import means_stop
 from labctl.session.events import Prompt
 from labctl.session.inputs import Action, Operator
 
-_ALWAYS: tuple[Action, ...] = ("note", "pause", "repeat", "skip", "end")
+_ALWAYS: tuple[Action, ...] = ("note", "adverse", "pause", "repeat", "skip", "end")
 _WHEN_ASKED: tuple[Action, ...] = ("arm", "confirm", "continue", "answer")
 _TWO_CLICKS = ("repeat", "skip", "end")
 _SECOND_CLICK_MS = 4000
+_DOUBLE_CLICK_MS = 400
+_LETTERS_IN_A_ROW, _LETTERS_ROUND_A_CHOICE = 150, 8
+_MOST_ROWS = 3
 
 
-def text_label(name: str = "", text: str = "") -> QLabel:
-    """Return a label that never takes its text for HTML."""
-    label = QLabel(text)
-    label.setTextFormat(Qt.TextFormat.PlainText)
-    label.setObjectName(name)
-    label.setWordWrap(name in ("alarm", "prompt"))
-    return label
+class Choices(QScrollArea):
+    """A button for each: as many in a row as their length allows. Beyond a few rows, it scrolls."""
 
+    def __init__(self, choose: Callable[[str], None]) -> None:
+        super().__init__()
+        self._choose = choose
+        self.buttons: list[StretchingButton] = []
+        self.setWidgetResizable(True)
+        self.setFrameShape(QScrollArea.Shape.NoFrame)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
 
-def mouse_button(text: str, clicked: Callable[[], None]) -> QPushButton:
-    """Return a button that takes no keyboard focus, so that a stray space bar presses nothing."""
-    button = QPushButton(text.replace("&", "&&"))
-    button.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    button.clicked.connect(lambda: clicked())
-    return button
-
-
-def restyle(widget: QWidget, name: str, value: bool) -> None:
-    """Set a property that the style sheet depends on."""
-    if widget.property(name) != value and (style := widget.style()):
-        widget.setProperty(name, value)
-        style.polish(widget)
+    def offer(self, choices: tuple[str, ...]) -> None:
+        self.setVisible(bool(choices))
+        self.buttons = [StretchingButton(choice, partial(self._choose, choice), "choice") for choice in choices]
+        columns = max(_LETTERS_IN_A_ROW // (max(map(len, choices), default=0) + _LETTERS_ROUND_A_CHOICE), 1)
+        panel = QWidget()
+        grid = QGridLayout(panel)
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setSpacing(4)
+        for index, button in enumerate(self.buttons):
+            grid.addWidget(button, *divmod(index, columns))
+        self.setWidget(panel)
+        rows = grid.rowCount()
+        self.setFixedHeight(grid.sizeHint().height() * min(rows, _MOST_ROWS) // rows + 2)
 
 
 class Controls(QWidget):
@@ -47,23 +54,23 @@ class Controls(QWidget):
         super().__init__()
         self._send, self._stop = send, stop
         self._prompt: Prompt | None = None
-        self.question = text_label("prompt")
-        self.field = QLineEdit(placeholderText="A note, an answer, or the reason for a command")  # type: ignore[call-overload]
-        self.field.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)  # an open menu would swallow STOP
+        self.question = Paragraph("prompt", most_lines=3)
+        self.choices = Choices(self._answer)
+        self.field = QLineEdit(placeholderText="Type a note, answer or reason, then click")  # type: ignore[call-overload]
         self.field.returnPressed.connect(self._enter)
-        self.buttons: dict[Action, QPushButton] = {
-            action: mouse_button(action.capitalize(), partial(self._click, action)) for action in _ALWAYS + _WHEN_ASKED
+        self.buttons: dict[Action, Button] = {
+            action: Button(_title(action), partial(self._click, action)) for action in _ALWAYS + _WHEN_ASKED
         }
-        self.choices: list[QPushButton] = []
-        column = QVBoxLayout(self)
-        self._asked = QHBoxLayout()
+        self._just_answered = QTimer()
+        self._just_answered.setSingleShot(True)
         row = QHBoxLayout()
-        column.setContentsMargins(0, 0, 0, 0)
-        self._asked.addWidget(self.question, 1)
         row.addWidget(self.field, 1)
         for button in self.buttons.values():
             row.addWidget(button)
-        column.addLayout(self._asked)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.addWidget(self.question)
+        column.addWidget(self.choices)
         column.addLayout(row)
         self._lay_out()
 
@@ -80,31 +87,36 @@ class Controls(QWidget):
 
     def _lay_out(self) -> None:
         prompt = self._prompt
-        self.question.setText(prompt.text if prompt else "")
-        self.question.setVisible(bool(prompt))
+        self.question.show_text(prompt.text if prompt else "")
+        self.choices.offer(prompt.choices if prompt else ())
         for action, button in self.buttons.items():
             wanted = bool(prompt and action in prompt.actions and action != "end")
             wanted &= not (prompt and prompt.choices and action == "answer")  # each choice has a button of its own
             button.setEnabled(wanted or action in _ALWAYS)
             restyle(button, "wanted", wanted)
-        for button in self.choices:
-            button.deleteLater()
-        self.choices = [
-            mouse_button(choice, partial(self._send, Operator(action="answer", text=choice)))
-            for choice in (prompt.choices if prompt else ())
-        ]
-        for button in self.choices:
-            self._asked.addWidget(button)
+
+    def _answer(self, text: str) -> None:
+        """The second half of a double click would land on the next question."""
+        if self._prompt and not self._just_answered.isActive():
+            self._just_answered.start(_DOUBLE_CLICK_MS)
+            self._send(Operator(action="answer", text=text, question=self._prompt.question))
 
     def _click(self, action: Action) -> None:
-        button, title = self.buttons[action], action.capitalize()
+        button, title = self.buttons[action], _title(action)
         if action in _TWO_CLICKS and button.text() == title and not button.property("wanted"):
             button.setText("Sure?")
             QTimer.singleShot(_SECOND_CLICK_MS, lambda: button.setText(title))
             return
         button.setText(title)
-        takes_text = action not in ("arm", "confirm", "continue")
-        if action != "note" or self.field.text():
-            self._send(Operator(action=action, text=self.field.text() if takes_text else ""))
-        if takes_text:
-            self.field.clear()
+        if action in ("arm", "confirm", "continue"):
+            self._send(Operator(action=action))
+            return
+        if action == "answer":
+            self._answer(self.field.text())
+        elif action != "note" or self.field.text():
+            self._send(Operator(action=action, text=self.field.text()))
+        self.field.clear()
+
+
+def _title(action: Action) -> str:
+    return "Adverse event" if action == "adverse" else action.capitalize()

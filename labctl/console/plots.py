@@ -1,9 +1,13 @@
-"""The console's plots of behaviour."""
+"""The console's plots of behaviour and of gamma power."""
+
+import html
+from collections.abc import Sequence
+from itertools import cycle
 
 import numpy as np
 import pyqtgraph as pg
 from PyQt6.QtCore import Qt
-from PyQt6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
+from PyQt6.QtWidgets import QHBoxLayout, QSizePolicy, QVBoxLayout, QWidget
 from scipy.spatial import ConvexHull
 
 from labctl.console import theme
@@ -11,19 +15,57 @@ from labctl.console.board import Board
 from labctl.reaching.hand import locate
 from labctl.session.setup import Setup
 
-_VIEWS = {"From behind": [0, 1], "From above": [0, 2]}
+_FEWEST_TRIALS = 10  # that an axis spans, so that its ticks are whole
+SIDES = {"From behind": [0, 1], "From above": [0, 2]}
 
 
-def new_plot(title: str, *, x_label: str | None = None) -> pg.PlotWidget:
+def new_plot(title: str) -> pg.PlotWidget:
+    """Return a plot that takes whatever room it is given."""
     plot = pg.PlotWidget(background=theme.PANEL, enableMenu=False)
     plot.setTitle(title, color=theme.MUTED, size="9pt")
     plot.setMouseEnabled(False, False)
     plot.hideButtons()
     plot.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    if x_label:
-        plot.setLabel("bottom", x_label)
-        plot.getAxis("bottom").enableAutoSIPrefix(False)
+    plot.getAxis("left").setStyle(maxTextLevel=0, hideOverlappingLabels=False)  # more would collide in a low plot
+    plot.getAxis("left").setTickDensity(0.7)
+    plot.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
     return plot
+
+
+def new_side_view(title: str) -> pg.PlotWidget:
+    plot = new_plot(title)
+    plot.setAspectLocked()
+    plot.hideAxis("left")
+    plot.hideAxis("bottom")
+    return plot
+
+
+def _show_scales(plot: pg.PlotWidget, shown: bool) -> None:
+    """Those of an empty plot would mean nothing."""
+    for side in ("left", "bottom"):
+        plot.showAxis(side, shown)
+
+
+class GammaPlot:
+    """The predictor's features through the rests."""
+
+    def __init__(self, channels: Sequence[str]) -> None:
+        colours = dict(zip(channels, cycle(theme.SERIES)))
+        key = [f'<span style="color:{colour}">{html.escape(name)}</span>' for name, colour in colours.items()]
+        self.plot = new_plot(" ".join(["Power by min:", *key[:3]]))
+        _show_scales(self.plot, False)
+        self._curves = {name: self.plot.plot(pen=colour) for name, colour in colours.items()}
+        self._drawn: object = None
+
+    def update_from(self, board: Board) -> None:
+        if self._drawn is (newest := board.gamma[-1] if board.gamma else None):
+            return
+        self._drawn = newest
+        _show_scales(self.plot, bool(newest))
+        minutes = np.array([elapsed for elapsed, _ in board.gamma]) / 60
+        joined = np.append(np.diff(minutes) < 5 / 60, False)[: len(minutes)]
+        for name, curve in self._curves.items():
+            curve.setData(minutes, [event.log_power.get(name, np.nan) for _, event in board.gamma], connect=joined)
 
 
 class ReachViews(QWidget):
@@ -39,19 +81,18 @@ class ReachViews(QWidget):
         column.setContentsMargins(0, 0, 0, 0)
         column.addLayout(sides, 1)
         self._sides = []
-        for title, axes in _VIEWS.items():
-            plot = new_plot(title)
-            plot.setAspectLocked()
-            plot.hideAxis("left")
-            plot.hideAxis("bottom")
+        for title, axes in SIDES.items():
+            plot = new_side_view(title)
             dots = pg.ScatterPlotItem(pen=None)
             self._sides.append((axes, plot, plot.plot(pen=theme.LINE), dots))
             plot.addItem(dots)
             sides.addWidget(plot)
         self._series = {}
-        for name, title in (("speed", "Mean speed, m/s"), ("score", "Score (× marks a failed trial)")):
-            plot = new_plot(title, x_label="trial" if name == "score" else None)
+        self._trial_plots = []
+        for name, title in (("speed", "Mean speed, m/s, by trial"), ("score", "Score; × is a failed trial")):
+            plot = new_plot(title)
             self._series[name] = plot.plot(pen=None, symbol="o", symbolSize=6, symbolPen=None)
+            self._trial_plots.append(plot)
             column.addWidget(plot, 1)
         self._failures = plot.plot(pen=None, symbol="x", symbolSize=8, symbolPen=None, symbolBrush=theme.RED)
         plot.setYRange(0, 100)
@@ -94,6 +135,9 @@ class ReachViews(QWidget):
 
     def _draw_trials(self, board: Board) -> None:
         numbered = list(enumerate((trial for trial in board.trials if trial.outcome != "void"), 1))
+        for plot in self._trial_plots:
+            _show_scales(plot, bool(numbered))
+            plot.setXRange(0, max(len(numbered) + 1, _FEWEST_TRIALS))
         blocks = list(dict.fromkeys(trial.step for _, trial in numbered))
         reached = [(number, trial, trial.kinematics) for number, trial in numbered if trial.kinematics]
         places = [number for number, _, _ in reached]

@@ -15,7 +15,7 @@ from labctl.session.setup import Setup
 SHOWN_S = 5.0
 RATE_OVER_S = 60.0
 _DRAWN_HZ = 125.0
-_HEIGHT = 130
+_HEIGHT = 90
 _RANGE = 3.0  # times the rhythm's usual amplitude
 _HIDDEN = "The rhythm and the rate of trains are hidden during blinded blocks."
 
@@ -26,7 +26,7 @@ class RhythmView:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self.plot = new_plot("")
-        self.plot.setFixedHeight(_HEIGHT)
+        self.plot.setMaximumHeight(_HEIGHT)
         self.plot.hideAxis("left")
         self.plot.setRange(xRange=(-SHOWN_S, 0), yRange=(-_RANGE, _RANGE), padding=0)
         self._curve = self.plot.plot(pen=theme.BLUE, connect="finite")
@@ -47,7 +47,7 @@ class RhythmView:
             self._entitle(_HIDDEN if board.masked else "No rhythm has been fitted.")
             return
         if chunk:
-            unmasked = chunk[0] >= (board.mask.time if board.mask else -np.inf)
+            unmasked = chunk[0] >= board.eeg_shown_from
             self._follow(self._estimator, chunk[0][unmasked], chunk[1][unmasked])
         self._points = self._points[self._points[:, 0] > now - SHOWN_S]
         self._curve.setData(self._points[:, 0] - now, self._points[:, 1])

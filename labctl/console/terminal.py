@@ -23,8 +23,8 @@ from labctl.store.journal import Check
 
 _STYLES = {"step": "bold", "plain": "", "good": "green", "warning": "yellow", "alarm": "bold white on red"}
 _HELP = (
-    "Type: stop (or s), pause, continue, repeat, skip or end, with any reason after it; arm; note TEXT. "
-    "Ctrl-C stops and ends."
+    "Type: stop (or s), pause, continue, repeat, skip or end, with any reason after it; arm; note TEXT; "
+    "adverse TEXT; bad CHANNEL, or good. Ctrl-C stops and ends."
 )
 
 
@@ -60,11 +60,15 @@ class Terminal:
         for check in checks:
             self._lines.put(check_line(check))
 
+    def take_note(self, event: Message) -> None:
+        """Learn of something that happened earlier, without printing it."""
+        self._board.apply(event)
+
     def show(self, event: Message) -> None:
-        if not isinstance(event, events.Event):
-            return
         board = self._board
         board.apply(event)
+        if not isinstance(event, events.Event):
+            return
         line = board.describe(event)
         if isinstance(event, events.Prompt):
             options = [f"answer {choice}" for choice in event.choices] or list(event.actions)
@@ -81,7 +85,7 @@ class Terminal:
             powers = ", ".join(f"{label} {power:.2f}" for label, power in event.log_power.items())
             line = "plain", f"Gamma (log relative power): {powers}; {clock_text(board.until - event.time)} left"
         if line:
-            stamp = plain(f"{clock_text(event.time - (board.began or event.time)):>7}  ", "dim")
+            stamp = plain(f"{clock_text(board.elapsed(event.time)):>7}  ", "dim")
             self._lines.put(Text.assemble(stamp, plain(line[1], _STYLES[line[0]])))
 
     def _print(self) -> None:

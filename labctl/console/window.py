@@ -1,29 +1,34 @@
 """The operator's window."""
 
-from collections import deque
 from collections.abc import Callable
 
 import numpy as np
 from PyQt6.QtCore import Qt
-from PyQt6.QtGui import QCloseEvent, QColor, QKeySequence, QShortcut
-from PyQt6.QtWidgets import QHBoxLayout, QListWidget, QListWidgetItem, QSlider, QVBoxLayout, QWidget
+from PyQt6.QtGui import QCloseEvent, QKeySequence, QShortcut
+from PyQt6.QtWidgets import QHBoxLayout, QLabel, QVBoxLayout, QWidget
 
 from labctl.config.quantities import clock_text
 from labctl.config.roles import EEG, TRACKER
 from labctl.console import theme
-from labctl.console.board import Board, Tone
-from labctl.console.controls import Controls, mouse_button, restyle, text_label
-from labctl.console.eeg_views import EegViews
-from labctl.console.messages import ConsoleConfig, Playhead, Seek
-from labctl.console.plots import ReachViews
+from labctl.console.board import Board
+from labctl.console.controls import Controls
+from labctl.console.eeg.panel import EegPanel
+from labctl.console.lists import Log, Timetable
+from labctl.console.messages import ConsoleConfig, Pace, Rewind
+from labctl.console.plots import GammaPlot, ReachViews
+from labctl.console.rates import Rate
 from labctl.console.rhythm_view import RhythmView
+from labctl.console.transport import Transport
+from labctl.console.widgets import Button, Line, Paragraph, forbid_menus, restyle
+from labctl.display.messages import Playhead
 from labctl.messages import Message
 from labctl.session import events
 from labctl.session.inputs import Operator
 
-Chunks = dict[str, tuple[np.ndarray, np.ndarray] | None]
-_LOG_LINES = 500
-_MARKS = {"done": "✓", "skip": "–", "end": "–"}
+Chunk = tuple[np.ndarray, np.ndarray]
+Chunks = dict[str, Chunk | None]
+_MASKED = "EEG is hidden during blinded blocks, real or sham.\nIt is still being recorded."
+_LEFT_WIDTH = 220
 
 
 class ConsoleWindow(QWidget):
@@ -32,165 +37,161 @@ class ConsoleWindow(QWidget):
     def __init__(self, config: ConsoleConfig, send: Callable[[Message], None], stop: Callable[[], None]) -> None:
         super().__init__()
         self._config, self._send, self._stop = config, send, stop
-        self.board = Board(config.setup.protocol)
+        setup = config.setup
+        self.board = Board(setup.protocol)
         self._playhead: float | None = None
-        self._arrivals: dict[str, deque[tuple[float, int]]] = {
-            name: deque() for name in config.streams if name in (EEG, TRACKER)
-        }
+        self._rates = {name: Rate() for name in config.streams if name in (EEG, TRACKER)}
         self._gaps = 0
         self.setWindowTitle("labctl console")
         self.setStyleSheet(theme.STYLE)
-        self.resize(1280, 800)
 
-        self.heading = text_label("heading")
-        self.current = text_label("current")
-        self.alarm = text_label("alarm")
-        self.stop_button = mouse_button("STOP  (Esc)", self._press_stop)
-        self.stop_button.setObjectName("stop")
-        self.timetable = _list()
-        self.log = _list()
-        self.health = text_label("caption")
-        self.timetable.addItems([""] * len(config.setup.protocol.steps))
-        self.eeg = EegViews(config.setup) if config.setup.eeg else None
-        self.rhythm = RhythmView(config.setup) if config.setup.protocol.rhythm else None
-        self.reach = ReachViews(config.setup)
-        self.controls = Controls(send, self._press_stop)
-        self.slider = QSlider(Qt.Orientation.Horizontal)
+        self.heading = Line("heading")
+        self.current = QLabel(objectName="current", textFormat=Qt.TextFormat.PlainText)  # type: ignore[call-overload]
+        self.alarm = Paragraph("alarm", most_lines=3)
+        self.stop_button = Button("STOP  (Esc)", self._press_stop, "stop")
+        self.timetable, self.log = Timetable(), Log()
+        self.health = Paragraph("health", most_lines=5)
+        spec = setup.spec_of_rest(-1)
+        self._gamma = GammaPlot(spec.channels) if spec else None
+        self.eeg: EegPanel | None = None
+        if setup.eeg:
+            self.eeg = EegPanel(
+                setup.eeg,
+                setup.mains,
+                mask_text=_MASKED,
+                band=spec.band if spec else None,
+                extra=self._gamma.plot if self._gamma else None,
+                mark=None if config.outline else self._mark,
+            )
+        self.rhythm = RhythmView(setup) if setup.protocol.rhythm else None
+        self.reach = ReachViews(setup) if setup.tracker else None
+        self.controls = None if config.outline else Controls(send, self._press_stop)
+        self.transport = Transport(config.outline, send) if config.outline else None
         self._lay_out()
-        if span := config.replay_span:
-            self.slider.setFocus()
-            self.slider.setRange(0, int(span[1] - span[0]))
-            self.slider.actionTriggered.connect(lambda: send(Seek(time=span[0] + self.slider.sliderPosition())))
-        else:
+        forbid_menus(self)
+        if self.controls is not None:
             shortcut = QShortcut(QKeySequence(Qt.Key.Key_Escape), self)
             shortcut.setContext(Qt.ShortcutContext.ApplicationShortcut)
             shortcut.activated.connect(self._press_stop)
 
     def receive(self, item: Message) -> None:
-        if isinstance(item, Playhead):
-            self._playhead = item.time
-            if item.rewound:
+        match item:
+            case Playhead():
+                self._playhead = item.time
+            case Pace() if self.transport:
+                self.transport.show_pace(item)
+            case Rewind():
                 self.board, self._gaps = Board(self.board.protocol), 0
                 self.log.clear()
-                if self.eeg:
+                if self.eeg is not None:
                     self.eeg.clear()
-            return
-        self.board.apply(item)
-        self._gaps += isinstance(item, events.Notice) and item.topic == "gap"
-        if line := self.board.describe(item):
-            assert isinstance(item, events.Event)
-            self._log(line[0], f"{clock_text(item.time - (self.board.began or item.time))}  {line[1]}")
+            case _:
+                self.board.apply(item)
+                self._gaps += isinstance(item, events.Notice) and item.topic == "gap"
+                if isinstance(item, events.Event) and (line := self.board.describe(item)):
+                    self.log.write(line[0], f"{clock_text(self.board.elapsed(item.time))}  {line[1]}")
 
     def refresh(self, now: float, chunks: Chunks) -> None:
         """Redraw, with the samples that have come since the last call."""
-        board, time = self.board, self._playhead or now
-        if self.eeg:
-            self.eeg.update_from(board, self._on_session_clock(chunks.get(EEG), time))
+        board = self.board
+        time = now if self._playhead is None else self._playhead
+        self._draw_eeg(self._on_session_clock(chunks.get(EEG), time))
         if self.rhythm and (rhythm := board.protocol.rhythm):
             self.rhythm.update_from(board, self._on_session_clock(chunks.get(rhythm.stream), time), time)
-        self.reach.update_from(board, chunks.get(TRACKER))
-        self.controls.show_prompt(board.prompt)
+        if self.reach:
+            self.reach.update_from(board, chunks.get(TRACKER))
+        if self.controls:
+            self.controls.show_prompt(board.prompt)
+        if self.transport:
+            self.transport.show_time(board.elapsed(time), board.part)
+        self.heading.show_text(self._heading(time))
         self.current.setText(board.stimulation_text(time))
         restyle(self.current, "on", board.current is not None)
-        self.alarm.setText("\n".join(f"{alarm.text} {alarm.remedy}" for alarm in board.alarms.values()))
-        self.alarm.setVisible(bool(board.alarms))
-        self._draw_timetable(time)
+        # That current may be flowing comes first, so that no other alarm can push it out of sight.
+        alarms = sorted(board.alarms.values(), key=lambda alarm: alarm.key != "current")
+        self.alarm.show_text("\n".join(f"{alarm.text} {alarm.remedy}" for alarm in alarms))
+        self.timetable.update_from(board)
+        self.log.catch_up()
         self._draw_health(now, chunks)
-        if (span := self._config.replay_span) and not self.slider.isSliderDown():
-            self.slider.setValue(int(time - span[0]))
 
     def closeEvent(self, event: QCloseEvent | None) -> None:
-        if event and not self._config.replay_span:
+        if event and self.controls:
             event.ignore()
-            self._log("warning", "This window closes with the session. Use End.")
+            self.log.write("warning", "This window closes with the session. Use End.")
 
     def _lay_out(self) -> None:
-        top = QHBoxLayout()
         titles = QVBoxLayout()
-        middle = QHBoxLayout()
-        left = QVBoxLayout()
-        titles.addWidget(text_label("caption", self._config.title))
+        titles.setSpacing(0)
+        titles.addWidget(Line("caption", self._config.title))
         titles.addWidget(self.heading)
+        top = QHBoxLayout()
         top.addLayout(titles, 1)
         top.addWidget(self.current)
         top.addWidget(self.stop_button)
+        self.stop_button.setVisible(self.controls is not None)
+
+        left = QVBoxLayout()
         left.addWidget(self.timetable, 1)
         left.addWidget(self.health)
-        self.timetable.setFixedWidth(250)
-        self.log.setFixedHeight(118)
-        middle.addLayout(left)
-        if self.eeg:
-            middle.addWidget(self.eeg, 7)
-        middle.addWidget(self.reach, 3)
+        for widget in (self.timetable, self.health):
+            widget.setFixedWidth(_LEFT_WIDTH)
+        panels = QHBoxLayout()
+        panels.addLayout(left)
+        for panel, share in ((self.eeg, 3), (self.reach, 1)):
+            if panel is not None:
+                panels.addWidget(panel, share)
+        middle = QWidget()
+        middle.setLayout(panels)
+        middle.setMinimumHeight(100)  # it gives way, when alarms and prompts need the room
+        panels.setContentsMargins(0, 0, 0, 0)
+
         page = QVBoxLayout(self)
         page.addLayout(top)
         page.addWidget(self.alarm)
-        page.addLayout(middle, 1)
+        page.addWidget(middle, 10)
         if self.rhythm:
-            page.addWidget(self.rhythm.plot)
-        page.addWidget(self.log)
-        page.addWidget(self.slider if self._config.replay_span else self.controls)
-        self.stop_button.setEnabled(not self._config.replay_span)
-        self.alarm.hide()
+            page.addWidget(self.rhythm.plot, 2)
+        self.log.setMinimumHeight(44)
+        self.log.setSizePolicy(self.log.sizePolicy().horizontalPolicy(), self.log.sizePolicy().Policy.Ignored)
+        page.addWidget(self.log, 2)
+        page.addWidget(self.controls or self.transport)
 
     def _press_stop(self) -> None:
         self._stop()
         self._send(Operator(action="stop"))
 
-    def _on_session_clock(
-        self, chunk: tuple[np.ndarray, np.ndarray] | None, time: float
-    ) -> tuple[np.ndarray, np.ndarray] | None:
+    def _mark(self, label: str, bad: bool) -> None:
+        self._send(Operator(action="bad" if bad else "good", text=label))
+
+    def _on_session_clock(self, chunk: Chunk | None, time: float) -> Chunk | None:
         """A replay's samples carry today's timestamps, and the newest belongs at its playhead."""
-        return (chunk[0] - chunk[0][-1] + time, chunk[1]) if chunk and self._config.replay_span else chunk
+        return (chunk[0] - chunk[0][-1] + time, chunk[1]) if chunk and self.transport else chunk
 
-    def _log(self, tone: Tone, text: str) -> None:
-        item = QListWidgetItem(" ".join(text.split()))
-        item.setForeground(QColor(theme.TONES[tone]))
-        self.log.addItem(item)
-        if self.log.count() > _LOG_LINES:
-            self.log.takeItem(0)
-        self.log.scrollToBottom()
+    def _draw_eeg(self, chunk: Chunk | None) -> None:
+        if self.eeg is None:
+            return
+        self.eeg.set_masked(self.board.masked)
+        self.eeg.set_marked(self.board.bad_channels)
+        if chunk:
+            self.eeg.take(chunk[1][chunk[0] >= self.board.eeg_shown_from])
+        if self._gamma:
+            self._gamma.update_from(self.board)
 
-    def _draw_timetable(self, time: float) -> None:
-        board, protocol = self.board, self.board.protocol
+    def _heading(self, time: float) -> str:
+        board, steps = self.board, self.board.protocol.steps
         if board.step is None:
-            self.heading.setText("Starting")
-        else:
-            left = f" · {clock_text(board.until - time)} left" if board.until else ""
-            self.heading.setText(
-                f"Step {board.step + 1} of {len(protocol.steps)}: {protocol.steps[board.step].title}{left}"
-            )
-        for index, step in enumerate(protocol.steps):
-            item, seconds = self.timetable.item(index), step.seconds(protocol.task)
-            mark = "▶" if index == board.step else _MARKS.get(board.outcomes.get(index, ""), "·")
-            label = protocol.stimulated_blocks[index][0] if index in protocol.stimulated_blocks else ""
-            text = "  ".join(filter(None, [mark, step.title, label, clock_text(seconds) if seconds else ""]))
-            if item and item.text() != text:
-                item.setText(text)
-                item.setForeground(QColor(theme.BLUE if index == board.step else theme.MUTED))
-                if index == board.step:
-                    self.timetable.scrollToItem(item)
+            return "Starting"
+        left = f"{clock_text(board.until - time)} left · " if board.until else ""
+        return f"{left}Step {board.step + 1} of {len(steps)}: {steps[board.step].title}"
 
     def _draw_health(self, now: float, chunks: Chunks) -> None:
         lines = []
-        for name, arrivals in self._arrivals.items():
+        for name, rate in self._rates.items():
             chunk = chunks.get(name)
-            arrivals.append((now, len(chunk[0]) if chunk else 0))
-            while arrivals[0][0] < now - 3:
-                arrivals.popleft()
-            rate = sum(count for _, count in list(arrivals)[1:]) / max(now - arrivals[0][0], 1e-3)
-            state = "STOPPED" if name in self.board.alarms else f"{round(rate, -1):.0f} samples/s"
+            rate.count(now, len(chunk[0]) if chunk else 0)
+            state = "STOPPED" if name in self.board.alarms else "recorded" if self.transport else str(rate)
             lines.append(f"{'EEG' if name == EEG else 'Tracker'}: {state}")
+        lines.append(f"Gaps: {self._gaps}")
         for name in self._config.setup.others:
             lines.append(f"{name}: {'STOPPED' if name in self.board.alarms else 'recorded'}")
-        self.health.setText("\n".join([*lines, f"Gaps: {self._gaps}"]))
-
-
-def _list() -> QListWidget:
-    listing = QListWidget()
-    listing.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    listing.setSelectionMode(QListWidget.SelectionMode.NoSelection)
-    listing.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-    listing.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-    listing.setWordWrap(True)
-    return listing
+        self.health.show_text("\n".join(lines))

@@ -4,6 +4,7 @@ from typing import Self
 
 from labctl.config.protocol import Protocol
 from labctl.config.rig import Display, Source
+from labctl.config.texts import Texts
 from labctl.messages import Message, Record
 from labctl.streams.layouts import TrackerLayout
 from labctl.tasks.reach.settings import block_tasks
@@ -20,6 +21,7 @@ class DisplayConfig(Record):
     mouse: bool = False
     """The window itself is to send the tracker's stream."""
     has_tone: bool = False
+    texts: Texts = Texts()
 
     @classmethod
     def of(
@@ -40,7 +42,14 @@ class DisplayConfig(Record):
             tracker=tracker,
             mouse=mouse,
             has_tone=protocol.closes_eyes,
+            texts=protocol.texts,
         )
+
+
+class Playhead(Message):
+    """In a replay, the time on the clock of the part that is playing."""
+
+    time: float
 
 
 class DisplayReady(Message):

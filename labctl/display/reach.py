@@ -10,12 +10,14 @@ from pyglet import gl
 from labctl.display.messages import DisplayConfig
 from labctl.session.events import Scene
 from labctl.streams import mouse
-from labctl.tasks.reach.scenes import cursor_place, from_home
+from labctl.tasks.reach.scenes import READY, cursor_place, from_home
 
 Colour = tuple[float, float, float]
-WHITE, YELLOW, GREEN = (1.0, 1.0, 1.0), (1.0, 0.85, 0.1), (0.15, 0.9, 0.25)
+WHITE, YELLOW, GREEN, BLUE = (1.0, 1.0, 1.0), (1.0, 0.85, 0.1), (0.0, 0.62, 0.42), (0.25, 0.33, 1.0)
+"""The green is darker and bluer than the yellow. A pure one would look the same to the red-blind."""
 FIELD_OF_VIEW = 38.0
 _TARGET_COLOURS = {"planning": YELLOW, "go": GREEN}
+_AT_HOME = "return", READY
 _USUAL_REACH = np.array([[-0.35, 0.0, 0.0], [0.15, 0.4, 0.4]])  # from home, until it has been measured
 _TO_GL = np.array([1.0, 1.0, -1.0])
 _TILTED = (0.26, 0.0, 0.26, 0.93)
@@ -40,7 +42,7 @@ class ReachRoom:
     def __init__(self, window: Any, config: DisplayConfig) -> None:
         self._window, self._config = window, config
         stripes = _texture(np.repeat(np.arange(96)[:, None] // 8 % 2 * 0.62 + 0.38, 4, axis=1))
-        materials = {colour: self._material(colour, stripes) for colour in (WHITE, YELLOW, GREEN)}
+        materials = {colour: self._material(colour, stripes) for colour in (WHITE, YELLOW, GREEN, BLUE)}
         self._spheres = {
             (radius, colour): visual.SphereStim(
                 window, _SPHERE_SHARE * radius, (20, 20), ori=_TILTED, useMaterial=material
@@ -71,8 +73,8 @@ class ReachRoom:
         spheres = [] if cursor is None else [(cursor, WHITE)]
         if scene.target:
             spheres.append((np.array(scene.target), _TARGET_COLOURS.get(scene.kind, GREEN)))
-        elif scene.kind == "return":
-            spheres.append((self._home, GREEN))
+        elif scene.kind in _AT_HOME:
+            spheres.append((self._home, BLUE))
         window = self._window
         camera = self._over_circle if scene.flat else self._over_workspace
         window.lights = [self._light]  # while the view is still the eye's own, so that the light stays with it
@@ -88,7 +90,7 @@ class ReachRoom:
         for place, _ in spheres if camera.sees_shadows else ():
             on_floor = place[0], camera.floor[1] + 0.002, -place[2]
             _draw_at(self._shadows[radius], on_floor, height=place[1] - camera.floor[1])
-        if scene.kind == "return" and hand is not None and cursor is None:
+        if scene.kind in _AT_HOME and hand is not None and cursor is None:
             _draw_at(self._ring, tuple(self._home * _TO_GL), width=from_home(scene, hand, self._home))
         gl.glPopAttrib()
         window.useLights = True

@@ -17,7 +17,7 @@ from labctl.predictor.unmixing import Unmixing
 
 _PIECE = 500
 _FAULTS = {
-    "marked": "is marked bad in the recording. Choose another channel.",
+    "marked": "is marked bad. Mend it and mark it good, or choose another channel.",
     "flat": "is flat. Check its lead.",
     "clipped": "is clipped. Check its contact and the amplifier's range.",
     "noisy": "is noisy. Check its contact.",

@@ -39,6 +39,7 @@ def read_rest(
         raise InputError(f"The recording has no EEG from {start:g} s on.")
     if stop is not None and not rest.complete and rest.span[1] < stop - 1.5 / file.layout.sfreq:
         raise InputError(f"The recording ends at {rest.span[1]:g} s, before the stop ({stop:g} s).")
+    rest.mark_bad(file.marks.bad_at(end))
     return rest
 
 

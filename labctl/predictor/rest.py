@@ -1,11 +1,13 @@
 """Collect a rest's EEG. Live sessions, replay, training and the command line all come here."""
 
 import copy
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import compress
 
 import numpy as np
 
+from labctl.eeg.names import find_channels
 from labctl.eeg.power import highpass, log_band_power
 from labctl.eeg.quality import Epoch, Meter, judge_channels, stack
 from labctl.predictor.features import Features
@@ -85,6 +87,10 @@ class RestData:
             pending = pending[size:]
         self._tail = pending
 
+    def mark_bad(self, labels: Iterable[str]) -> None:
+        """Say which channels are marked as bad. That holds for the whole rest, and replaces what was said before."""
+        self._marks = replace(self._marks, bad_channels=sorted(labels))
+
     @property
     def span(self) -> tuple[float, float] | None:
         """The time of the first sample, and of the one that would follow the last."""
@@ -155,7 +161,10 @@ class RestData:
     def running(self, spec: FeatureSpec) -> dict[str, float]:
         """Return the features of the last four seconds, artefacts and all. They are only for looking at."""
         labels, sfreq = self.layout.labels, self.layout.sfreq
-        usable = in_average(labels, judge_channels(stack(self.epochs[-RUNNING_EPOCHS:])))
+        status = judge_channels(stack(self.epochs[-RUNNING_EPOCHS:]))
+        for index in find_channels(self._marks.bad_channels, labels).values():
+            status[index] = "marked"
+        usable = in_average(labels, status)
         mixed = mix(self._blocks[-RUNNING_EPOCHS:], labels, usable, spec, self._unmixing)
         mains = () if spec.keep_mains else self.mains
         with np.errstate(divide="ignore", invalid="ignore"):

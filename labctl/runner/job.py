@@ -62,8 +62,7 @@ class Job:
     again: str = ""
     """Why it takes the place of an earlier session of its name."""
     part_number: int = 1
-    history: list[Event] = field(default_factory=list)
-    """The events of earlier parts."""
+    earlier_parts: tuple[Part, ...] = ()
     amendments: tuple[str, ...] = ()
     dry: bool = False
     """Preflight only: the guard is asked for nothing, and keeps no books."""
@@ -78,7 +77,7 @@ class Job:
         return self.study.register().people.get(self.participant.key) or Person(self.participant)
 
     def so_far(self) -> SoFar:
-        return SoFar.after(self.history)
+        return SoFar.after(event for part in self.earlier_parts for event in part.messages(Event))
 
     def unmixing(self) -> Unmixing | None:
         """Return the participant's stored components, if the protocol's features need them."""
@@ -91,8 +90,7 @@ class Job:
 
     def recovering(self, clock: Clock) -> bool:
         """Return whether the amplifier may still be at its rail from the participant's last current."""
-        ends = (dose.intended.wall + dose.at_most for dose in self.person().doses.values())
-        return clock.wall() < max(ends, default=0.0) + RECOVERY_S
+        return clock.wall() < self.person().current_over_at + RECOVERY_S
 
     def prescriber(self, rig: Rig) -> StudyPrescriber:
         """Return what the guard needs. Only the guard's calls on it look up the participant's order."""

@@ -33,5 +33,7 @@ def note(event: Message) -> None:
             log.LOG.info("The %s alarm is over.", event.key)
         case events.Notice(topic="gap" | "clock" | "channel" | "deviation"):
             log.LOG.info("%s", event.text)
+        case events.ChannelMarked():
+            log.LOG.info("%s", event)
         case events.SessionEnded():
             log.LOG.info("The session is over: %s.", event.outcome)

@@ -12,6 +12,7 @@ from labctl.runner import bookkeeping, design_checks, logbook, monitor_checks, p
 from labctl.runner.job import Job
 from labctl.runner.markers import marker_text
 from labctl.runner.operator_stand_in import SCRIPTED, OperatorStandIn
+from labctl.runner.recap import story_so_far
 from labctl.runner.room import Room
 from labctl.session import events
 from labctl.session.engine import Engine
@@ -87,6 +88,9 @@ class Loop:
         )
         room.inbox.extend(Remark(text=f"Amendment: {text}") for text in job.amendments)
         room.inbox.extend(Remark(text=check.message) for check in checks if check.is_deviation)
+        if terminal:
+            for message in story_so_far(job):
+                terminal.take_note(message)
         if terminal and not job.options.fast:
             terminal.listen(self.command)
 

@@ -20,11 +20,12 @@ _FIELDS: dict[type[Message], set[str] | None] = {
     events.CurrentOff: None,
     events.Alarm: {"time", "key"},
     events.AlarmCleared: None,
+    events.ChannelMarked: None,
     events.Predicted: {"time", "step"},
     events.Logged: None,
 }
 
-CODES = {"text": 1, "fixation": 2} | scenes.CODES | {"feedback": 11, events.EYES_CLOSED: 12}
+CODES = {"text": 1, "fixation": 2} | scenes.CODES | {"feedback": 11, events.EYES_CLOSED: 12, scenes.READY: 13}
 """Trigger-box codes of scene onsets. They never change. A lab's own scenes have those from 16 to 31.
 
 All fit in five lines, which leaves three for starting a stimulator.

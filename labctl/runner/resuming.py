@@ -63,7 +63,7 @@ def resumed_job(
         session=session.key,
         folder_name=session.folder,
         part_number=last.number + 1,
-        history=list(earlier.history()),
+        earlier_parts=earlier.parts,
         amendments=changes,
     )
 

@@ -1,7 +1,8 @@
 """What each of the operator's commands does."""
 
 from labctl.config.steps import Block
-from labctl.session import events
+from labctl.errors import InputError
+from labctl.session import channels, events
 from labctl.session.context import Interrupted, Session
 from labctl.session.inputs import Operator
 from labctl.stimulation import requests
@@ -10,12 +11,24 @@ from labctl.stimulation import requests
 def obey(s: Session, command: Operator) -> None:
     """Carry out a command, or tell the operator why not."""
     step = s.protocol.steps[s.step]
+    if _comes_too_late(s, command):
+        _hint(s, f"A second answer to '{command.question}' was not taken: {command.text}")
+        return
     if s.prompt and not s.response and command.action in s.prompt.actions:
         _answer(s, s.prompt, command)
         return
     match command.action:
         case "note":
             s.emit(events.Notice(topic="note", text=command.text))
+        case "adverse" if not command.text.strip():
+            _hint(s, "Say what happened, as in 'adverse skin is red under the electrode'.")
+        case "adverse":
+            s.emit(events.Notice(topic="adverse", text=command.text))
+        case "bad" | "good":
+            try:
+                channels.mark(s, command.text, bad=command.action == "bad")
+            except InputError as error:
+                _hint(s, str(error))
         case "pause":
             _log(s, command, "Pause asked for")
             s.request_pause("Paused.", cause="pause")
@@ -41,6 +54,15 @@ def obey(s: Session, command: Operator) -> None:
             s.emit(requests.Confirm(state="off"))
         case _:
             _hint(s, f"Nothing is waiting for '{command.action}'.")
+
+
+def _comes_too_late(s: Session, command: Operator) -> bool:
+    """An answer must never land on the next question. And only the operator can take back one that excludes."""
+    if not command.question:
+        return False
+    if not s.prompt or s.prompt.question != command.question:
+        return True
+    return command.by == "participant" and s.prompt.topic != "question"
 
 
 def _answer(s: Session, prompt: events.Prompt, command: Operator) -> None:

@@ -154,6 +154,17 @@ class Session:
         self.onset = None
         self.emit(self.shown)
 
+    def waiting_text(self) -> str:
+        """Return what tells the participant why nothing happens."""
+        texts = self.protocol.texts
+        if not self.pause:
+            return texts.wait
+        return texts.stopped if self.pause.values["cause"] == "stop" else texts.paused
+
+    def request_waiting(self, until: float | None = None) -> None:
+        """Show that text, and how long it will last if that is known."""
+        self.request_scene(events.Scene(kind="text", text=self.waiting_text(), until=until))
+
     def ask(self, prompt: events.Prompt, *, unless: Callable[[], object] = lambda: False) -> Plan[Operator | None]:
         """Wait for the operator to take one of the prompt's actions. Returns None if `unless` comes first."""
         self.prompt, self.response = prompt, None
@@ -174,6 +185,7 @@ class Session:
     ) -> Plan[Features]:
         """Have a rest's features computed away from the engine. The rest must not grow meanwhile."""
         self._measures += 1
+        rest.mark_bad(self.so_far.bad_channels)
         needed = self.setup.needs_features(self.step)
         self.emit(events.Measure(self._measures, rest, spec, needed, peaks or {}, fit_rhythm))
         yield from self.wait(done=lambda: self.measured and self.measured.number == self._measures)

@@ -6,13 +6,13 @@ import numpy as np
 
 from labctl.config.steps import Block
 from labctl.messages import Message
-from labctl.session import commands, events, inputs, stimulation, trains
+from labctl.session import channels, commands, events, inputs, stimulation, trains
 from labctl.session.context import Interrupted, Plan, Session, StepPlan
 from labctl.session.setup import Setup
 from labctl.session.so_far import SoFar
 from labctl.stimulation import requests
 
-REVISION = 4
+REVISION = 5
 """Raise it when the same inputs would give other outputs, wording aside. Older sessions then replay no more."""
 TICK_S = 0.25
 OUTAGE_S = 10.0
@@ -103,11 +103,12 @@ def _run_protocol(s: Session, carry_out: StepPlan) -> Plan[None]:
     stimulation.begin_recovering(s)
     for step, question, answer in s.setup.corrections:
         s.emit(events.Answered(step=step, question=question, answer=answer))
+    channels.restate_marks(s)
     for s.step in range(len(s.protocol.steps)):  # noqa: B020
         while s.step not in s.so_far.finished and not s.ending:
             outcome = yield from _attempt_step(s, carry_out)
             s.emit(events.StepEnded(step=s.step, outcome=outcome))
-    s.request_scene(events.Scene(kind="text"))
+    s.request_scene(events.Scene(kind="text", text=s.protocol.texts.finished))
     completed = len(s.so_far.finished) == len(s.protocol.steps)
     s.emit(events.SessionEnded(outcome="completed") if completed or not s.ending else s.ending)
 
@@ -127,6 +128,6 @@ def _attempt_step(s: Session, carry_out: StepPlan) -> Plan[Literal["done", "skip
     for feed in s.streams.values():
         feed.unfollow()
     if s.round:
-        s.request_scene(events.Scene(kind="text"))
+        s.request_waiting()
         yield from stimulation.switch_off(s)
     return outcome

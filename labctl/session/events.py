@@ -44,6 +44,11 @@ class Scene(Record):
     level: float | None = None
     """Of a feedback bar, from 0 to 1."""
     frozen: bool = False
+    until: float | None = unless_given()
+    """The screen counts down to this time."""
+    question: str = unless_given("")
+    """The id of a question that the participant can answer here, with one of `choices` or else with any text."""
+    choices: tuple[str, ...] = unless_given(())
 
 
 class Show(Message):
@@ -141,8 +146,25 @@ class RestEnded(Event):
     features: Features
 
     def marks(self) -> Marks:
-        """Return what the session knew beyond the rest's samples: it had seen its flat channels alive before."""
-        return Marks(not_reference=[label for label, fault in self.features.bad_channels.items() if fault == "flat"])
+        """Return what the session knew beyond the rest's samples.
+
+        That is which channels the operator had marked, and that it had seen the flat ones alive before.
+        """
+        faults = self.features.bad_channels.items()
+        return Marks(
+            bad_channels=[label for label, fault in faults if fault == "marked"],
+            not_reference=[label for label, fault in faults if fault == "flat"],
+        )
+
+
+class ChannelMarked(Event):
+    """The operator marked an EEG channel as bad, or took that back. Each part begins with the marks that stand."""
+
+    label: str
+    bad: bool
+
+    def __str__(self) -> str:
+        return f"{self.label} is marked bad." if self.bad else f"{self.label} is no longer marked bad."
 
 
 class Look(Event):
@@ -165,6 +187,8 @@ class Answered(Event):
     step: int
     question: str
     answer: str
+    by_participant: bool = unless_given(False)
+    """They gave it on their own screen."""
 
 
 def _as_json(values: Any) -> Any:
@@ -288,7 +312,7 @@ class AlarmCleared(Event):
 class Notice(Event):
     """A `hint` only answers the operator. The other topics are listed in the report."""
 
-    topic: Literal["gap", "clock", "channel", "deviation", "note", "hint"]
+    topic: Literal["gap", "clock", "channel", "deviation", "note", "adverse", "hint"]
     text: str
     stream: str = ""
     """The one that had a gap, or whose clock jumped."""

@@ -7,7 +7,9 @@ from labctl.messages import Message
 from labctl.phase.messages import FoundRhythm
 from labctl.predictor.features import Features
 
-Action = Literal["arm", "confirm", "continue", "answer", "pause", "stop", "repeat", "skip", "end", "note"]
+Action = Literal[
+    "arm", "confirm", "continue", "answer", "pause", "stop", "repeat", "skip", "end", "note", "adverse", "bad", "good"
+]
 
 
 class Tick(Message):
@@ -42,11 +44,13 @@ class ClockOffset(Message):
 
 
 class Operator(Message):
-    """A command. `text` is its reason, the note, or the answer."""
+    """A command. `text` is its reason, the note, the answer, or the channels to mark."""
 
     action: Action
     text: str = ""
-    by: Literal["operator", "simulator", "labctl"] = "operator"
+    by: Literal["operator", "participant", "simulator", "labctl"] = "operator"
+    question: str = unless_given("")
+    """The id of the question that was on the screen. Two people can answer, so it may be gone by now."""
 
 
 class Measured(Message):

@@ -7,6 +7,7 @@ import numpy as np
 
 from labctl.config.rhythm import Rhythm
 from labctl.config.rig import Source
+from labctl.config.roles import EEG
 from labctl.eeg.names import find_channels, mirror
 from labctl.errors import InputError, matching, suggest
 from labctl.phase.messages import FoundRhythm, Lock
@@ -68,6 +69,8 @@ class RhythmData:
     channels: Channels
     rate: float | None
     mains: float
+    bad_channels: frozenset[str] = frozenset()
+    """Those of the EEG that the operator has marked."""
     _batches: deque[tuple[np.ndarray, np.ndarray]] = field(default_factory=deque)
 
     @classmethod
@@ -88,13 +91,18 @@ class RhythmData:
         times = np.concatenate([np.empty(0), *(times for times, _ in self._batches)])
         if len(times) < 2 or times[-1] <= times[0]:
             return FoundRhythm(reason="Its stream sent no samples.")
-        samples = np.concatenate([self.channels.read(data) for _, data in self._batches])
+        marked = self.bad_channels if self.rhythm.stream == EEG else frozenset()
+        if needed := [label for label, weight in self.weights.items() if weight and label in marked]:
+            return FoundRhythm(reason=f"{needed[0]} is marked bad.")
+        weights = {label: weight for label, weight in self.weights.items() if label not in marked}
+        channels = self.channels.only(tuple(weights))
+        samples = np.concatenate([channels.read(data) for _, data in self._batches])
         steps = np.diff(times)
         is_gap = np.abs(steps) > max(_GAP_S, 3 * (times[-1] - times[0]) / len(steps))
         rate = self.rate or round(float(1 / steps[~is_gap].mean()), _RATE_DIGITS)
         pieces = np.split(samples, np.flatnonzero(is_gap) + 1)
         try:
-            model = fit(pieces, rate, np.array([*self.weights.values()]), self.rhythm.band, (self.mains,))
+            model = fit(pieces, rate, np.array([*weights.values()]), self.rhythm.band, (self.mains,))
         except InputError as error:
             return FoundRhythm(reason=str(error))
-        return FoundRhythm(labels=self.channels.labels, model=model)
+        return FoundRhythm(labels=channels.labels, model=model)

@@ -31,6 +31,8 @@ class SoFar:
     answers: dict[tuple[int, str], str] = field(default_factory=dict)
     frequencies: dict[str, float | None] = field(default_factory=dict)
     """The person's own, by the keys of their peaks."""
+    bad_channels: set[str] = field(default_factory=set)
+    """Those that the operator has marked."""
     trains: Counter[int] = field(default_factory=Counter)
     armed_seconds: defaultdict[int, float] = field(default_factory=lambda: defaultdict(float))
     """For how long each block of trains has run."""
@@ -77,6 +79,10 @@ class SoFar:
                 self.predictions[step] = event.result
             case events.Answered(step=step):
                 self.answers[step, event.question] = event.answer
+            case events.ChannelMarked(bad=True):
+                self.bad_channels.add(event.label)
+            case events.ChannelMarked():
+                self.bad_channels.discard(event.label)
             case events.FrequencyChosen():
                 self.frequencies[event.peak] = event.hz
             case events.SessionStarted() | events.CurrentOn() | events.Train() | events.CurrentOff():

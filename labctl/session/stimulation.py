@@ -1,5 +1,7 @@
 """The engine's side of stimulation. It knows blocks only by their labels."""
 
+from collections.abc import Callable
+
 from labctl.config.quantities import clock_text
 from labctl.config.steps import Step
 from labctl.eeg.names import mirror
@@ -13,6 +15,9 @@ LEAD_S = 0.5
 RECOVERY_S = 25.0
 """Real current can leave an amplifier at its rail for 20 s. So long after any block, its EEG is not shown or used."""
 _CONFIRMING_S = 5.0
+
+LeadIn = Callable[[Callable[[], bool]], Plan[None]]
+"""Gets the participant ready for a step. It is given a test of whether the round is off, and then ends early."""
 
 UNCONFIRMED = events.Alarm(
     key="current",
@@ -74,8 +79,11 @@ def hear_guard(s: Session, reply: requests.Reply) -> None:
         s.emit(events.Notice(topic="deviation", text="A marker could not be sent to the trigger box."))
 
 
-def switch_on(s: Session, step: Step, frequencies: dict[str, float]) -> Plan[Round]:
-    """Prepare, have the operator arm, and start. The round has `started` only if all of that went through."""
+def switch_on(s: Session, step: Step, frequencies: dict[str, float], lead_in: LeadIn | None = None) -> Plan[Round]:
+    """Prepare, have the operator arm, and start. The round has `started` only if all of that went through.
+
+    The `lead_in` comes before the current, unless it is up to the operator when that begins.
+    """
     this = s.round = Round(s.step)
 
     def off() -> bool:
@@ -91,7 +99,10 @@ def switch_on(s: Session, step: Step, frequencies: dict[str, float]) -> Plan[Rou
         return this
     s.emit(requests.Arm(step=s.step, by="operator" if armed.by == "operator" else "simulator"))
     _mask(s, on=True)
-    yield from s.wait(s.now + LEAD_S, done=off)
+    masked = s.now + LEAD_S
+    if lead_in and not prepared.confirms_start:
+        yield from lead_in(off)
+    yield from s.wait(masked, done=off)
     yield from s.wait(done=lambda: off() or not s.alarms)
     if off():
         return this
@@ -118,6 +129,8 @@ def switch_on(s: Session, step: Step, frequencies: dict[str, float]) -> Plan[Rou
             )
         )
         trains.begin(s, this, prepared)
+        if lead_in and prepared.confirms_start:
+            yield from lead_in(off)
     return this
 
 
@@ -164,7 +177,7 @@ def unmask_if_recovered(s: Session) -> None:
 def await_recovery(s: Session) -> Plan[None]:
     """Wait as long in either condition."""
     if s.saturating:
-        s.request_scene(events.Scene(kind="text"))
+        s.request_waiting(until=s.recovered_at)
         s.countdown(s.recovered_at)
         s.emit(events.Notice(topic="hint", text="Waiting for the amplifier to recover from any current."))
         yield from s.wait(s.recovered_at)
@@ -176,7 +189,7 @@ def checkpoint(s: Session) -> Plan[None]:
     yield from s.wait(s.now)  # lets an interruption through
     while s.pause or s.in_doubt:
         s.countdown(None)
-        s.request_scene(events.Scene(kind="text"))
+        s.request_waiting()
         yield from switch_off(s)
         yield from s.wait(s.now)
         if pause := s.pause:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from labctl.config.conditions import MIXED
 from labctl.config.steps import Step
-from labctl.session import events, stimulation
+from labctl.session import channels, events, stimulation
 from labctl.session.context import Plan, Round, Session, StepPlan
 from labctl.session.frequencies import own_frequencies
 from labctl.session.locking import lock_for
@@ -74,19 +74,23 @@ def has_current(s: Session, step: Step) -> bool:
     return False
 
 
-def stimulate(s: Session, step: Step, work: Callable[[Stretch], Plan[bool]]) -> Plan[bool]:
+def stimulate(
+    s: Session, step: Step, work: Callable[[Stretch], Plan[bool]], lead_in: stimulation.LeadIn | None = None
+) -> Plan[bool]:
     """Arm one stretch, do the `work` in it, and return whether the step is over.
 
     The guard keeps the time: it offers what is left of the dose, and ends it. Only a block that goes by a count of
     trials is over when `work` says so.
     """
-    this = yield from stimulation.switch_on(s, step, own_frequencies(s) or {})
+    if channels.pause_if_locked_to_bad(s):
+        return False
+    this = yield from stimulation.switch_on(s, step, own_frequencies(s) or {}, lead_in)
     work_is_done = False
     if this.started:
         work_is_done = yield from work(Stretch(s, this.started.onset + this.started.seconds, this))
     if work_is_done and (train := this.last_train):  # it may outlast the last trial
         yield from s.wait(train.time + train.seconds + _TRAIN_ENDING_S, done=lambda: this.stopped)
-    s.request_scene(events.Scene(kind="text"))
+    s.request_waiting()
     for feed in s.streams.values():
         feed.unfollow()
     yield from stimulation.switch_off(s)
@@ -102,6 +106,7 @@ def with_stimulation(s: Session, step: Step, plan: StepPlan) -> Plan[None]:
     over = False
     while not over:
         yield from stimulation.checkpoint(s)
+        s.request_waiting()  # for the operator to arm
         over = yield from stimulate(s, step, partial(_until_cut, step, plan))
 
 

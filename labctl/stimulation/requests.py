@@ -103,6 +103,8 @@ class Prepared(Reply):
     dose: str = ""
     place: int | None = None
     leased: bool = False
+    confirms_start: bool = unless_given(False)
+    """The device cannot report that it started, so Start may be answered by `ConfirmStart`."""
 
 
 class ConfirmStart(Reply):

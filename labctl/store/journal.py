@@ -15,7 +15,7 @@ from labctl.errors import InputError
 from labctl.messages import Record
 from labctl.store import upgrades
 
-FORMAT = 4
+FORMAT = 5
 MAX_LINE = 20_000_000
 POWER_CUT_S = 3.0
 """How much of a journal's or a recording's end a power cut can take."""

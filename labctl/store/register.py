@@ -42,6 +42,11 @@ class Dose:
     def at_most(self) -> float:
         return self.settled.at_most if self.settled else self.intended.planned
 
+    @property
+    def over_at(self) -> float:
+        """Trains are spread over much longer than they last together."""
+        return max(self.intended.wall + self.at_most, self.settled.wall if self.settled else 0.0)
+
 
 @dataclass
 class Session:
@@ -97,6 +102,11 @@ class Person:
         """Why they are excluded, if they are."""
         answers = (f"'{question}' in session {self.sessions[key].name}" for key, question in sorted(self.exclusions))
         return f"by the answer to {' and '.join(answers)}" if self.exclusions else ""
+
+    @property
+    def current_over_at(self) -> float:
+        """When their last current ended, at the latest, in Unix seconds."""
+        return max((dose.over_at for dose in self.doses.values()), default=0.0)
 
     def counting_sessions(self) -> dict[str, Session]:
         """Return the session that counts, for each name."""

@@ -26,7 +26,7 @@ def header(data: Json, written_in: int, *, session: str | None) -> Json:
             "engine": 1,
             "definitions": {"trial": 1, "rest": 1, "prediction": 1},
         }
-    return data | {"format": 4}  # formats 3 and 4 only added fields, which have defaults
+    return data | {"format": 5}  # formats 3 to 5 only added fields, which have defaults
 
 
 def message(data: Json, written_in: int) -> Json:

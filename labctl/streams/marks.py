@@ -29,6 +29,13 @@ class Marks:
     """Channels that have carried a signal, so that their silence is a fault."""
     lowpass: float = math.inf
     notes: list[str] = field(default_factory=list)
+    by_operator: list[tuple[float, str, bool]] = field(default_factory=list)
+    """In a session's recording: when, which channel, and whether it was marked bad or good again."""
+
+    def bad_at(self, time: float) -> list[str]:
+        """Return the channels that are bad throughout, and those that the operator had marked by then."""
+        is_bad = {label: bad for when, label, bad in self.by_operator if when <= time}
+        return [*self.bad_channels, *(label for label, bad in is_bad.items() if bad)]
 
     def add_annotation(self, onset: float, duration: float, text: str, channels: tuple[str, ...] = ()) -> None:
         """Keep it if it marks a cut or a bad span."""

@@ -1,7 +1,9 @@
 """Open recordings: XDF, and all that MNE reads."""
 
+import json
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from labctl.config.rig import Amplifier
 from labctl.errors import InputError
 from labctl.streams import mne_files, xdf
 from labctl.streams.eeg_file import OPTION, Chunks, EegFile
-from labctl.streams.header import Header
+from labctl.streams.header import Header, is_own_markers
 from labctl.streams.layouts import EegLayout, could_be_eeg, eeg_layout
 from labctl.streams.marks import Marks, Span
 
@@ -61,8 +63,9 @@ def _summary(number: int, header: Header, n_samples: int) -> dict[str, Any]:
 def _open_xdf(path: Path, settings: Amplifier) -> EegFile:
     with xdf.Reader(path) as reader:
         blocks = list(reader.blocks())
+        marks = Marks(by_operator=list(_operators_marks(reader, blocks)))
     stream = _pick_stream(path, reader.headers, {block.stream for block in blocks}, settings)
-    header, marks = reader.headers[stream], Marks()
+    header = reader.headers[stream]
     layout = _xdf_layout(header, settings)
     own = [block for block in blocks if block.stream == stream]
 
@@ -74,6 +77,19 @@ def _open_xdf(path: Path, settings: Amplifier) -> EegFile:
 
     mains = float(header.note("labctl_mains") or 0) or None
     return EegFile(layout, mains, chunks, marks, simulated=bool(header.note("simulator/token")))
+
+
+def _operators_marks(reader: xdf.Reader, blocks: list[xdf.Block]) -> Iterator[tuple[float, str, bool]]:
+    """A session's first marker comes with its first EEG sample, so times count from that."""
+    own = {number for number, header in reader.headers.items() if is_own_markers(header)}
+    origin = None
+    for block in (block for block in blocks if block.stream in own):
+        if origin is None or b"ChannelMarked" in bytes(reader.raw(block)):  # decoding all would take long
+            with suppress(xdf.DamagedChunk, ValueError):
+                for marker in (json.loads(text) for (text,) in reader.decode(block)[1]):
+                    origin = marker["time"] if origin is None else origin
+                    if marker["kind"] == "ChannelMarked":
+                        yield marker["time"] - origin, marker["label"], marker["bad"]
 
 
 def _pick_stream(path: Path, headers: dict[int, Header], filled: set[int], settings: Amplifier) -> int:

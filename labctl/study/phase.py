@@ -76,13 +76,14 @@ def estimate_phase(
     first = _first_after(recording.times, start, train)
     sfreq, notes = _rate(recording, first)
     notes += recording.marks.notes
-    notes += [f"The recording marks {name} as bad." for name in own if name in recording.marks.bad_channels]
+    marked = recording.marks.bad_at(start + train)
+    notes += [f"The recording marks {name} as bad." for name in own if name in marked]
     pieces = recording.pieces(sfreq, set(own))
 
     # No stamp or mark after the training span may change the fit.
     beginning = recording._replace(times=recording.times[:first])
     training = [recording.samples[piece.start : piece.stop].copy() for piece in beginning.pieces(sfreq, set(own))]
-    unfit = [label in recording.marks.bad_channels and label not in own for label in recording.labels]
+    unfit = [label in marked and label not in own for label in recording.labels]
     for samples in training:
         samples[:, unfit] = np.nan  # so that the fit takes none of them as a helper
     line = mains or recording.mains

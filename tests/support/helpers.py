@@ -19,7 +19,7 @@ from labctl.store.study import Study
 ROOT = Path(__file__).parents[2]
 HEAD = """\
 name: test
-task: {baseline: 0.3 s, planning: 0.4-0.6 s, go: 2 s, feedback: 0.3 s}
+task: {countdown: 0 s, baseline: 0.3 s, planning: 0.4-0.6 s, go: 2 s, feedback: 0.3 s}
 stimulation:
   conditions:
     real: {frequency: 70 Hz, amplitude: 1 mApp}

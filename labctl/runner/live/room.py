@@ -22,6 +22,7 @@ from labctl.runner.live import survey, windows
 from labctl.runner.live.inlets import Inlets
 from labctl.runner.live.marker_box import MarkerPort
 from labctl.runner.markers import trigger_code
+from labctl.runner.recap import story_so_far
 from labctl.runner.room import Room, Take
 from labctl.session import events, inputs
 from labctl.session.setup import Setup
@@ -96,9 +97,8 @@ class LiveRoom(Room):
             self._console = windows.open_console(config, self._stop_line, self.inbox.append)
             self._stack.callback(self._console.close)
             self._console.wait_until_ready()
-        for event in self._job.history:
-            if isinstance(event, windows.CARRIED_OVER):
-                windows.tell_windows(event, self._display, self._console)
+        for message in story_so_far(self._job):
+            windows.tell_windows(message, self._display, self._console)
         # The simulated participant, or a recorder that waits for the stream, must not miss the first marker.
         simulated = any(header.note("simulator/token") for header in self.headers.values())
         self._outlet.wait_for_consumers(lsl.CONNECT_S if simulated else 0.5)

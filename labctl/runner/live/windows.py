@@ -5,20 +5,18 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 
-from labctl.console.messages import ConsoleConfig
+from labctl.console.messages import ConsoleConfig, PartBegins
 from labctl.display.messages import DisplayConfig, DisplayReady
 from labctl.errors import InputError
 from labctl.io.children import Child
 from labctl.io.pipes import StopLine
 from labctl.messages import Message
 from labctl.session import events, inputs
-from labctl.tasks.reach.records import HomeFound, TrialEnded, WorkspaceFound
+from labctl.tasks.reach.records import HomeFound, WorkspaceFound
 
 FROZEN_S = 3.0
 REOPENINGS = 5
 _INSTALL_PSYCHOPY = "pip install --no-deps --ignore-requires-python psychopy==2026.2.5"
-CARRIED_OVER = (events.RhythmFitted, HomeFound, WorkspaceFound, TrialEnded, events.CurrentOff, events.StepEnded)
-"""What the windows are told of a session's earlier parts."""
 
 
 class Window:
@@ -62,7 +60,7 @@ class Window:
         return self.ready
 
     def close(self) -> None:
-        self.child.close(grace=2.0)
+        self.child.close(grace=3.0)
 
     def _receive(self, item: Any) -> None:
         if isinstance(item, DisplayReady):
@@ -85,5 +83,5 @@ def tell_windows(output: Message, display: Window | None, console: Window | None
     """Pass an output of the engine to the windows that want it."""
     if display and isinstance(output, events.Show | HomeFound | WorkspaceFound):
         display.send(output, remember=remember and not isinstance(output, events.Show))
-    if console and isinstance(output, events.Event):
+    if console and isinstance(output, events.Event | PartBegins):
         console.send(output, remember=remember and not isinstance(output, events.Gamma | events.Onset))

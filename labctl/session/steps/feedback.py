@@ -32,10 +32,10 @@ def feedback(s: Session, step: Feedback) -> Plan[None]:
         features = window.features(spec)
         # Muscle shares the band, so tensing would raise the bar. It stays frozen until the window is clean.
         if features.problems or any(_tense(epoch.muscle / muscle, picks) for epoch in window.epochs):
-            scene = scene.model_copy(update={"frozen": True})
+            scene = scene.model_copy(update={"frozen": True, "text": s.protocol.texts.frozen})
         else:
             level = 0.5 + (np.mean(list(features.log_power.values())) - power) / RANGE
-            scene = scene.model_copy(update={"frozen": False, "level": round(float(np.clip(level, 0, 1)), 2)})
+            scene = Scene(kind="feedback", text=step.text, level=round(float(np.clip(level, 0, 1)), 2))
         s.request_scene(scene)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from labctl.config.rhythm import Rhythm
 from labctl.config.roles import EEG
-from labctl.config.steps import CLOSING_EYES_S, Rest
+from labctl.config.steps import READING_S, Rest
 from labctl.phase.messages import FoundRhythm
 from labctl.predictor.features import Features
 from labctl.predictor.rest import RUNNING_EPOCHS, RestData
@@ -25,6 +25,7 @@ def rest(s: Session, step: Rest) -> Plan[None]:
     features, rhythm = yield from _record(s, step)
     choices = [frequencies.choice(s.protocol.peaks[key], found) for key, found in features.peaks.items()]
     if doubt := _doubt(features, choices, rhythm):
+        s.request_waiting()
         response = yield from s.ask(events.Prompt(topic="rest", text=doubt, actions=("repeat", "continue")))
         if response and response.action == "repeat":
             s.emit(events.Notice(topic="deviation", text=f"Step {s.step + 1}, an unusable rest, repeated."))
@@ -66,9 +67,9 @@ def _sit_under_current(s: Session, step: Rest) -> Plan[None]:
 
 
 def _record(s: Session, step: Rest) -> Plan[tuple[Features, FoundRhythm | None]]:
-    if step.eyes == "closed":
-        asked = yield from s.show(events.Scene(kind="text", text=step.closed_text))
-        yield from s.wait(asked + CLOSING_EYES_S)
+    if step.has_lead_in:
+        asked = yield from s.show(events.Scene(kind="text", text=step.instruction))
+        yield from s.wait(asked + READING_S)
     spec, before = s.setup.spec_of_rest(s.step), s.eeg.count
     data, stop = yield from listen(s, _scene(step), step.duration, spec)
     rhythm_data = _collect_rhythm(s, step)
@@ -78,8 +79,10 @@ def _record(s: Session, step: Rest) -> Plan[tuple[Features, FoundRhythm | None]]
     for feed in s.streams.values():
         feed.listener = None
     if step.eyes == "closed":
-        s.request_scene(events.Scene(kind="text"))  # which sounds the tone
+        s.request_waiting()  # which sounds the tone
 
+    if rhythm_data:
+        rhythm_data.bad_channels = frozenset(s.so_far.bad_channels)
     peaks = frequencies.wanted_from_rest(s, step.name)
     features = yield from s.measure(data, spec, peaks, rhythm_data.fit if rhythm_data else None)
     start_s, stop_s = (time - (s.eeg.origin or 0) for time in data.span) if data.span else (None, None)
@@ -129,6 +132,7 @@ def listen(s: Session, scene: events.Scene, duration: float, spec: FeatureSpec |
     def extend(times: np.ndarray, samples: np.ndarray, stamps: np.ndarray) -> None:
         nonlocal due
         data.origin = s.eeg.origin or 0.0
+        data.mark_bad(s.so_far.bad_channels)
         data.extend(times, s.setup.required_eeg.microvolts(samples), stamps)
         if spec and data.seconds >= due:
             due = data.seconds + _GAMMA_EVERY

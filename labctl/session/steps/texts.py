@@ -4,15 +4,16 @@ from labctl.config.steps import Break, Instructions, Question, Questionnaire
 from labctl.session import events
 from labctl.session.context import Plan, Session
 from labctl.session.events import Scene
+from labctl.session.inputs import Operator
 
 
 def take_break(s: Session, step: Break) -> Plan[None]:
-    yield from _show_for(s, step.text, step.duration)
+    yield from _show_for(s, Scene(kind="text", text=step.text, until=s.now + step.duration), step.duration)
 
 
 def instruct(s: Session, step: Instructions) -> Plan[None]:
     if step.duration:
-        yield from _show_for(s, step.text, step.duration)
+        yield from _show_for(s, Scene(kind="text", text=step.text), step.duration)
     else:
         yield from s.show(Scene(kind="text", text=step.text))
         text = "Continue when the participant has read the instructions."
@@ -22,17 +23,20 @@ def instruct(s: Session, step: Instructions) -> Plan[None]:
 def question(s: Session, step: Questionnaire) -> Plan[None]:
     for item in step.questions:
         if (s.step, item.id) not in s.so_far.answers:
-            answer = yield from _ask_and_confirm(s, item)
-            s.emit(events.Answered(step=s.step, question=item.id, answer=answer))
+            given = yield from _ask_and_confirm(s, item)
+            themselves = given.by == "participant"
+            s.emit(events.Answered(step=s.step, question=item.id, answer=given.text, by_participant=themselves))
         if (answer := s.so_far.answers[s.step, item.id]) in item.end_if:
             s.end("excluded", f"The answer to '{item.id}' was '{answer}'.")
             yield from s.wait()
 
 
-def _ask_and_confirm(s: Session, item: Question) -> Plan[str]:
+def _ask_and_confirm(s: Session, item: Question) -> Plan[Operator]:
     """An answer that excludes must be confirmed, since it holds for the whole study."""
-    shown = "\n\n".join(filter(None, [item.text, "  /  ".join(item.choices)]))
-    yield from s.show(Scene(kind="text", text=shown if item.ask == "participant" else ""))
+    if item.ask == "participant":
+        s.request_scene(Scene(kind="text", text=item.text, question=item.id, choices=item.choices))
+    else:
+        s.request_waiting()
     prompt = events.Prompt(
         topic="question",
         text=f"For the {item.ask}: {item.text}",
@@ -44,17 +48,18 @@ def _ask_and_confirm(s: Session, item: Question) -> Plan[str]:
     response = yield from s.ask(prompt)
     assert response
     while response.text in item.end_if:
-        answer = response.text
+        excluding, answer = response, response.text
+        s.request_waiting()
         text = f"'{answer}' excludes the participant from the study. Confirm that, or answer again: {item.text}"
         confirming = {"topic": "exclude", "text": text, "values": {"answer": answer}, "actions": ("confirm", "answer")}
         response = yield from s.ask(prompt.model_copy(update=confirming))
         assert response
         if response.action == "confirm":  # and not the same answer again, which may be a double click
-            return answer
-    return response.text
+            return excluding
+    return response
 
 
-def _show_for(s: Session, text: str, duration: float) -> Plan[None]:
-    start = yield from s.show(Scene(kind="text", text=text))
+def _show_for(s: Session, scene: Scene, duration: float) -> Plan[None]:
+    start = yield from s.show(scene)
     s.countdown(start + duration)
     yield from s.wait(start + duration)

@@ -262,8 +262,9 @@ class Guard:
         self._accounts.seal_transcript()
         self._state = Ready(prescription)
         self._next_check = self._clock.now() + CHECK_S
-        shown = {name: getattr(prescription, name) for name in say.Prepared.model_fields if name != "leased"}
-        return [say.Prepared(leased=self._can.leased, **shown)]
+        of_device = "leased", "confirms_start"
+        shown = {name: getattr(prescription, name) for name in say.Prepared.model_fields if name not in of_device}
+        return [say.Prepared(leased=self._can.leased, confirms_start=not self._can.programmable, **shown)]
 
     def _keep_waiting(self) -> list[say.Reply]:
         self._next_check = self._clock.now() + CHECK_S

@@ -1,6 +1,7 @@
 """A block of reaching trials."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from labctl.session.stretches import Stretch, has_current, stimulate
 from labctl.tasks.reach import scenes
 from labctl.tasks.reach.geometry import apart
 from labctl.tasks.reach.records import HomeFound, WorkspaceFound
-from labctl.tasks.reach.settings import Reach
+from labctl.tasks.reach.settings import IN_A_TRIAL, Reach
 from labctl.tasks.reach.trial import Trial
 from labctl.tasks.reach.workspace import Circle, Workspace
 
@@ -34,14 +35,27 @@ class _Block:
         while not over:
             s.tracker.unfollow()
             yield from stimulation.checkpoint(s)
+            # From one block straight into the next, a countdown would give away that something changes.
+            runs_on = s.shown and s.shown.scene.kind in ("return", *IN_A_TRIAL)
             s.tracker.follow(self.marker_offsets)
             if not (yield from self._come_home(Stretch(s, math.inf))):
                 continue
             if stimulated:
-                over = yield from stimulate(s, self.step, self._trials)
-            else:
-                left = (self.step.duration or math.inf) - s.so_far.block(s.step).seconds
-                over = yield from self._trials(Stretch(s, s.now + left))
+                s.request_scene(scenes.ready(self.task, s.protocol.texts.wait))
+                over = yield from stimulate(s, self.step, self._trials, self._count_down)
+                continue
+            if not runs_on:
+                yield from self._count_down(lambda: bool(s.pause))
+            left = (self.step.duration or math.inf) - s.so_far.block(s.step).seconds
+            over = yield from self._trials(Stretch(s, s.now + left))
+
+    def _count_down(self, called_off: Callable[[], bool]) -> Plan[None]:
+        s = self.s
+        if self.task.countdown:
+            until = s.now + self.task.countdown
+            s.request_scene(scenes.ready(self.task, s.protocol.texts.ready, until))
+            s.countdown(until)
+            yield from s.wait(until, done=called_off)
 
     def _targets(self) -> Circle | Workspace:
         s, task = self.s, self.task
@@ -67,7 +81,7 @@ class _Block:
         s = self.s
         if s.pause or stretch.cut():
             return False
-        since = yield from s.show(scenes.coming_home(self.task))
+        since = yield from s.show(scenes.coming_home(self.task, s.protocol.texts.home))
 
         def home() -> bool:
             nonlocal since

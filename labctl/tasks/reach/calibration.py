@@ -26,6 +26,7 @@ def calibrate(s: Session, step: Calibrate) -> Plan[None]:
     except InputError as error:
         s.emit(events.Notice(topic="deviation", text=f"Calibration failed. {error}"))
         text = f"Calibration failed. {error} Continue to try again."
+        s.request_waiting()
         yield from s.ask(events.Prompt(topic="calibration", text=text, actions=("continue",), unplanned=True))
         raise Interrupted("repeat") from None
 

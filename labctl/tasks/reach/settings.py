@@ -67,6 +67,8 @@ def _none_if_random(value: Any) -> Any:
 class Task(Settings):
     """Times and distances of a reaching trial. Distances are between centres."""
 
+    countdown: Annotated[Delay, Field(le=10)] = 3.0
+    """Before the first trial of a block, and after each pause. It is not part of the block's time."""
     baseline: Delay = 5.0
     """Waiting, before the target appears."""
     planning: DurationRange = (2.5, 4.0)

@@ -41,7 +41,7 @@ class Trial:
             raise
         ended = self._record(verdict)
         if verdict.outcome != "void" and not self.stretch.cut():
-            shown = yield from s.show(scenes.result(ended.score))
+            shown = yield from s.show(scenes.result(ended, s.protocol.texts))
             yield from s.wait(min(shown + self.task.feedback, self.stretch.end), done=self.stretch.cut)
 
     def _cue(self) -> Plan[None]:

@@ -1,0 +1,1 @@
+"""All that is drawn from EEG, in the console and in `labctl view`."""
