@@ -140,7 +140,8 @@ class Board:
             return f"Stimulation {state} · at most {clock_text(planned)} in this session"
         if self.current and self.current.in_trains:
             state += f", {len(self.trains)} trains"
-        return f"Stimulation {state} · {clock_text(self.delivered + self._flowing(now))} of {clock_text(planned)} delivered"
+        so_far = self.delivered + self._flowing(now)
+        return f"Stimulation {state} · {clock_text(so_far)} of {clock_text(planned)} delivered"
 
     def _flowing(self, now: float) -> float:
         """Return the seconds of current in the stretch that is under way."""
