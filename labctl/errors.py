@@ -5,10 +5,11 @@ import shlex
 import subprocess
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from itertools import islice
 from unicodedata import normalize
 
 _MOST_LISTED = 60
+_LEAST_LIKENESS = 0.7
+"""Just over two thirds: with one letter of three changed, 'emg' is no slip for 'eeg', nor 'P02' for 'P01'."""
 
 
 class LabctlError(Exception):
@@ -44,9 +45,16 @@ def matching(word: str, names: Sequence[str]) -> list[int]:
     return exact or [index for index, name in enumerate(names) if normalize("NFKC", name).casefold() == wanted]
 
 
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """Return the choice that `word` is most likely a slip for, if any."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    close = get_close_matches(word.lower(), by_lower, n=1, cutoff=_LEAST_LIKENESS)
+    return by_lower[close[0]] if close else None
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return a sentence that offers the nearest of `choices`, or else lists them."""
-    by_lower = {choice.lower(): choice for choice in choices}
-    if close := get_close_matches(word.lower(), by_lower, n=1):
-        return f"Did you mean '{by_lower[close[0]]}'?"
-    return f"Choose from: {', '.join(islice(by_lower.values(), _MOST_LISTED))}{', …' * (len(by_lower) > _MOST_LISTED)}."
+    names = list(dict.fromkeys(choices))
+    if close := nearest(word, names):
+        return f"Did you mean '{close}'?"
+    return f"Choose from: {', '.join(names[:_MOST_LISTED])}{', …' * (len(names) > _MOST_LISTED)}."

@@ -51,7 +51,6 @@ class Session(RecordedSession):
                 )
             return pd.DataFrame(tables[logged])
         table = pd.DataFrame(trial_rows(self), columns=TRIAL_COLUMNS)
-        table["condition"] = table.stimulation.map(revealed_order(self) or {})
         # A column with no value at all would otherwise hold objects.
         empty = [name for name in table if name not in _TEXT_COLUMNS and len(table) and table[name].isna().all()]
         table = table.astype(dict.fromkeys(empty, float))

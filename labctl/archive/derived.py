@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from labctl.archive.sessions import RecordedSession
+from labctl.archive.summary import revealed_order
 from labctl.io.files import replace
 from labctl.io.tables import format_table
 from labctl.session import events
@@ -27,9 +28,9 @@ TRIAL_COLUMNS = [
 
 
 def trial_rows(session: RecordedSession) -> list[Row]:
-    """Return a row for each trial. `condition` is filled only if the protocol is not blinded."""
+    """Return a row for each trial. `condition` is filled only if it may be known."""
     steps = session.header.setup.protocol.steps
-    conditions = session.open_label_order()
+    conditions = revealed_order(session) or {}
     return [
         trial.row()
         | {
@@ -44,10 +45,11 @@ def trial_rows(session: RecordedSession) -> list[Row]:
     ]
 
 
-def trials_table(session: RecordedSession) -> bytes:
+def trials_table(session: RecordedSession, *, as_if_blinded: bool = False) -> bytes:
     revision = max(part.header.engine for part in session.parts)
     columns = [name for name in TRIAL_COLUMNS if records.SINCE_REVISION.get(name, 0) <= revision]
-    return format_table(columns, trial_rows(session))
+    hidden = {"condition": None} if as_if_blinded else {}
+    return format_table(columns, (row | hidden for row in trial_rows(session)))
 
 
 def logged_rows(session: RecordedSession) -> dict[str, list[Row]]:

@@ -6,10 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from labctl.archive.codec import Entry, JournalHeader, read_entries, read_header
 from labctl.archive.samples import Inspection, inspect_recording
+from labctl.config.steps import Question, Questionnaire
 from labctl.errors import InputError
 from labctl.messages import Message
 from labctl.session import events
@@ -17,6 +18,12 @@ from labctl.session.so_far import SoFar
 from labctl.store.journal import PartFiles, count_parts
 from labctl.store.register import Person, Session
 from labctl.store.study import Study
+
+
+class Answer(NamedTuple):
+    step: int
+    question: Question
+    answer: str
 
 
 class Part(PartFiles):
@@ -103,6 +110,16 @@ class RecordedSession:
         given = {(answer.step, answer.question): answer.answer for answer in self.messages(events.Answered)}
         corrections = registered[1].corrections if (registered := self.registered) else {}
         return given | {question: correction.answer for question, correction in corrections.items()}
+
+    def answered(self) -> list[Answer]:
+        """Return those answers with their questions, in the protocol's order."""
+        answers, found = self.answers(), {}
+        for part in self.parts:  # an amendment may have taken a question away
+            for index, step in enumerate(part.header.setup.protocol.steps):
+                for question in step.questions if isinstance(step, Questionnaire) else ():
+                    if (key := (index, question.id)) in answers:
+                        found[key] = Answer(index, question, answers[key].strip())
+        return list(found.values())
 
     @property
     def ending(self) -> events.SessionEnded | None:

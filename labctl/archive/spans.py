@@ -1,14 +1,19 @@
 """What happened in a part, counted in samples: as BIDS and MNE want it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from labctl.archive.derived import trial_rows
+from labctl.archive.derived import Row, trial_rows
 from labctl.archive.sessions import Part, RecordedSession
+from labctl.config.conditions import MIXED
 from labctl.predictor.screening import seconds_needed
 from labctl.session import events
+from labctl.tasks.reach.settings import IN_A_TRIAL
+
+_OF_A_CUE = "step", "trial", "attempt", "practice", "outcome", "stimulation", "ramp"
 
 
 @dataclass(frozen=True)
@@ -41,8 +46,9 @@ class Span(NamedTuple):
 def spans(session: RecordedSession, part: Part, grid: Grid) -> list[Span]:
     """Return each scene's onset, and each trial, stimulation and rest, in order. Each train is a stimulation."""
     timed: list[tuple[float, float, str, dict[str, Any]]] = []
-    timed += [(onset.time, onset.time, onset.scene.kind, {}) for onset in part.messages(events.Onset)]
-    timed += [(row["start"], row["end"], "trial", row) for row in trial_rows(session) if row["part"] == part.number]
+    trials = [row for row in trial_rows(session) if row["part"] == part.number]
+    timed += [(onset.time, onset.time, onset.scene.kind, details) for onset, details in _onsets(part, trials)]
+    timed += [(row["start"], row["end"], "trial", row) for row in trials]
     offs = [off.time for off in part.messages(events.CurrentOff)]
     unbroken = [on for on in part.messages(events.CurrentOn) if not on.in_trains]
     pieces: list[events.CurrentOn | events.Train] = [*unbroken, *part.messages(events.Train)]
@@ -56,6 +62,23 @@ def spans(session: RecordedSession, part: Part, grid: Grid) -> list[Span]:
     for rest in part.messages(events.RestEnded):
         found += _of_rest(rest, part, grid)
     return sorted(found, key=lambda span: span.first)
+
+
+def _onsets(part: Part, trials: list[Row]) -> Iterator[tuple[events.Onset, Row]]:
+    """Yield each onset with its step and its block's label, and a trial's cues also with that trial's outcome."""
+    by_start = {row["start"]: {name: row[name] for name in _OF_A_CUE} for row in trials}
+    step, label, trial = None, None, Row()
+    for event in part.messages(events.Event):
+        if isinstance(event, events.StepStarted):
+            step = event.step + 1
+        elif isinstance(event, events.CurrentOn):
+            label = None if event.label == MIXED else event.label  # there, only a trial or a train has one
+        elif isinstance(event, events.CurrentOff):
+            label = None
+        elif isinstance(event, events.Onset):
+            if event.scene.kind == "baseline" or event.scene.kind not in IN_A_TRIAL:
+                trial = by_start.get(event.time, {})
+            yield event, {"step": step, "stimulation": label} | trial
 
 
 def _of_rest(rest: events.RestEnded, part: Part, grid: Grid) -> list[Span]:

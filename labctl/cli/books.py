@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from labctl.cli import common
-from labctl.errors import InputError
+from labctl.errors import InputError, command_line
 
 Who = Annotated[str, typer.Option("--participant", metavar="ID", help="Whom it is about.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
@@ -145,7 +145,7 @@ def unblind(
     json: common.Json = False,
 ) -> None:
     """Reveal which block had which condition."""
-    from labctl.console.printing import show_table
+    from labctl.console.printing import say, show_table
     from labctl.store.study import Study
 
     place = Study(study)
@@ -164,6 +164,7 @@ def unblind(
             ["Participant", *(f"Block {label}" for label in labels)],
             [(who, *map(order.get, labels)) for who, order in entry.orders.items()],
         )
+        say(f"To put the conditions into the sessions' tables and reports, run: {command_line('report', study)}")
 
 
 def _conclude(text: str, result: dict[str, Any], json: bool) -> None:

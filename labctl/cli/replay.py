@@ -1,5 +1,6 @@
 """``replay`` and ``report``."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -47,11 +48,34 @@ def replay(
     raise typer.Exit(int(not result.identical))
 
 
-def report(session: common.Session, json: common.Json = False) -> None:
-    """Rebuild a session's tables and report from its journal."""
+def report(
+    path: Annotated[Path, typer.Argument(metavar="SESSION|STUDY", help="A session's folder, or a whole study's.")],
+    jobs: common.Jobs = None,
+    json: common.Json = False,
+) -> None:
+    """Rebuild the tables and the report of a session, or of all in a study."""
     from labctl.archive.sessions import RecordedSession
     from labctl.archive.summary import summarise
     from labctl.runner.launch import rebuild
+    from labctl.store.study import Study
 
-    rebuild(recorded := RecordedSession.open(session))
+    if Study(path).exists:
+        _report_all(path, jobs, json)
+        return
+    rebuild(recorded := RecordedSession.open(path))
     (common.print_json if json else common.print_summary)(summarise(recorded))
+
+
+def _report_all(folder: Path, jobs: int | None, json: bool) -> None:
+    from labctl.console.printing import say
+    from labctl.store.study import Study
+    from labctl.study.reports import rebuild_all
+
+    problems = rebuild_all(Study(folder), common.workers(jobs, None))
+    left_out = {session: problem for session, problem in problems.items() if problem}
+    rebuilt = [session for session in problems if session not in left_out]
+    if json:
+        common.print_json({"sessions": rebuilt, "left_out": left_out})
+    else:
+        common.print_left_out(left_out)
+        say(f"Rebuilt the tables and reports of {len(rebuilt)} session(s).")

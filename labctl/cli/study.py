@@ -112,7 +112,7 @@ def analyze(
     dask: common.Dask = None,
     json: common.Json = False,
 ) -> None:
-    """Report on a study's quality and, after unblinding, its results."""
+    """Report on a study's adverse events and quality and, after unblinding, its results."""
     from labctl.console.printing import say
     from labctl.predictor.model import Model
     from labctl.study.analyze import analyze as work
@@ -131,9 +131,8 @@ def analyze(
     if json:
         common.print_json(found)
         return
-    in_part = {"left out": ""}
-    whose = {row["participant"] + in_part.get(row["status"], ", in part"): row for row in found["participants"]}
-    common.print_left_out({who: row["reason"] for who, row in whose.items() if row["reason"]})
+    _print_incidents(found["incidents"])
+    _print_flow(found["participants"])
     for departure in found["departures"]:
         say(departure, "yellow")
     if found["contrasts"]:
@@ -141,21 +140,43 @@ def analyze(
     if "sealed_contrasts" in found:
         _print_contrasts(found["sealed_contrasts"], found["sealed_outcome"], ", as it was sealed")
     if group := found.get("group"):
+        low, high = group["interval"]
         say(
             f"{group['n']} analysed: {group['faster']} faster and {group['slower']} slower under real stimulation, "
             f"where chance gives {group['by_chance']:.1f} in all. "
-            f"Mean effect size {group['mean']:.2f} (p {group['p_value']:.3f})."
+            f"Mean effect size {group['mean']:.2f} (95 % interval {low:.2f} to {high:.2f}; p {group['p_value']:.3f})."
         )
         if found["drift"] and not found["drift"]["pairs"]:
             say("There are too few unstimulated blocks to show this study's drift, so a public figure stands in.")
     if "findings" in found:
         say("\n".join(f"Found: {one}" for one in found["findings"]) or "Found: nothing beyond chance.", "bold")
     else:
-        is_blinded = any(row["status"] == "blinded" for row in found["participants"])
-        say("Quality only: results need at least three complete participants" + ", unblinded" * is_blinded + ".")
+        say(f"Safety and quality only. {found['why_no_results']}")
     if (check := found.get("validation")) and check["n"]:
         say(f"Accuracy: {check['accuracy']:.0%} of {check['n']}. The larger class: {check['majority']:.0%}.")
     say(f"Report: {found['report']}")
+
+
+def _print_incidents(rows: list[dict[str, Any]]) -> None:
+    from labctl.console.printing import say
+
+    adverse = [row for row in rows if row["kind"] == "adverse event"]
+    for row in adverse:
+        say(f"Adverse event, {row['participant']} in {row['session']}: {row['text']}", "red")
+    if not adverse:
+        say("No adverse event was recorded.")
+    if others := len(rows) - len(adverse):
+        say(f"The report also lists {others} note(s), stop(s), alarm(s) or withdrawal(s). Read them for any event.")
+
+
+def _print_flow(rows: list[dict[str, Any]]) -> None:
+    from labctl.console.printing import say
+
+    if awaiting := [row["participant"] for row in rows if row["status"] == "awaiting"]:
+        say(f"Awaiting a session: {', '.join(awaiting)}.")
+    for row in (row for row in rows if row["reason"] and row["status"] != "awaiting"):
+        who = row["participant"] if row["status"] == "left out" else f"{row['participant']}, in part"
+        common.print_left_out({who: row["reason"]})
 
 
 def _print_contrasts(rows: list[dict[str, Any]], outcome: dict[str, str], when: str) -> None:
@@ -174,6 +195,12 @@ def _print_contrasts(rows: list[dict[str, Any]], outcome: dict[str, str], when: 
 def export(
     study: common.StudyFolder,
     bids: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the data set.")],
+    share: Annotated[
+        bool, typer.Option("--share", help="Leave out dates, and all text that was typed or sent.")
+    ] = False,
+    rig: Annotated[
+        Path | None, typer.Option(help="Describes the amplifier, where a session's own rig does not.")
+    ] = None,
     jobs: common.Jobs = None,
     dask: common.Dask = None,
     json: common.Json = False,
@@ -182,9 +209,11 @@ def export(
     from labctl.console.printing import say
     from labctl.study.bids import export_bids
 
-    result = export_bids(study, bids, workers=common.workers(jobs, dask))
+    result = export_bids(study, bids, workers=common.workers(jobs, dask), for_sharing=share, rig=rig)
     if json:
         common.print_json(result)
     else:
         common.print_left_out(result["left_out"])
         say(f"Exported {len(result['sessions'])} sessions to {bids}.")
+        if share:
+            say("It has no dates and no free text. The participants' IDs, and the names of streams, are as they were.")

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import (
     AfterValidator,
@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from labctl.errors import InputError, suggest
+from labctl.errors import InputError, nearest, suggest
 
 Location = tuple[str | int, ...]
 MOST_SHOWN = 20
@@ -63,6 +63,9 @@ class Settings(BaseModel):
         frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
 
+    stray_key_advice: ClassVar[str] = ""
+    """For a key that is like none of the section's."""
+
     @classmethod
     def expand(cls, data: Any) -> Any:
         """Turn a short form of the section into its keys. Subclasses that have one override this."""
@@ -73,8 +76,13 @@ class Settings(BaseModel):
     def _known_keys_only(cls, data: Any) -> Any:
         data = cls.expand({} if data is None else data)
         if isinstance(data, dict) and (unknown := [key for key in data if key not in cls.model_fields]):
-            raise mistakes([((key,), f"Unknown key. {suggest(key, cls.model_fields)}") for key in unknown[:MOST_SHOWN]])
+            raise mistakes([((key,), cls._about_unknown(key)) for key in unknown[:MOST_SHOWN]])
         return data
+
+    @classmethod
+    def _about_unknown(cls, key: str) -> str:
+        advice = "" if nearest(key, cls.model_fields) else cls.stray_key_advice
+        return f"Unknown key. {suggest(key, cls.model_fields)} {advice}".strip()
 
 
 def check_label(text: str) -> str:

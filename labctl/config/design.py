@@ -15,6 +15,7 @@ from labctl.config.loading import load_settings
 from labctl.config.outcomes import Outcome, readings
 from labctl.config.protocol import Protocol
 from labctl.config.schedule import Interval, WrittenInterval
+from labctl.config.wording import findings, in_words
 from labctl.errors import InputError, matching, suggest
 
 FILE_NAME = "design.yaml"
@@ -237,9 +238,9 @@ def _for_visit(
     try:
         return _with_conditions(Protocol.model_validate(dict(protocol) | changes))
     except ValidationError as error:
-        mistake = error.errors()[0]
+        mistake = findings(error)[0]
         where = f", step {int(mistake['loc'][1]) + 1}" if mistake["loc"][0] == "steps" else ""
-        raise InputError(f"In '{protocol.name}'{where}: {mistake['msg'].removeprefix('Value error, ')}") from None
+        raise InputError(f"In '{protocol.name}'{where}: {in_words(mistake)}") from None
 
 
 def _relabelled(protocol: Protocol, repeat: int, count: int) -> list[Any]:

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from labctl.config.base import MOST_SHOWN, Location, Settings
+from labctl.config.wording import findings, in_words
 from labctl.errors import InputError
 from labctl.io.files import read_limited
 
@@ -39,9 +40,7 @@ def parse_settings[S: Settings](source: bytes, schema: type[S], name: str) -> S:
     try:
         return schema.model_validate(document.read(source))
     except ValidationError as error:
-        # A list whose only item is wrong also counts as too short.
-        found = [one for one in error.errors() if one["type"] != "too_short"] or error.errors()
-        raise InputError("\n".join(map(document.describe, found[:MOST_SHOWN]))) from None
+        raise InputError("\n".join(map(document.describe, findings(error)[:MOST_SHOWN]))) from None
 
 
 class _Document:
@@ -71,11 +70,7 @@ class _Document:
         location = known = error["loc"]
         while known not in self.lines:
             known = known[:-1]
-        message = _WORDING.get(error["type"]) or error["msg"].removeprefix("Value error, ")
-        if error["input"] is None and error["type"].endswith("_type"):
-            message = "This key has no value. Give it one, or remove it."
-        elif error["type"] not in ("value_error", "missing") and isinstance(error["input"], str):
-            message = f"{message.rstrip('.')}, not '{error['input']:.60}'."
+        message = in_words(error)
         where = ".".join(part for part in location if isinstance(part, str))
         return str(self._error(self.lines[known], f"{where}: {message}" if where else message))
 
@@ -106,14 +101,3 @@ class _Document:
 
     def _error(self, line: int, message: str) -> InputError:
         return InputError(f"{self.path}:{line}: {message}")
-
-
-_WORDING = {
-    "missing": "This key is required.",
-    "model_type": "Expected 'key: value' pairs here.",
-    "dict_type": "Expected 'key: value' pairs here.",
-    "tuple_type": "Expected a list here, such as [a, b].",
-    "string_type": "Expected text here.",
-    "bool_parsing": "Expected true or false.",
-    "int_parsing": "Expected a whole number.",
-}

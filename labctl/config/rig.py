@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, SerializeAsAny, model_validator
 
 from labctl import plugins
-from labctl.config.base import Names, Settings, mistakes
+from labctl.config.base import Names, Settings, mistakes, rule, unless_given
 from labctl.config.quantities import (
     LENGTH,
     POTENTIAL,
@@ -74,7 +74,32 @@ class Recorded(Source):
         return self
 
 
-class Amplifier(Source):
+class AmplifierFacts(Settings):
+    """What no stream tells reliably. They only describe the recording, in a BIDS export."""
+
+    maker: str | None = unless_given()
+    """Of the amplifier."""
+    model: str | None = unless_given()
+    """Likewise."""
+    reference: str | None = unless_given()
+    """Where the reference is, such as `FCz`."""
+    ground: str | None = unless_given()
+    """Likewise."""
+    highpass: Frequency | None = unless_given()
+    """The cut-off of the amplifier's own high-pass filter."""
+    lowpass: Frequency | None = unless_given()
+    """Likewise."""
+    notch: Frequency | None = unless_given()
+    """If it filters mains out."""
+
+    @rule
+    def _filters_leave_something(self) -> Self:
+        if self.highpass and self.lowpass and self.highpass >= self.lowpass:
+            raise mistakes([(("highpass",), "This must be below 'lowpass'. Are the two swapped?")])
+        return self
+
+
+class Amplifier(AmplifierFacts, Source):
     """The EEG stream."""
 
     type: str = "EEG"
@@ -288,6 +313,8 @@ def _no_amplifier(value: Any) -> Any:
 
 class Rig(Settings):
     """A whole room."""
+
+    stray_key_advice = "To record another stream, list it under 'record'."
 
     name: str = "rig"
     """For people."""

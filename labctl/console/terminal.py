@@ -83,7 +83,7 @@ class Terminal:
         ):
             self._next_gamma = event.time + board.protocol.steps[board.step].seconds(board.protocol.task) / 6
             powers = ", ".join(f"{label} {power:.2f}" for label, power in event.log_power.items())
-            line = "plain", f"Gamma (log relative power): {powers}; {clock_text(board.until - event.time)} left"
+            line = "plain", f"Log relative power: {powers}; {clock_text(board.until - event.time)} left"
         if line:
             stamp = plain(f"{clock_text(board.elapsed(event.time)):>7}  ", "dim")
             self._lines.put(Text.assemble(stamp, plain(line[1], _STYLES[line[0]])))

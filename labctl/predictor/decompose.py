@@ -17,7 +17,7 @@ from labctl.eeg.sobi import sobi
 from labctl.errors import InputError
 from labctl.predictor.rest import RestData
 from labctl.predictor.screening import Screening
-from labctl.predictor.unmixing import Component, Unmixing
+from labctl.predictor.unmixing import EXCERPT_MOMENTS, EXCERPT_S, Component, Unmixing
 
 MIN_CHANNELS, MIN_SECONDS = 8, 20.0
 _SPECTRUM_S = 120
@@ -57,7 +57,10 @@ def decompose(rests: Iterable[RestData], *, without: Sequence[str] = (), n_compo
 
     mixing = sobi(segments, sfreq, n_components=min(n_components, len(labels) - 1))
     length = round(max(_SPECTRUM_S / len(segments), 2) * sfreq)
-    sources = np.linalg.pinv(mixing) @ np.hstack([segment[:, :length] for segment in segments])
+    separating = np.linalg.pinv(mixing)
+    sources = separating @ np.hstack([segment[:, :length] for segment in segments])
+    total_variance = sum(np.einsum("ct,ct->", one, one, dtype=float) for one in segments) / sum(lengths)
+    excerpts = _excerpts(separating, max(segments, key=np.size), sfreq)
     freqs, spectra = signal.welch(sources, sfreq, nperseg=round(sfreq))
     components = [
         Component(
@@ -66,12 +69,24 @@ def decompose(rests: Iterable[RestData], *, without: Sequence[str] = (), n_compo
             reason=reason,
             pattern=pattern.tolist(),
             spectrum=np.log10(spectrum[:200] + 1e-12).round(2).tolist(),
+            variance=round(float(pattern @ pattern / total_variance), 5),
+            excerpt=excerpt.tolist(),
         )
-        for (cortical, reason), pattern, spectrum in zip(
-            propose(labels, mixing, freqs, spectra, mains), mixing.T, spectra, strict=True
+        for (cortical, reason), pattern, spectrum, excerpt in zip(
+            propose(labels, mixing, freqs, spectra, mains), mixing.T, spectra, excerpts, strict=True
         )
     ]
     return Unmixing(labels=labels, sfreq=sfreq, seconds=seconds, components=tuple(components))
+
+
+def _excerpts(separating: np.ndarray, segment: np.ndarray, sfreq: float) -> np.ndarray:
+    """Return ``(n_components, n_moments, 2)`` from the middle of a stretch. A shorter one gives fewer moments."""
+    size = round(EXCERPT_S * sfreq)
+    first = max((segment.shape[1] - size) // 2, 0)
+    sources = separating @ segment[:, first : first + size]
+    starts = np.arange(EXCERPT_MOMENTS) * size // EXCERPT_MOMENTS
+    extremes = [pick.reduceat(sources, starts[starts < sources.shape[1]], axis=1) for pick in (np.minimum, np.maximum)]
+    return np.rint(10 * np.stack(extremes, axis=-1)).astype(int)
 
 
 def _stretches(rest: RestData, screening: Screening, without: Sequence[str]) -> list[dict[str, np.ndarray]]:

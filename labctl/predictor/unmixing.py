@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import model_validator
 
+from labctl.config.base import unless_given
 from labctl.eeg.montage import for_mne
 from labctl.eeg.names import find_channels
 from labctl.errors import InputError
@@ -13,6 +14,7 @@ from labctl.messages import Record
 from labctl.predictor.spec import FeatureSpec
 
 MIN_COVERAGE = 0.75
+EXCERPT_S, EXCERPT_MOMENTS = 10.0, 400
 
 
 class Component(Record):
@@ -23,6 +25,10 @@ class Component(Record):
     reason: str
     pattern: tuple[float, ...]
     spectrum: tuple[float, ...]
+    variance: float | None = unless_given()
+    """The share of the channels' variance that it explains."""
+    excerpt: tuple[tuple[int, int], ...] = unless_given(())
+    """Some of its time course, to look at: the lowest and highest value of each moment, in tenths of its SD."""
 
 
 class Unmixing(Record):
@@ -59,6 +65,11 @@ class Unmixing(Record):
             for number, one in enumerate(self.components)
         )
         return self.model_copy(update={"components": tuple(changed)})
+
+    def without_excerpts(self) -> Self:
+        """They are most of its size, and nothing is computed from them."""
+        bare = tuple(component.model_copy(update={"excerpt": ()}) for component in self.components)
+        return self.model_copy(update={"components": bare})
 
     def weights(self, labels: Sequence[str], usable: np.ndarray, channels: Sequence[str]) -> np.ndarray:
         """Return ``(len(labels), len(channels))``, which turns raw EEG into those channels, cleaned.

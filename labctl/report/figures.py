@@ -1,7 +1,6 @@
-"""The session report's figures."""
+"""The session report's figures of the rests."""
 
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -9,34 +8,6 @@ from matplotlib.figure import Figure
 from labctl.predictor.features import Features
 from labctl.report.page import COLOURS, GREY, literal, new_figure
 from labctl.report.topography import draw_topography
-
-_KIND_COLOURS = {"rest": COLOURS[0], "reach": COLOURS[3], "practice": COLOURS[5], "calibrate": COLOURS[2]}
-
-
-def timeline(steps: list[dict[str, Any]], currents: list[tuple[float, float]], alarms: list[float]) -> Figure:
-    """All times are seconds since the session began."""
-    figure, (panel,) = new_figure(9.5, 1.7)
-    scale, unit = (60, "min") if steps and steps[-1]["stop"] > 300 else (1, "s")
-    total = max((step["stop"] for step in steps), default=1) or 1
-    for step in steps:
-        length = step["stop"] - step["start"]
-        panel.barh(
-            2,
-            length / scale,
-            left=step["start"] / scale,
-            color=_KIND_COLOURS.get(step["kind"], GREY),
-            edgecolor="white",
-        )
-        if length > total / 45:
-            panel.text(
-                (step["start"] + length / 2) / scale, 2, step["step"], ha="center", va="center", color="white", size=8
-            )
-    panel.broken_barh(
-        [(start / scale, (stop - start) / scale) for start, stop in currents], (0.7, 0.6), color=COLOURS[1]
-    )
-    panel.plot(np.array(alarms) / scale, np.zeros(len(alarms)), "v", color=COLOURS[4])
-    panel.set(yticks=[0, 1, 2], yticklabels=["alarms", "stimulation", "steps"], ylim=(-0.5, 2.5), xlabel=unit)
-    return figure
 
 
 def spectra(rests: dict[str, Features], band: tuple[float, float] | None) -> Figure | None:

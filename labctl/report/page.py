@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 
 from labctl.config.quantities import clock_text
 
-COLOURS = ("#2a6fdb", "#e08a00", "#8e4ec6", "#1f9d62", "#d6453d", "#0f9bb0", "#7a6a53", "#c2529b")
+COLOURS = ("#0072b2", "#e69f00", "#cc79a7", "#009e73", "#d55e00", "#56b4e9", "#333333", "#b8ad1f")
+"""Okabe and Ito's, which the colour-blind can tell apart. Their yellow is darkened, to show on white."""
 GREY = "#8b95a3"
 
 _TEMPLATES = jinja2.Environment(

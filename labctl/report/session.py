@@ -1,15 +1,18 @@
 """``report.html``: a session on one page. It reads only the journal until its conditions may be known."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 from labctl.archive.current import RecordedCurrent
+from labctl.archive.incidents import blocks_text, incidents
 from labctl.archive.sessions import RecordedSession
-from labctl.archive.summary import dose_text, summarise
+from labctl.archive.summary import dose_text, revealed_order, summarise
+from labctl.archive.timeline import Leg, legs_of, step_spans
 from labctl.io.files import replace
 from labctl.report import figures, locking, reach
 from labctl.report.page import image, render
+from labctl.report.timeline import gap_text, timeline
 from labctl.session import events
 from labctl.tasks.reach.records import TrialEnded
 
@@ -18,7 +21,7 @@ def write_report(session: RecordedSession, current: RecordedCurrent) -> Path:
     setup = session.header.setup
     summary = summarise(session)
     so_far = session.so_far()
-    steps, history = setup.protocol.steps, list(_on_one_clock(session))
+    steps, legs = setup.protocol.steps, legs_of(session.parts)
     trials = [trial for trial in session.messages(TrialEnded) if trial.attempt == so_far.repeats[trial.step] + 1]
     blocks = {
         " ".join(filter(None, [f"{block['step']}", block["title"], block["stimulation"], block["condition"]])): [
@@ -29,7 +32,7 @@ def write_report(session: RecordedSession, current: RecordedCurrent) -> Path:
     }
     rests = {f"{index + 1} {steps[index].name or 'rest'}": features for index, features in sorted(so_far.rests.items())}
     spec = setup.spec_of_rest(-1)
-    spans = _step_spans(history, session)
+    spans = step_spans(legs)
     locked = locking.by_condition(current.trains)
     page = render(
         "session.html",
@@ -42,21 +45,19 @@ def write_report(session: RecordedSession, current: RecordedCurrent) -> Path:
         rests=[
             (part.number, rest, steps[rest.step]) for part in session.parts for rest in part.messages(events.RestEnded)
         ],
-        answers=session.answers(),
+        resumptions=[(leg, gap_text(leg.seconds_since(earlier))) for earlier, leg in pairwise(legs)],
+        adverse=[
+            (one, blocks_text(one.blocks, revealed_order(session))) for one in incidents(session) if one.is_adverse
+        ],
+        answers=session.answered(),
         dose_text=dose_text,
         measured=current.doses,
         findings=current.findings,
         rhythm=so_far.latest(events.RhythmFitted),
         locked={name: locking.accuracy(trains) for name, trains in locked.items()},
         phases=image(locking.polar_plots(locked)),
-        log=[
-            (time, event)
-            for time, event in history
-            if isinstance(event, events.Notice | events.Alarm) and getattr(event, "topic", "") != "hint"
-        ],
-        timeline=image(
-            figures.timeline(spans, _current_spans(history), [t for t, e in history if isinstance(e, events.Alarm)])
-        ),
+        log=list(_log(legs)),
+        timeline=image(timeline(legs, spans)),
         trajectories=image(reach.trajectories(blocks)),
         adaptation=image(reach.adaptation(blocks)),
         by_trial=image(reach.by_trial(blocks, setup.protocol.task.score_by)),
@@ -67,44 +68,14 @@ def write_report(session: RecordedSession, current: RecordedCurrent) -> Path:
     return path
 
 
-def _on_one_clock(session: RecordedSession) -> Iterator[tuple[float, events.Event]]:
-    """Yield events with the seconds of recording before them, the parts laid end to end."""
-    before = 0.0
-    for part in session.parts:
-        if part.entries:
-            start = part.entries[0].time
-            yield from ((before + event.time - start, event) for event in part.messages(events.Event))
-            before += part.entries[-1].time - start
-
-
-def _step_spans(history: list[tuple[float, events.Event]], session: RecordedSession) -> list[dict[str, Any]]:
-    spans: list[dict[str, Any]] = []
-    for time, event in history:
-        if spans and spans[-1]["outcome"] == "interrupted":
-            spans[-1]["stop"] = max(spans[-1]["stop"], time)
-        if isinstance(event, events.StepStarted):
-            kind = session.header.setup.protocol.steps[event.step].kind
-            spans.append(
-                {
-                    "step": event.step + 1,
-                    "title": event.title,
-                    "kind": kind,
-                    "start": time,
-                    "stop": time,
-                    "outcome": "interrupted",
-                }
-            )
-        elif isinstance(event, events.StepEnded):
-            spans[-1]["outcome"] = {"done": "done", "skip": "skipped", "repeat": "repeated", "end": "ended"}[
-                event.outcome
-            ]
-    return spans
-
-
-def _current_spans(history: list[tuple[float, events.Event]]) -> list[tuple[float, float]]:
-    endings = [time for time, event in history if isinstance(event, events.CurrentOff | events.SessionStarted)]
-    return [
-        (time, next((end for end in endings if end > time), history[-1][0]))
-        for time, event in history
-        if isinstance(event, events.CurrentOn)
-    ]
+def _log(legs: list[Leg]) -> Iterator[tuple[float, str, str]]:
+    """Yield when, what kind, and what."""
+    for leg in legs:
+        for event in leg.part.messages(events.Event):
+            match event:
+                case events.Alarm():
+                    yield leg.elapsed(event.time), "alarm", event.text
+                case events.ChannelMarked():
+                    yield leg.elapsed(event.time), "channel", str(event)
+                case events.Notice() if event.topic != "hint":
+                    yield leg.elapsed(event.time), event.topic, event.text

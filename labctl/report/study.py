@@ -31,7 +31,7 @@ def study_page(
 def _effects(rows: list[dict[str, Any]]) -> Figure:
     figure, (panel,) = new_figure(9.5, 3)
     rows = sorted(rows, key=lambda row: row["effect_size"])
-    colours = [COLOURS[3] if row["responder"] else COLOURS[4] if row["p_value"] < 0.05 else GREY for row in rows]
+    colours = [COLOURS[0] if row["responder"] else COLOURS[4] if row["p_value"] < 0.05 else GREY for row in rows]
     panel.bar(range(len(rows)), [row["effect_size"] for row in rows], color=colours)
     controls = [np.nan if row["control_effect_size"] is None else row["control_effect_size"] for row in rows]
     panel.plot(controls, "k.", markersize=4)
@@ -43,10 +43,10 @@ def _effects(rows: list[dict[str, Any]]) -> Figure:
 
 def _strata(rows: list[dict[str, Any]]) -> Figure:
     figure, (panel,) = new_figure(6, 2.8)
-    for side, colour in ((True, COLOURS[3]), (False, GREY)):
+    for side, sign, colour in ((True, "o", COLOURS[0]), (False, "X", GREY)):
         own = [row for row in rows if row["responder"] is side and row["probability"] is not None]
         panel.plot(
-            [row["probability"] for row in own], [row["effect_size"] for row in own], "o", color=colour, alpha=0.8
+            [row["probability"] for row in own], [row["effect_size"] for row in own], sign, color=colour, alpha=0.8
         )
     panel.axvline(0.5, color="black", linewidth=0.6)
     panel.set(xlabel="predicted probability of responding", ylabel="effect size", xlim=(-0.03, 1.03))

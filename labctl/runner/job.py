@@ -82,7 +82,8 @@ class Job:
     def unmixing(self) -> Unmixing | None:
         """Return the participant's stored components, if the protocol's features need them."""
         specs = rest_specs(self.experiment.protocol, self.experiment.models, (), left_handed=False).values()
-        return self.study.unmixing(self.participant.id) if any(spec.ica for spec in specs) else None
+        stored = self.study.unmixing(self.participant.id) if any(spec.ica for spec in specs) else None
+        return stored.without_excerpts() if stored else None
 
     def kept_frequencies(self) -> dict[str, float]:
         first = self.person().first_frequencies()

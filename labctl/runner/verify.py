@@ -180,6 +180,10 @@ def _differences(recorded: Any, derived: Any, where: str, tolerance: float) -> I
 def _verify_table(session: RecordedSession) -> None:
     table = session.folder / "trials.tsv"
     if table.exists() and session.ending:
-        lines = zip_longest(table.read_bytes().splitlines(), trials_table(session).splitlines())
+        written = table.read_bytes().splitlines()
+        # It may date from before the unblinding.
+        if session.header.setup.protocol.blinded and written == trials_table(session, as_if_blinded=True).splitlines():
+            return
+        lines = zip_longest(written, trials_table(session).splitlines())
         if line := next((number for number, (one, other) in enumerate(lines, 1) if one != other), None):
             raise InputError(f"trials.tsv:{line} is not what the journal gives. 'labctl report' rebuilds it.")

@@ -15,15 +15,16 @@ from labctl.predictor.spec import FeatureSpec
 from labctl.report.study import study_page
 from labctl.store.study import Study
 from labctl.streams.recordings import open_eeg
-from labctl.study.analysis import effects, findings, results
+from labctl.study.analysis import effects, findings, flow, results, safety
 from labctl.study.analysis.methods_text import methods_paragraph
 from labctl.study.analysis.plan import AnalysisPlan, plan_of
 from labctl.study.analysis.planned import planned_results
-from labctl.study.analysis.profiles import Eeg, Profile, cohort_of, profile_study, raw_spectra, split_by_gain
+from labctl.study.analysis.profiles import REHEARSAL, Eeg, Profile, cohort_of, profile_study, raw_spectra, split_by_gain
 from labctl.study.parallel import Workers
 
-MIN_UNBLINDED = 3
 _TABLES = (
+    "incidents",
+    "sensations",
     "participants",
     "quality",
     "contrasts",
@@ -51,7 +52,7 @@ def analyze(
 ) -> dict[str, Any]:
     """Write ``report.html`` and the tables into `out`, by default ``STUDY/analysis``, and return their contents.
 
-    Results cover those who have been unblinded. Until at least three have, there is only quality.
+    Results cover those who have been unblinded. Until at least three have, there are only safety and quality.
     With `thesis`, they are tested as in the thesis.
     """
     study, out = Study(folder), out or folder / "analysis"
@@ -65,17 +66,18 @@ def analyze(
         raise InputError("--thesis tests real against sham, during reaching in one session. This study is otherwise.")
     eeg: Eeg = "both days" if tests_each_person else "before stimulation" if model or saline else "none"
     profiles = profile_study(study, spec, workers, plan, eeg=eeg, thesis=thesis)
-    included = [profile for profile in profiles if not profile.left_out and profile.order]
-    if len(included) < MIN_UNBLINDED:
-        included = []
+    included = flow.analysable(profiles)
+    people = [profile for profile in profiles if profile.left_out != REHEARSAL]
     if model and model.simulated and any(not profile.simulated for profile in included):
         raise InputError("The model was trained on simulated data, so it cannot be validated on real participants.")
     found: dict[str, Any] = {
         "study": folder.resolve().name,
         "report": str(out / "report.html"),
-        "simulated": any(profile.simulated and not profile.left_out for profile in profiles),
+        "simulated": any(profile.simulated for profile in people),
         "departures": list(plan.departures) if plan else [],
-        "participants": [_flow(profile, included, plan) for profile in profiles],
+        "incidents": [row for profile in people for row in profile.incidents],
+        "sensations": safety.sensation_rows(one for profile in people for one in profile.sensations),
+        "participants": flow.participant_rows(study, profiles, plan),
         "late": [line for profile in profiles for line in _late_sessions(profile)],
         "contrasts": [],
         "quality": [_quality(summary) for profile in profiles for summary in profile.summaries],
@@ -91,6 +93,8 @@ def analyze(
         if floor is not None:
             mains = tuple({header.setup.mains for header in headers})
             found["snr"], ratios = results.signal_to_noise(included, floor, spec, mains)
+    else:
+        found["why_no_results"] = flow.why_no_results(found["participants"], folder)
     tables = found | {"validation": found.get("validation", {}).get("participants")}
     files = {f"{name}.tsv": format_table(list(rows[0]), rows) for name in _TABLES if (rows := tables.get(name))}
     files["report.html"] = study_page(found, spec, model, maps, ratios)
@@ -139,14 +143,6 @@ def _noise_floor(path: Path, source: Amplifier | None, spec: FeatureSpec) -> np.
     if not (floor := raw_spectra(read_rest(file), spec.channels)).all():
         raise InputError(f"{path} is flat at {', '.join(spec.channels)}, so it gives no noise floor.")
     return floor
-
-
-def _flow(profile: Profile, included: list[Profile], plan: AnalysisPlan | None) -> dict[str, Any]:
-    """Whoever is not left out may still lack a block, and the contrasts with it."""
-    values = profile.values.get(plan.aim.outcome) if plan else None
-    reason = profile.left_out or "; ".join(values.lacks if values else ())
-    status = "left out" if profile.left_out else "analysed" if any(profile is one for one in included) else "blinded"
-    return {"participant": profile.id, "status": status, "reason": reason, "left_handed": profile.left_handed}
 
 
 def _late_sessions(profile: Profile) -> list[str]:

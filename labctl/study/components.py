@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from labctl.eeg.names import find_channels
-from labctl.errors import InputError, suggest
+from labctl.errors import InputError, command_line, suggest
 from labctl.io.files import read_record, replace
 from labctl.predictor.decompose import decompose
 from labctl.predictor.offline import read_rest
@@ -45,7 +45,13 @@ def _check_names(exclude: Sequence[str], labels: Sequence[str]) -> None:
 
 def store(unmixing: Unmixing, path: Path, title: str) -> None:
     """Write the components, and beside them the page on which to review them."""
-    replace(path.with_suffix(".html"), components_page(unmixing, title))
+    # Neither command names a folder, so the page stays right wherever it is moved.
+    study, id = Study(path.parent.parent), path.parent.name.removeprefix("sub-")
+    if study.exists and path == study.unmixing_path(id):
+        command, where = command_line("ica", ".", "--participant", id), "the study's folder"
+    else:
+        command, where = command_line("ica", title, "--out", path.name), "this page's folder"
+    replace(path.with_suffix(".html"), components_page(unmixing, title, command=command, where=where))
     replace(path, unmixing.model_dump_json().encode())
 
 

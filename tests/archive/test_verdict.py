@@ -142,7 +142,7 @@ def test_an_interrupted_export_leaves_no_data_set_and_can_be_run_again(tmp_path,
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patches:
-        patches.setattr(bids, "event_table", interrupt)
+        patches.setattr(bids.sessions, "event_table", interrupt)
         patches.setattr(shutil, "rmtree", lambda *arguments, **more: None)  # as when it is killed
         assert cli(*export).exit_code
     assert list(root.glob("[!.]*")) == []

@@ -48,7 +48,8 @@ def findings(found: dict[str, Any], *, by_contrasts: bool) -> list[str]:
         sentences += [_contrast_sentence(row, found["outcome"]) for row in significant]
     elif found["group"]["p_value"] < statistics.ALPHA:
         way = "faster" if found["group"]["mean"] > 0 else "slower"
-        sentences.append(f"The group was {way} under real stimulation than under sham.")
+        size = "{:.2f} (95 % interval {:.2f} to {:.2f})".format(found["group"]["mean"], *found["group"]["interval"])
+        sentences.append(f"The group was {way} under real stimulation than under sham. Its effect size is {size}.")
     for name, rows in _tests(found).items():
         sentences += [_WORDS[name](row) for row in rows if row["p_corrected"] < statistics.ALPHA]
     return sentences

@@ -27,10 +27,12 @@ from labctl.study.analysis.contrasts import Cohort, gains
 from labctl.study.analysis.outcomes import Value, Values, values_of
 from labctl.study.analysis.plan import AnalysisPlan
 from labctl.study.analysis.responders import Blocks, Response, blocks_of, responses, stimulated_blocks, upper_half
+from labctl.study.analysis.safety import Sensation, incident_rows, sensations_in
 from labctl.study.members import Member, block_speeds, fingerprint, readable_ids, unstimulated_rests
 from labctl.study.parallel import Workers
 
 Band = tuple[float, float]
+REHEARSAL = "a rehearsal, in a study of real participants"
 Eeg = Literal["none", "before stimulation", "both days"]
 """Which rests to read for the predictor."""
 
@@ -80,6 +82,8 @@ class Profile:
     components_kept: int | None = None
     stratum: str = ""
     values: dict[Outcome, Values] = field(default_factory=dict)
+    incidents: list[dict[str, Any]] = field(default_factory=list)
+    sensations: list[Sensation] = field(default_factory=list)
 
     @property
     def responder(self) -> bool:
@@ -107,10 +111,10 @@ def profile_study(
     profiles = workers.map("Reading participants", work, readable_ids(study, only))
     real = any(profile.summaries and not profile.simulated for profile in profiles)
     two_days = any(profile.first_day_speeds is not None for profile in profiles)
-    for profile in (profile for profile in profiles if not profile.left_out):
+    for profile in profiles:
         if real and profile.simulated:
-            profile.left_out = "a rehearsal, in a study of real participants"
-        elif two_days and profile.first_day_speeds is None:
+            profile.left_out = REHEARSAL
+        elif two_days and profile.first_day_speeds is None and not profile.left_out:
             profile.left_out = "the first day is missing"
     found = responses(cohort_of(profiles), thesis=thesis)
     for profile in profiles:
@@ -145,11 +149,14 @@ def cohort_of(profiles: Sequence[Profile]) -> dict[str, Blocks]:
 
 
 def _profile(study: Study, spec: FeatureSpec, plan: AnalysisPlan | None, eeg: Eeg, id: str) -> Profile:
-    profile = Profile(id)
+    person = study.register().person(id)
+    who = person.participant
+    profile = Profile(id, simulated=who.simulated, left_handed=who.left_handed, stratum=who.stratum)
+    opened: list[RecordedSession] = []
     try:
         member = Member.open(study, id)
-        profile.simulated, profile.left_handed = member.participant.simulated, member.participant.left_handed
-        profile.stratum = member.participant.stratum
+        opened = member.sessions
+        profile.sensations = [one for session in opened for one in sensations_in(session)]
         profile.summaries = [summarise(session, for_analysis=True) for session in member.sessions]
         profile.headers = [session.parts[-1].header for session in member.sessions]  # with any amendments
         profile.answers = {id: answer for session in member.sessions for id, answer in _answers(session).items()}
@@ -172,6 +179,7 @@ def _profile(study: Study, spec: FeatureSpec, plan: AnalysisPlan | None, eeg: Ee
             profile.components_kept = len(unmixing.kept) if (unmixing := study.unmixing(id)) else None
     except (InputError, OSError) as error:
         profile.left_out = str(error).replace(f"{study.participant_folder(id)}{os.sep}", "")
+    profile.incidents = incident_rows(study, person, opened)
     return profile
 
 

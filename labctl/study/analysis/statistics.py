@@ -50,6 +50,14 @@ def group_effect(effect_sizes: np.ndarray, *, seed: int = 0) -> dict[str, float]
     return {"n": len(effect_sizes), "mean": mean, "standardised": _ratio(mean, effect_sizes), "p_value": p_value}
 
 
+def interval_of_mean(values: np.ndarray) -> tuple[float, float]:
+    """Return the 95 % interval by Student's t."""
+    from scipy.special import stdtrit
+
+    half = stdtrit(len(values) - 1, 1 - ALPHA / 2) * values.std(ddof=1) / np.sqrt(len(values))
+    return float(values.mean() - half), float(values.mean() + half)
+
+
 def holm(p_values: Sequence[float] | np.ndarray) -> np.ndarray:
     return _step_down(p_values, lambda p_value, tests: p_value * tests)
 

@@ -9,6 +9,7 @@ from labctl.config.base import STORED, Location, Settings, mistakes, rule, unles
 from labctl.config.quantities import Angle, Delay, Duration, DurationRange, Frequency, Length
 from labctl.config.roles import TRACKER
 from labctl.config.steps import Block, Step
+from labctl.config.wording import findings, in_words
 from labctl.errors import InputError
 
 HOLD_TEXT = "Rest your hand beside your leg and keep it still."
@@ -200,8 +201,8 @@ class Reach(Block):
         try:
             Task.model_validate(self._merged_with(task))
         except ValidationError as error:
-            for mistake in error.errors():
-                yield ("task", *mistake["loc"]), mistake["msg"].removeprefix("Value error, ")
+            for mistake in findings(error):
+                yield ("task", *mistake["loc"]), in_words(mistake)
             return
         own = self.own_task(task)
         longest = own.baseline + own.planning[1] + own.go + own.feedback

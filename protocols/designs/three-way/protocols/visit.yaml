@@ -18,5 +18,9 @@ steps:
   - questionnaire:
       name: afterwards
       questions:
+        - {id: sensation_a, text: "How strong was any itching, burning or flicker in the first block?",
+           choices: &strength [none, mild, moderate, strong]}
+        - {id: sensation_b, text: "And in the second?", choices: *strength}
+        - {id: sensation_c, text: "And in the third?", choices: *strength}
         - {id: strongest, text: "In which block was the sensation strongest?", choices: [none, first, second, third]}
         - {id: adverse_events, ask: operator, text: "Describe any adverse event, or leave this empty."}

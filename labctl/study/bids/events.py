@@ -1,6 +1,7 @@
 """A part's events as a BIDS events table."""
 
 import json
+import re
 from typing import Any
 
 from labctl.archive.sessions import Part, RecordedSession
@@ -18,7 +19,7 @@ COLUMNS: dict[str, dict[str, Any]] = {
         "or of what a lab's own step logged."
     },
     "step": {"Description": "The protocol's step, from 1."},
-    "trial": {"Description": "The trial's number in its block."},
+    "trial": {"Description": "The trial's number in its block. Its cues have it too, and its outcome."},
     "attempt": {"Description": "Above 1 if the block was repeated."},
     "practice": {"Description": "1 for a practice trial."},
     **records.DESCRIPTIONS,
@@ -31,18 +32,24 @@ DOSE_COLUMNS: dict[str, dict[str, Any]] = {
     "amplitude_ma_pp": {"Description": "Requested current, peak to peak.", "Units": "mA"},
     "frequency_hz": {"Description": "Frequency of the current.", "Units": "Hz"},
 }
+_CODE = re.compile(r"[A-Za-z]? *\d{1,5}")
+"""A trigger's code, such as `S 12`. A longer number could be a date."""
 Marker = tuple[float, str, str]
 """Its time, its stream's name, and its text."""
 
 
 def event_table(
-    session: RecordedSession, part: Part, grid: Grid, markers: list[Marker], gaps: list[int]
+    session: RecordedSession, part: Part, grid: Grid, markers: list[Marker], gaps: list[int], *, only_numbers: bool
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """Return the columns' descriptions and the rows. `gaps` are the samples that follow lost ones.
 
-    BIDS counts time in samples, so each event goes to its nearest sample, across any gap or drift.
+    BIDS counts time in samples, so each event goes to its nearest sample, across any gap or drift. With `only_numbers`,
+    no message keeps any text.
     """
-    logged = [(one.time, one.name, json.dumps(one.values)) for one in part.messages(events.Logged)]
+    kept = _numbers_in if only_numbers else dict
+    logged = [(one.time, one.name, json.dumps(kept(one.values))) for one in part.messages(events.Logged)]
+    if only_numbers:
+        markers = [(time, name, text if _CODE.fullmatch(text) else "") for time, name, text in markers]
     found = spans(session, part, grid)
     for time, name, text in (*markers, *logged):
         sample = int(grid.nearest(time))
@@ -58,6 +65,10 @@ def event_table(
         timing = {"onset": first / grid.sfreq, "duration": (last - first) / grid.sfreq, "sample": first}
         rows.append(details | doses.get(details.get("stimulation") or "", {}) | timing | {"trial_type": kind})
     return COLUMNS | (DOSE_COLUMNS if doses else {}), rows
+
+
+def _numbers_in(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if isinstance(value, int | float)}
 
 
 def _dose(name: str, condition: Condition) -> dict[str, Any]:

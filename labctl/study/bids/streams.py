@@ -1,9 +1,6 @@
 """A part's streams as BIDS files: EEG, motion, and further ones. Samples pass through, so memory stays small."""
 
-import csv
-import datetime
 import gzip
-import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -18,9 +15,9 @@ import pybv
 from labctl.archive.samples import on_session_clock
 from labctl.archive.sessions import Part
 from labctl.config.roles import EEG, TRACKER
-from labctl.io.tables import format_table
 from labctl.streams.layouts import EegLayout, OtherLayout, TrackerLayout
-from labctl.study.bids_events import Marker
+from labctl.study.bids.events import Marker
+from labctl.study.bids.files import write_json, write_table
 
 TASK = "reach"
 _VALUES_AT_ONCE = 1_000_000
@@ -97,8 +94,10 @@ def _table_writer(path: Path, *, packed: bool) -> Iterator[Write]:
             flush()
 
 
-def file_physio(table: Path, stem: Path, layout: OtherLayout, times: np.ndarray, *, start_s: float) -> None:
-    """Give a further stream's table its name and its description."""
+def file_physio(
+    table: Path, stem: Path, layout: OtherLayout, times: np.ndarray, *, start_s: float, source: str
+) -> None:
+    """Give a further stream's table its name and its description, in which `source` says where it came from."""
     table.rename(f"{stem}_physio.tsv.gz")
     latency = "latency_" if "latency" in layout.labels else "latency"
     sidecar: dict[str, Any] = {
@@ -108,12 +107,12 @@ def file_physio(table: Path, stem: Path, layout: OtherLayout, times: np.ndarray,
         latency: {"Description": "From the first sample. It shows any gap, or irregular rate.", "Units": "s"},
     }
     for label, unit in zip(layout.labels, layout.units, strict=True):
-        described = {"Description": f"A channel of the stream '{layout.name}', source '{layout.source_id}'."}
+        described = {"Description": f"A channel of the stream{source}."}
         sidecar.setdefault(label, described | ({"Units": unit} if unit else {}))
     write_json(Path(f"{stem}_physio.json"), sidecar)
 
 
-def file_motion(table: Path, stem: Path, layout: TrackerLayout, times: np.ndarray, start: datetime.datetime) -> None:
+def file_motion(table: Path, stem: Path, layout: TrackerLayout, times: np.ndarray) -> Path:
     stem.parent.mkdir(exist_ok=True)
     target = table.rename(f"{stem}_motion.tsv")
     channels = [
@@ -121,7 +120,7 @@ def file_motion(table: Path, stem: Path, layout: TrackerLayout, times: np.ndarra
         for marker in layout.markers
         for axis in "xyz"
     ] + [{"name": "latency", "type": "LATENCY", "units": "s"}]
-    Path(f"{stem}_channels.tsv").write_bytes(format_table(list(channels[0]), channels))
+    write_table(Path(f"{stem}_channels.tsv"), channels)
     sidecar = {
         "TaskName": TASK,
         "TaskDescription": "Reaching. x points to the participant's right, y up and z forward.",
@@ -131,20 +130,4 @@ def file_motion(table: Path, stem: Path, layout: TrackerLayout, times: np.ndarra
         "TrackedPointsCount": len(layout.markers),
     }
     write_json(target.with_suffix(".json"), sidecar)
-    session = stem.parents[1]
-    scans = session / f"{session.parent.name}_{session.name}_scans.tsv"
-    row = {"filename": f"motion/{target.name}", "acq_time": f"{start:%Y-%m-%dT%H:%M:%S.%fZ}"}
-    add_row(scans, row)
-
-
-def add_row(path: Path, row: dict[str, str]) -> None:
-    """Add it to a table, which need not exist, unless that has a row with its first value."""
-    lines = path.read_text(encoding="utf-8-sig").splitlines() if path.exists() else []
-    listed = list(csv.DictReader(lines, delimiter="\t"))
-    key = next(iter(row))
-    if row[key] not in [other[key] for other in listed]:
-        path.write_bytes(format_table(list(listed[0] if listed else row), [*listed, row]))
-
-
-def write_json(path: Path, content: dict[str, Any]) -> None:
-    path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+    return target
