@@ -96,13 +96,28 @@ def count_parts(folder: Path) -> int:
 def session_key(folder: Path) -> str | None:
     """Return what tells the session in a folder from every other, wherever it lies. It reads only a few bytes."""
     try:
-        with PartFiles(folder, 1).journal.open("rb") as file:
-            opening = file.readline(_OPENING_BYTES)
+        opening = _opening(PartFiles(folder, 1))
     except FileNotFoundError, NotADirectoryError:
         return None
-    if stated := re.match(rb'\{"format":\d+,"session":"(\w+)"', opening):
-        return stated[1].decode()
-    return hashlib.sha256(opening).hexdigest()[:16]  # format 1 states none
+    return _stated_key(opening) or hashlib.sha256(opening).hexdigest()[:16]  # format 1 states none
+
+
+def foreign_part(folder: Path) -> PartFiles | None:
+    """Return a later part that is another session's, as after a backup was copied over the folder."""
+    if not PartFiles(folder, 2).journal.exists():  # as for most, which spares reading their long first lines
+        return None
+    later = (PartFiles(folder, number) for number in range(2, count_parts(folder) + 1))
+    return next((part for part in later if _stated_key(_opening(part)) not in (None, session_key(folder))), None)
+
+
+def _opening(part: PartFiles) -> bytes:
+    with part.journal.open("rb") as file:
+        return file.readline(_OPENING_BYTES)
+
+
+def _stated_key(opening: bytes) -> str | None:
+    stated = re.match(rb'\{"format":\d+,"session":"(\w+)"', opening)
+    return stated[1].decode() if stated else None
 
 
 def checksum(path: Path) -> str:

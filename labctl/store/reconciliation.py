@@ -11,7 +11,7 @@ from pathlib import Path
 from labctl.errors import InputError
 from labctl.store import adoption, entries
 from labctl.store.entries import Entry
-from labctl.store.journal import PartFiles, count_parts, read_header, session_key
+from labctl.store.journal import PartFiles, count_parts, foreign_part, read_header, session_key
 from labctl.store.register import Person, Register, Session
 from labctl.store.study import Study
 from labctl.store.testimony import read_testimony
@@ -119,7 +119,7 @@ def damage(folder: Path, session: Session) -> str:
                 return f"has lost the end of {journal.name}"
         except OSError:
             return f"has lost {journal.name}"
-    return ""
+    return f"is mixed with another session's {foreign.journal.name}" if (foreign := foreign_part(folder)) else ""
 
 
 def trouble(study: Study, person: Person, session: Session) -> str:
@@ -292,6 +292,8 @@ def _adopt(study: Study, folder: Path, findings: Findings, *, only_if_stimulated
     try:
         if not numbers:
             return
+        if foreign := foreign_part(folder):  # its doses are somebody else's
+            numbers = [number for number in numbers if number < foreign.number]
         header = read_header(PartFiles(folder, 1))
         testimonies = [read_testimony(PartFiles(folder, number)) for number in numbers]
         participant = adoption.participant_in(header)

@@ -177,12 +177,12 @@ def test_rig_mistakes(right, wrong, message):
 
 def test_check_gives_the_days_timetable_and_dose():
     result = cli_json("check", "day2")
-    assert result["seconds"] == 95 * 60 + 25
+    assert result["seconds"] == 95 * 60 + 30
     real, sham = result["dose"]
     assert (real["amplitude_ma_pp"], real["frequency_hz"], sham["amplitude_ma_pp"]) == (1, 70, 0.001)
     assert real["density_ma_peak_cm2"] == pytest.approx(0.159, abs=5e-4)
     assert real["rectified_charge_mc"] == pytest.approx(286 * 890 / 900, abs=1)
-    assert re.search(r"30:25 +15:00 +reach", cli("check", "day2").stdout)
+    assert re.search(r"30:30 +15:00 +reach", cli("check", "day2").stdout)
 
 
 def test_the_ceilings_hold_with_no_rig(tmp_path):

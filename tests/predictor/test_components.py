@@ -74,7 +74,7 @@ def test_a_review_is_stored_beside_the_proposal(eeglab, tmp_path):
     (components,) = cli_json("ica", path, "--out", own, "--drop", kept)["components"].values()
     assert (components[kept]["keep"], components[kept]["proposed"]) == (False, True)
     assert read_record(own, Unmixing).kept == unmixing.kept[1:]
-    assert "removed</strong> on review" in own.with_suffix(".html").read_text()
+    assert "Changed on review" in own.with_suffix(".html").read_text()
     with pytest.raises(InputError, match="no component 99"):
         cli("ica", path, "--out", own, "--keep", 99)
     with pytest.raises(InputError, match="ever overwritten"):

@@ -59,7 +59,7 @@ def metered(lab):
 
 
 def first_block_only(lab, participant="P1"):
-    strike(lab, "ctrl-c", after=20.5)
+    strike(lab, "ctrl-c", after=23.5)
     session = lab.run(participant)
     assert [off.delivered for off in session.messages(events.CurrentOff)] == [BLOCK_S]
     return session.folder
@@ -261,6 +261,21 @@ def test_a_renamed_participant_keeps_their_place_and_dose_and_frees_the_old_id(l
     lab.run("P21")
     places = {id: person.places["blinded"].place for id, person in lab.study.register().by_id.items()}
     assert places == {"P12": 0, "P13": 1, "P21": 2}
+
+
+def test_a_part_of_somebody_elses_session_gives_nobody_its_dose_or_its_data(lab):
+    own, other = lab.run("P1").folder, first_block_only(lab, "P2")
+    lab.resume(other)
+    doses = {id: list(person.doses) for id, person in lab.study.register().by_id.items()}
+    for name in ("journal-2.jsonl", "recording-2.xdf"):
+        shutil.copy(other / name, own)
+    assert "mixed with another session's journal-2.jsonl" in status(lab.study)["disagreements"][0]
+    with pytest.raises(InputError, match="are of another session"):
+        RecordedSession.open(own)
+    repair(lab)
+    assert {id: list(person.doses) for id, person in lab.study.register().by_id.items()} == doses
+    (own / "journal-2.jsonl").unlink()
+    assert states(lab.study.folder) == {"P1": "done", "P2": "done"}
 
 
 def screened(folder, *faults, answer="yes"):

@@ -16,6 +16,7 @@ import labctl
 from helpers import ROOT, cli, cli_json, files_in, options
 from labctl.archive import codec
 from labctl.archive.current import recorded_current
+from labctl.archive.derived import trials_table
 from labctl.archive.sessions import RecordedSession
 from labctl.config.simulation import Simulation
 from labctl.errors import InputError
@@ -65,7 +66,14 @@ def test_every_stored_session_verifies_and_reports_the_same_trials(cohort):
         trials = RecordedSession.open(folder).messages(TrialEnded)
         assert verified["trials"] == sum(trial.outcome != "void" for trial in trials)
         launch.rebuild(RecordedSession.open(folder), report=folder.parent.name in ("sub-P2", "sub-P4"))
+        session = RecordedSession.open(folder)
+        assert tables.pop(folder / "trials.tsv", None) in (None, *both_tables(session))
         assert all(path.read_bytes() == table for path, table in tables.items())
+
+
+def both_tables(session):
+    """That release gave no conditions after unblinding."""
+    return (session.folder / "trials.tsv").read_bytes(), trials_table(session, as_if_blinded=True)
 
 
 @pytest.mark.parametrize(

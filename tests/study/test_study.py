@@ -102,7 +102,7 @@ def test_before_unblinding_there_is_quality_only_and_no_training(blinded, tmp_pa
 def test_the_manuals_first_study_runs_to_its_report(rehearsed, tmp_path):
     study, (quality, _, trained, predicted, results) = rehearsed
     assert "Chosen: power at 90-160 Hz" in trained and "passed its max-statistic test" in trained
-    assert "Quality only" in quality and f"{SIZE} analysed" in results
+    assert "Safety and quality only" in quality and f"{SIZE} analysed" in results
     assert "probability of responding" in predicted
     assert "Effect size" in (study / "analysis/report.html").read_text(encoding="utf-8")
     # The export runs on all cores, which share the list of participants. Four show that.

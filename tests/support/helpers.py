@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sysconfig
 import textwrap
+from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
@@ -14,6 +15,8 @@ from labctl.cli import app
 from labctl.config.simulation import Fault, Simulation
 from labctl.runner import launch
 from labctl.runner.job import Options
+from labctl.runner.loop import Loop
+from labctl.session.inputs import Operator
 from labctl.store.study import Study
 
 ROOT = Path(__file__).parents[2]
@@ -96,6 +99,23 @@ def simulate(
         seed=seed,
         **more,
     )
+
+
+@contextmanager
+def saying(*commands):
+    """Within this, each session is given these commands, each as (seconds since its start, action, text)."""
+    attend = Loop._attend
+
+    def attend_and_say(loop):
+        if not hasattr(loop, "unsaid"):
+            loop.unsaid, loop.began = list(commands), loop.room.clock.now()
+        while loop.unsaid and loop.room.clock.now() >= loop.began + loop.unsaid[0][0]:
+            _, action, text, *more = loop.unsaid.pop(0)
+            loop.command(Operator(action=action, text=text, **dict(*more)))
+        attend(loop)
+
+    with mock.patch.object(Loop, "_attend", attend_and_say):
+        yield
 
 
 def since_start(session, event):

@@ -60,7 +60,7 @@ def test_the_cursor_must_hit_and_the_hands_first_direction_is_measured(reach, ou
 def test_the_cursor_is_drawn_where_it_is_judged_and_hidden_away_from_home():
     hand = 0.1 * np.array([np.cos(np.pi / 3), 0.4, np.sin(np.pi / 3)])
     assert scenes.cursor_place(Scene(kind="go", rotation=30, flat=True), hand, HOME) == pytest.approx(AHEAD)
-    hidden = scenes.coming_home(Task.model_validate(CENTRE_OUT))
+    hidden = scenes.coming_home(Task.model_validate(CENTRE_OUT), "")
     assert scenes.cursor_place(hidden, hand, HOME) is None
     assert scenes.cursor_place(hidden, hand / 10, HOME) is not None
 
