@@ -33,8 +33,8 @@ def choose_columns(
     if not columns:
         axes = _choose_marker(export, marker).columns
         return _find_clock(export, axes, prefer_frames), axes
-    # An export with frames and a rate has a time, though no column of that name.
-    timed_by_frames = export.rate and _TIME.fullmatch(columns[0]) and not _named(export, _TIME)
+    # With a rate, from the file or from --rate, frames or rows give a time, though no column has that name.
+    timed_by_frames = (export.rate or prefer_frames) and _TIME.fullmatch(columns[0]) and not _named(export, _TIME)
     indexes = tuple(_index(export, column) for column in (columns[1:] if timed_by_frames else columns))
     if len(columns) != 4 or len(set(indexes)) != len(indexes):
         raise InputError(f"Give four different columns, T,X,Y,Z, not '{','.join(columns)}'.")
@@ -69,7 +69,8 @@ def _choose_marker(export: Export, wanted: str | None) -> Marker:
     names = [marker.name for marker in markers]
     if not markers:
         advice = "Say which hold the time and the position with --columns T,X,Y,Z, by name or by number from 1."
-        raise InputError(f"{path} has no columns that are named as X, Y and Z. {advice}")
+        untimed = "If none holds the time, write T for it, and add --rate."
+        raise InputError(f"{path} has no columns that are named as X, Y and Z. {advice} {untimed}")
     if wanted is None and len(set(names)) > 1:
         listed = ", ".join(dict.fromkeys(names))
         raise InputError(f"{path} has {len(markers)} markers. Choose the hand's with --marker NAME: {listed}.")
@@ -78,7 +79,8 @@ def _choose_marker(export: Export, wanted: str | None) -> Marker:
         raise InputError(f"{path} has no marker '{wanted}'. {suggest(wanted or '', names)}")
     if len(found) > 1:
         choices = " or ".join(_as_option(export, marker) for marker in found)
-        raise InputError(f"{path} has {len(found)} markers named '{wanted or names[0]}'. Choose one with {choices}.")
+        advice = "Choose one" if wanted is None else "In place of --marker, choose one"
+        raise InputError(f"{path} has {len(found)} markers named '{wanted or names[0]}'. {advice} with {choices}.")
     return found[0]
 
 
@@ -104,7 +106,8 @@ def _as_option(export: Export, marker: Marker) -> str:
     clock = _find_clock(export, marker.columns, prefer_frames=False)
     numbers = ["T" if index is None else str(index + 1) for index in (clock, *marker.columns)]
     kind = export.kinds.get(marker.columns[0])
-    return f"--columns {','.join(numbers)} ({kind or marker.name})"
+    rate = " --rate FPS" if clock is None else ""
+    return f"--columns {','.join(numbers)}{rate} ({kind or marker.name})"
 
 
 def _find_clock(export: Export, axes: tuple[int, ...], prefer_frames: bool) -> int | None:

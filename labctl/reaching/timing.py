@@ -47,12 +47,20 @@ def row_times(export: Export, column: int | None, *, time_unit: str | None, rate
             raise InputError(f"{where} holds times, and --rate is for frame numbers. Leave out --rate.")
         return values / rate
     if may_be_frames and seconds in (None, 1):
-        advice = f"If it counts frames, add {_ASK_RATE}. If it is milliseconds at 1000 Hz, add --time-unit ms."
-        raise InputError(f"{where} rises by 1 from row to row. {advice}")
+        raise InputError(f"{where} rises by 1 from row to row. {_how_to_tell_frames(export, column, time_unit)}")
     if _too_slow(interval := step * (seconds or 1)):
         advice = f"A movement needs {SLOWEST_HZ:g} a second." if seconds else "If time is in ms, add --time-unit ms."
         raise InputError(f"{table.path}: Samples are {interval:g} s apart. {advice}")
     return values * (seconds or 1)
+
+
+def _how_to_tell_frames(export: Export, column: int, time_unit: str | None) -> str:
+    """No option overrules what the file states, and --rate does not go with a unit of time."""
+    if unit_size(export, column, TIME, "--time-unit", None):
+        return "The file says that those are seconds, which is too slow. Correct its unit, or choose another column."
+    if_frames = "name it 'Frame' in the file" if export.rate else f"add {_ASK_RATE}"
+    advice = f"If it counts frames, {if_frames}. If it is milliseconds at 1000 Hz, add --time-unit ms."
+    return f"Leave out --time-unit {time_unit}. {advice}" if time_unit else advice
 
 
 def _count_rows(table: Table, rate: float | None) -> np.ndarray:
