@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from labctl.errors import InputError
+from labctl.errors import InputError, command_line
 from labctl.io.files import first_cause, replace, write_durably
 from labctl.store.entries import AnyEntry, Entry
 from labctl.store.register import Register
@@ -39,8 +39,10 @@ class Copy:
             return Contents({})
 
     def whole(self) -> Contents:
+        """Read the copy that lies in the study's own folder, and refuse it if it is damaged."""
         if (contents := self.read()).damage:
-            raise InputError(f"{self.path}, {contents.damage} Mend it with 'labctl repair'.")
+            repair = command_line("repair", self.path.parent, "--reason", "TEXT")
+            raise InputError(f"{self.path}, {contents.damage} To mend it, run: {repair}")
         return contents
 
     def append(self, entries: Iterable[Entry]) -> None:

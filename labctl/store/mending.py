@@ -35,7 +35,7 @@ def repair(study: Study, reason: str) -> list[str]:
             study.record(entries.Lost(person=person.key, session=session.key, reason=reason))
             done.append(
                 f"Noted that session {session.name} of participant {person.id} is lost. Its dose still counts. "
-                "To run it anew, give 'labctl run' the option --again."
+                f"To run it anew, give 'labctl run' the session {session.name}, and --again REASON."
             )
         study.record(*findings.routine)
         if done:
@@ -102,7 +102,9 @@ def reinstate(study: Study, id: str, reason: str) -> None:
         if not person.withdrawal:
             raise InputError(f"Participant {id} has not withdrawn. To lift an exclusion, use 'labctl correct'.")
         if person.erased:
-            raise InputError(f"The data of participant {id} were erased, which cannot be undone. Enrol them anew.")
+            raise InputError(
+                f"The data of participant {id} were erased, which cannot be undone. Enrol them under a new ID."
+            )
         set_aside(study.participant_folder(id) / "withdrawn.txt")
         study.record(entries.Reinstated(person=person.key, reason=reason))
 
@@ -173,7 +175,10 @@ def _folders_of(study: Study, person: Person) -> list[Path]:
     homes = [folder for folder in candidates if card_key(folder) == person.key]
     for folder in sessions.keys() - own:
         if folder.parent in homes:
-            raise InputError(f"Nothing was done: {folder} is someone else's. Run 'labctl repair', or move it out.")
+            # A repair moves a session back to its owner, but leaves a copy or a stranger where it is.
+            is_misplaced = folder in reconcile(study).misplaced_sessions
+            advice = f"To move it back, run: {study.repair_command}" if is_misplaced else "Move it out of that folder."
+            raise InputError(f"Nothing was done: {folder} is someone else's. {advice}")
     return [*(folder for folder in own if folder.parent not in homes), *homes]
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from labctl.errors import InputError
+from labctl.errors import InputError, command_line
 from labctl.store import adoption, entries
 from labctl.store.entries import Entry
 from labctl.store.journal import PartFiles, count_parts, read_header, session_key
@@ -16,7 +16,7 @@ from labctl.store.register import Person, Register, Session
 from labctl.store.study import Study
 from labctl.store.testimony import read_testimony
 
-_REPAIR = "labctl repair {study} --reason TEXT"
+_REPAIR = "{repair}"  # `describe` puts the command in its place
 _DECIDES_WHO_COUNTS = entries.Withdrew | entries.Excluded | entries.Corrected
 _WRITTEN_AT_THE_END = entries.Closed | entries.Excluded | entries.Settled | entries.Tuned
 _MOST_SHOWN = 10
@@ -73,8 +73,8 @@ def refuse(study: Study, disagreements: list[Disagreement]) -> None:
 
 
 def describe(study: Study, disagreement: Disagreement) -> str:
-    folder = f'"{study.folder}"' if " " in str(study.folder) else study.folder
-    return f"{disagreement.problem} {disagreement.remedy.replace('{study}', str(folder))}".strip()
+    remedy = disagreement.remedy.replace(_REPAIR, study.repair_command)
+    return f"{disagreement.problem} {remedy}".strip()
 
 
 def stopping(findings: Findings, *ids: str) -> list[Disagreement]:
@@ -213,9 +213,9 @@ def _find_home(study: Study, person: Person, homes: list[Path], findings: Findin
     expected = study.participant_folder(person.id)
     if person.erased:
         if homes:
-            remedy = f"Run: labctl withdraw {{study}} --participant {person.id} --erase --reason TEXT"
+            erase = command_line("withdraw", study.folder, "--participant", person.id, "--erase", "--reason", "TEXT")
             problem = f"{homes[0].name} holds data of participant {person.id}, which were to be erased."
-            findings.disagreements.append(Disagreement(problem, remedy, frozenset({person.id})))
+            findings.disagreements.append(Disagreement(problem, f"Run: {erase}", frozenset({person.id})))
         return
     if not person.withdrawal and (reason := study.withdrawal(person)) and expected in homes:
         findings.routine.append(entries.Withdrew(person=person.key, reason=reason, erased=False))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Literal
 from filelock import FileLock, Timeout
 
 from labctl.config.base import check_label
-from labctl.errors import InputError, suggest
+from labctl.errors import InputError, command_line, suggest
 from labctl.io.files import append_line, computer_folder, read_record, replace, write_durably
 from labctl.messages import Record
 from labctl.stimulation.allocation import UNSTRATIFIED, Sealed
@@ -75,7 +75,7 @@ class Study:
     def manifest(self) -> Manifest:
         self.require()
         if not self.manifest_path.exists():
-            raise InputError(f"{self.manifest_path} is missing. Mend it with 'labctl repair'.")
+            raise InputError(f"{self.manifest_path} is missing. To mend it, run: {self.repair_command}")
         return read_record(self.manifest_path, Manifest)
 
     @property
@@ -95,7 +95,8 @@ class Study:
     def create(self, strata: Sequence[str] = (), *, rehearsal_seed: int | None = None) -> None:
         """Make the folder and draw the allocation."""
         if self.ever_existed:
-            raise InputError(f"{self.folder} is a study already, and its allocation must not be drawn again.")
+            advice = "" if self.manifest_path.exists() else f" To mend it, run: {self.repair_command}"
+            raise InputError(f"{self.folder} is a study already, and its allocation must not be drawn again.{advice}")
         if len({name.casefold() for name in strata}) < len(strata):
             raise InputError("A stratum is listed twice.")
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -107,10 +108,18 @@ class Study:
         strata = tuple(name for name in self.sealed.allocation().strata if name != UNSTRATIFIED)
         replace(self.manifest_path, Manifest(id=self.sealed.checksum(), strata=strata).model_dump_json().encode())
 
+    @property
+    def repair_command(self) -> str:
+        return command_line("repair", self.folder, "--reason", "TEXT")
+
     def require(self) -> None:
-        if not self.exists:
-            advice = f"It lies in the study {outer}." if (outer := self.enclosing) else "Make one with 'labctl init'."
-            raise InputError(f"{self.folder} is not a study: it has no study.json. {advice}")
+        if self.exists:
+            return
+        if self.ever_existed:  # so 'labctl init' would refuse it
+            lost = f"The study {self.folder} has lost study.json and its register."
+            raise InputError(f"{lost} To mend it, run: {self.repair_command}")
+        advice = f"It lies in the study {outer}." if (outer := self.enclosing) else "Make one with 'labctl init'."
+        raise InputError(f"{self.folder} is not a study: it has no study.json. {advice}")
 
     @property
     def enclosing(self) -> Path | None:

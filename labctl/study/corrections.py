@@ -82,22 +82,30 @@ def _recorded(session: Session, recorded: RecordedSession) -> Iterator[_Asked]:
 
 def _remembered(study: Study, session: Session) -> Iterator[_Asked]:
     """Of a lost session, the register knows only the question that excluded. Any correction takes that back."""
-    for entry in study.register().entries:
-        if isinstance(entry, entries.Excluded) and entry.session == session.key:
-            yield _Asked(session, entry.step, Question(id=entry.question, text=""), None)
+    excluded = [entry for entry in study.register().entries if isinstance(entry, entries.Excluded)]
+    # One question may have excluded them in several parts.
+    for step, id in dict.fromkeys((one.step, one.question) for one in excluded if one.session == session.key):
+        yield _Asked(session, step, Question(id=id, text=""), None)
 
 
 def _the_one(asked: list[_Asked], question: str, session: str | None, step: int | None) -> _Asked:
     found = [
         one
         for one in asked
-        if one.question.id == question and session in (None, one.session.name) and step in (None, one.step + 1)
+        if one.question.id == question and step in (None, one.step + 1)
+        if session in (None, one.session.name, one.session.folder)
     ]
     if not found:
         advice = suggest(question, [one.question.id for one in asked]) if asked else "They were asked none."
         where = " there" if session or step else ""
         raise InputError(f"The participant was not asked '{question}'{where}. {advice}")
     if len(found) > 1:
-        places = "; ".join(f"--session {one.session.name} --step {one.step + 1}" for one in found)
+        places = "; ".join(f"--session {_own_name(one.session, found)} --step {one.step + 1}" for one in found)
         raise InputError(f"'{question}' was asked more than once. Say where: {places}.")
     return found[0]
+
+
+def _own_name(session: Session, among: list[_Asked]) -> str:
+    """Attempts at one session share its name, so only their folders tell them apart."""
+    has_namesake = any(one.session.name == session.name and one.session is not session for one in among)
+    return session.folder if has_namesake else session.name

@@ -43,7 +43,7 @@ def init(
     study = Study(folder)
     rig = folder / "rig.yaml"
     protocols = folder / "protocols"
-    if not study.exists and (taken := [path for path in (rig, protocols) if path.exists()]):
+    if not study.ever_existed and (taken := [path for path in (rig, protocols) if path.exists()]):
         raise InputError(f"{taken[0]} is there already, and nothing is ever overwritten. Choose another folder.")
     if design:
         Design.load(design)
