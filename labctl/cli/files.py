@@ -42,7 +42,7 @@ def stand_in(eeg_from: Path | None, stream: str | None, unit: str | None, labels
         return {}
     from labctl.study.blinding import refuse_blinded_eeg
 
-    refuse_blinded_eeg(eeg_from, 0, None)  # the console would show all of it
+    refuse_blinded_eeg(eeg_from, 0, None, instead="Choose another recording")  # the console would show all of it
     return {"eeg_from": str(eeg_from.resolve()), "eeg_source": source(stream, unit, labels, exclude)}
 
 

@@ -66,6 +66,8 @@ def spec_for(
     """Return the features to take from this file, or say why it cannot give them."""
     spec = spec.mirrored(file.layout.labels) if left_handed else spec
     objections = spec.objections(file.layout.labels, file.layout.sfreq)
-    if objections := objections + unmixing_objections(unmixing, spec, file.layout.labels):
+    of_components = unmixing_objections(unmixing, spec, file.layout.labels, ("RECORDING", "--out", "COMPONENTS"))
+    objections += [f"{reason}\nThen give --ica COMPONENTS." for reason in of_components]
+    if objections:
         raise InputError("\n".join(f"{path}: {reason}" for reason in objections))
     return spec

@@ -1,6 +1,7 @@
 """A participant's independent components, and which of them are kept."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ from pydantic import model_validator
 
 from labctl.eeg.montage import for_mne
 from labctl.eeg.names import find_channels
-from labctl.errors import InputError
+from labctl.errors import InputError, command_line
 from labctl.messages import Record
 from labctl.predictor.spec import FeatureSpec
 
@@ -99,14 +100,27 @@ class Unmixing(Record):
         return ica
 
 
-def unmixing_objections(unmixing: Unmixing | None, spec: FeatureSpec, labels: Sequence[str]) -> list[str]:
-    """Return why features that need components cannot have them on EEG with these channels."""
+def unmixing_objections(
+    unmixing: Unmixing | None,
+    spec: FeatureSpec,
+    labels: Sequence[str],
+    whose: Sequence[object] = ("STUDY", "--participant", "ID"),
+) -> list[str]:
+    """Return why features that need components cannot have them on EEG with these channels.
+
+    `whose` holds the arguments by which ``labctl ica`` finds these components.
+    """
     if not spec.ica:
         return []
+    ica = partial(command_line, "ica", *whose)
     if unmixing is None:
-        return ["The features need this participant's components. Run 'labctl ica' on their first day."]
+        return [f"The features need this participant's components. Once they have had their first day, run: {ica()}"]
     if missing := [name for name in spec.channels if name not in find_channels(spec.channels, unmixing.labels)]:
-        return [f"The components leave out {', '.join(missing)}, unusable when they were fitted. Record another rest."]
-    if len(find_channels(unmixing.labels, labels)) < MIN_COVERAGE * len(unmixing.labels):
-        return ["The EEG lacks over a quarter of the components' channels. Fit them again, with --exclude."]
-    return [] if unmixing.kept else ["No component is kept. Review them with 'labctl ica --keep'."]
+        problem = f"The components leave out {', '.join(missing)}, excluded or unusable when they were fitted."
+        return [f"{problem} Record the first day's rest again if it was unusable, and run: {ica('--refit')}"]
+    present = find_channels(unmixing.labels, labels)
+    if len(present) < MIN_COVERAGE * len(unmixing.labels):
+        absent = ",".join(name for name in unmixing.labels if name not in present)
+        refit = ica("--refit", "--exclude", absent)
+        return [f"The EEG lacks over a quarter of the components' channels. To fit them without those, run: {refit}"]
+    return [] if unmixing.kept else [f"No component is kept. Review them, and run: {ica('--keep', 'N,N')}"]

@@ -14,6 +14,7 @@ from labctl.streams import xdf
 from labctl.streams.header import is_own_markers
 
 Span = tuple[float, float]
+_CHOOSE_A_REST = "Choose a rest with --start and --stop (the report lists them)"
 
 
 def session_part(path: Path) -> tuple[RecordedSession, Part] | None:
@@ -28,21 +29,21 @@ def session_part(path: Path) -> tuple[RecordedSession, Part] | None:
     return None
 
 
-def refuse_blinded_eeg(path: Path, start: float, stop: float | None) -> None:
+def refuse_blinded_eeg(path: Path, start: float, stop: float | None, *, instead: str = _CHOOSE_A_REST) -> None:
     """Refuse to measure a session's EEG from `start` to `stop` if that covers a block that is still blinded.
 
-    Real current saturates the amplifier, so even the quality of those samples tells the condition.
+    Real current saturates the amplifier, so even the quality of those samples tells the condition. `instead` is
+    the advice of a command that has no --start and --stop.
     """
     found = session_part(path)
     if found and revealed_order(found[0]) is not None:
         return
     for begin, end in _masked_in_session(path, found[1]) if found else _masked_by_markers(path):
         if start < end - 0.5 and (stop is None or stop > begin):
-            way_out = "unblind first" if found else "use the recording in its study, once that is unblinded"
-            raise InputError(
-                f"The EEG from {max(begin, 0):.0f} s on holds a blinded block. Choose a rest with --start and "
-                f"--stop (the report lists them), or {way_out}."
-            )
+            # A session's folder that was copied out of its study never hears of the unblinding.
+            is_in_study = found and found[0].registered
+            way_out = "unblind first" if is_in_study else "use the recording in its study, once that is unblinded"
+            raise InputError(f"The EEG from {max(begin, 0):.0f} s on holds a blinded block. {instead}, or {way_out}.")
 
 
 def _masked_in_session(path: Path, part: Part) -> list[Span]:

@@ -49,12 +49,16 @@ def predict_file(
     return predict(rest.features(spec), model, left_handed=left_handed)
 
 
+def _rests_in(part: Part) -> dict[int, RestEnded]:
+    """Return the last attempt at each rest of which the part's recording has EEG."""
+    return {rest.step: rest for rest in part.messages(RestEnded) if rest.start_s is not None}
+
+
 def _first_rest(session: RecordedSession, part: Part) -> RestEnded:
     """Return the last attempt at the first rest that this part holds."""
-    rests = {rest.step: rest for rest in part.messages(RestEnded) if rest.start_s is not None}
-    if rests:
+    if rests := _rests_in(part):
         return rests[min(rests)]
-    others = [other.recording.name for other in session.parts if other.messages(RestEnded)]
+    others = [other.recording.name for other in session.parts if _rests_in(other)]
     advice = f"Give {others[0]}, or" if others else "To predict all the same,"
     raise InputError(
         f"{part.recording} holds no rest that ran to its end. {advice} choose EEG with --start and --stop."

@@ -133,7 +133,8 @@ def _simulate(
     needed = len(people) * seconds * (500 * (13 + 4 * people[0].channels) + 960 * 61)
     with study.lock():
         if needed > (free := shutil.disk_usage(study.folder).free):
-            raise InputError(f"This needs {needed / 1e9:.0f} GB, and {free / 1e9:.0f} GB are free. Try --small.")
+            lack = f"This needs {needed / 1e9:.0f} GB, and {free / 1e9:.0f} GB are free."
+            raise InputError(f"{lack} Free some space, or simulate less: fewer participants, or --small.")
         if not study.exists:
             study.create(rehearsal_seed=people[0].seed)
         _enrol(study, people, [day.experiment for day in days])

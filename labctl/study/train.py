@@ -11,7 +11,7 @@ import numpy as np
 
 from labctl.config.design import Contrast
 from labctl.config.rig import Amplifier
-from labctl.errors import InputError, suggest
+from labctl.errors import InputError, command_line, suggest
 from labctl.io.tables import MISSING, read_table
 from labctl.predictor import grid
 from labctl.predictor.model import Model
@@ -88,7 +88,8 @@ def train_on_study(
     profiles = profile_study(study, spec, workers, plan, only=only, eeg="before stimulation", thesis=choices.thesis)
     left_out = {p.id: p.left_out or "still blinded" for p in profiles if p.left_out or not p.order}
     if "still blinded" in left_out.values() and len(profiles) - len(left_out) < 2 * grid.MIN_PER_CLASS:
-        raise InputError(f"Training needs to know the conditions. First run: labctl unblind {folder} --reason ...")
+        unblind = command_line("unblind", folder, "--reason", "TEXT")
+        raise InputError(f"Training needs to know the conditions. First run: {unblind}")
     labels = _label_by_contrast(profiles, plan, contrast) if plan and len(left_out) < len(profiles) else {}
     left_out |= {p.id: "they lack a condition of the contrast" for p in profiles if not p.response} | left_out
     examples = [
@@ -145,7 +146,7 @@ def _example(spec: FeatureSpec, source: Amplifier | None, mains: float | None, r
     if stream:
         source = (source or Amplifier()).model_copy(update={"name": stream})
     try:
-        refuse_blinded_eeg(path, start, stop)
+        refuse_blinded_eeg(path, start, stop, instead="Choose a rest in the table's columns 'start' and 'stop'")
         file = open_eeg(path, source)
         rest = rest_profile(read_rest(file, start=start, stop=stop, mains=mains), spec)
         own = session_part(path)  # so that `analyze` does not validate the model on this participant

@@ -165,7 +165,7 @@ def test_components_from_day_1_clean_day_2_live(study, tmp_path):
 
     protocol = protocol_file(tmp_path, "rest: 10 s", "predict: {model: model.json}")
     run = partial(launch.run, protocol, study=own, rig=Simulation(channels=32), options=options(), seed=SEED)
-    with pytest.raises(InputError, match="Run 'labctl ica'"):
+    with pytest.raises(InputError, match=r"run: labctl ica .* --participant P99"):
         run("P99")
     session = run("P01")
     (live,) = session.messages(events.Predicted)
