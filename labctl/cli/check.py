@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from labctl.cli import common
+from labctl.errors import command_line
 
 if TYPE_CHECKING:
     from labctl.config.design import Design
@@ -177,7 +178,8 @@ def calibrate(
         monitor = result.pop("monitor", None)
         say(f"Saved in {rig}: " + "; ".join(f"{key} {value}" for key, value in result.items()))
         if monitor:
-            say(f"The monitor reads {monitor['per_ma']:g} for each mA. Now run: labctl selftest --rig {rig}")
+            selftest = command_line("selftest", "--rig", rig)
+            say(f"The monitor reads {monitor['per_ma']:g} for each mA. Now run: {selftest}")
 
 
 def schema(kind: Annotated[Literal["protocol", "design", "rig"], typer.Argument()]) -> None:

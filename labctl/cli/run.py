@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from labctl.cli import common, files
-from labctl.errors import InputError, command_line
+from labctl.errors import InputError
 
 if TYPE_CHECKING:
     from labctl.archive.sessions import RecordedSession
@@ -101,7 +101,7 @@ def run(
         stratum=stratum,
         again=again,
     )
-    _conclude(session, json)
+    _conclude(session, fast=fast, json=json)
 
 
 def resume(
@@ -122,8 +122,9 @@ def resume(
     options = _begin(headless, no_console, fast, manual, faults)
     from labctl.runner import launch
 
-    ask = common.asker("The protocol has changed. Say which holds, with --holds session or --holds file.")
-    _conclude(launch.resume(session, rig=rig, options=options, protocol=protocol, holds=holds, ask=ask), json)
+    ask = common.asker("The protocol has changed, and nobody said which one holds.")
+    resumed = launch.resume(session, rig=rig, options=options, protocol=protocol, holds=holds, ask=ask)
+    _conclude(resumed, fast=fast, json=json)
 
 
 def _begin(
@@ -141,12 +142,13 @@ def _begin(
     )
 
 
-def _conclude(session: RecordedSession, json: bool) -> None:
+def _conclude(session: RecordedSession, *, fast: bool, json: bool) -> None:
     from labctl.archive.summary import summarise
     from labctl.console.printing import say
+    from labctl.runner.advice import resume_command
 
     summary = summarise(session)
     (common.print_json if json else common.print_summary)(summary)
     if summary["outcome"] == "ended":
-        say(f"To go on with it, run: {command_line('resume', session.folder)}", "bold", stderr=json)
+        say(f"To go on with it, run: {resume_command(session.folder, fast=fast)}", "bold", stderr=json)
     raise typer.Exit(int(summary["outcome"] != "completed"))

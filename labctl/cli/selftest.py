@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from labctl.cli import common
-from labctl.errors import InputError
+from labctl.errors import InputError, command_line
 
 
 def selftest(
@@ -24,7 +24,7 @@ def selftest(
     from labctl.runner.selftest import live
 
     if protocol and Path(protocol).is_file() and "mains" in top_keys(Path(protocol)):
-        raise InputError(f"{protocol} is a rig, not a protocol. Write: labctl selftest --rig {protocol}")
+        raise InputError(f"{protocol} is a rig, not a protocol. Write: {command_line('selftest', '--rig', protocol)}")
     played = Experiment.find(protocol, study).protocol if protocol else None
     ask = common.asker("The self-test needs answers from the terminal. Nothing was saved.")
     summary, results = live.selftest(rig, played, ask, lambda text: say(text, "dim", stderr=True), listen=True)

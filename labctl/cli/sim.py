@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from labctl.cli import common, files
-from labctl.errors import InputError
+from labctl.errors import InputError, command_line
 
 
 def sim(
@@ -51,7 +51,8 @@ def sim(
 
     def ready(rig: str) -> None:
         replace(rig_out, rig.encode())
-        say(f"Simulating. In another terminal: labctl run demo --participant P1 --rig {rig_out}\nCtrl-C ends this.")
+        run = command_line("run", "demo", "--participant", "P1", "--rig", rig_out)
+        say(f"Simulating. In another terminal: {run}\nCtrl-C ends this.")
 
     with suppress(KeyboardInterrupt):
         simulator.serve(simulation, ready=ready, current_log=current_log)

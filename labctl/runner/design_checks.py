@@ -1,5 +1,6 @@
 """Preflight's checks of a session against its study's design and allocation."""
 
+import math
 from collections.abc import Iterator
 
 from labctl.config.design import FILE_NAME, Design
@@ -45,7 +46,7 @@ def _schedule_checks(job: Job, design: Design, wall: float) -> Iterator[Check]:
         return
     session = f"Session {visit.name} of participant {person.id}"
     if wall < window.opens:
-        rehearsal = " To rehearse it now, add --fast and --days-later." if job.participant.simulated else ""
+        rehearsal = _how_to_rehearse(job, window.opens - wall) if job.participant.simulated else ""
         yield fail(
             SCHEDULE, f"It is too early. {session} is due {window}.", f"Check the ID, or wait until then.{rehearsal}"
         )
@@ -53,6 +54,14 @@ def _schedule_checks(job: Job, design: Design, wall: float) -> Iterator[Check]:
         yield warn(SCHEDULE, f"{session} is late: it was due {window}.", "That is logged as a deviation.")
     else:
         yield ok(SCHEDULE, f"{session} is due {window}.")
+
+
+def _how_to_rehearse(job: Job, seconds_early: float) -> str:
+    days_already = job.simulation.days_later if job.simulation else 0.0
+    options = f"--fast --days-later {math.ceil(days_already + seconds_early / 86_400)}"
+    if job.simulation:
+        return f" To rehearse it now, give {options}."
+    return f" To rehearse it now, give --sim {options} in place of --rig."
 
 
 def _frequency_checks(job: Job) -> Iterator[Check]:

@@ -11,7 +11,7 @@ from labctl.config.roles import EEG
 from labctl.errors import LabctlError
 from labctl.io.pipes import Beat
 from labctl.messages import Message
-from labctl.runner import preflight
+from labctl.runner import advice, preflight
 from labctl.runner.fast_loop import CHUNK_S, FastController, FastTap
 from labctl.runner.job import Job
 from labctl.runner.room import Room, Take
@@ -114,7 +114,8 @@ class FastRoom(Room):
         elif fault == "controller-crash":
             self._controller.mishap = "died"
         elif fault == "runner-crash":
-            raise LabctlError(f"The runner crashed, as rehearsed. Go on with: labctl resume {self._job.part.folder}")
+            resume = advice.resume_command(self._job.part.folder, fast=True)
+            raise LabctlError(f"The runner crashed, as rehearsed. Go on with: {resume}")
 
     def close(self) -> None:
         if self._guard:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NoReturn
 
 from threadpoolctl import threadpool_limits
 
@@ -18,7 +19,7 @@ from labctl.config.simulation import Simulation
 from labctl.errors import InputError
 from labctl.io import log
 from labctl.io.children import has_screen
-from labctl.runner import preflight
+from labctl.runner import advice, preflight
 from labctl.runner.amendments import Holds
 from labctl.runner.bookkeeping import close_part
 from labctl.runner.experiment import Experiment
@@ -32,8 +33,9 @@ from labctl.session.events import SessionEnded
 from labctl.store import reconciliation
 from labctl.store.adoption import free_folder
 from labctl.store.journal import Check
-from labctl.store.register import Participant
+from labctl.store.register import Participant, Session
 from labctl.store.study import Study, require_reason
+from labctl.store.visits import visit_to_run
 from labctl.streams import xdf
 
 CRASHES = ("display-crash", "console-crash", "guard-crash", "controller-crash", "runner-crash")
@@ -89,7 +91,9 @@ def run(
         _require_new_session(job, again)
         if not place.exists and simulated:
             if study.resolve() == Path.cwd() and place.enclosing:  # which would then pass for the study
-                raise InputError(f"This folder lies in a study. Give --study {place.enclosing}, or a new folder.")
+                raise InputError(
+                    f"This folder lies in a study. Give {advice.study_option(place.enclosing)}, or a new folder."
+                )
             place.create(rehearsal_seed=seed)
         return carry_out(job)
 
@@ -111,7 +115,7 @@ def resume(
     earlier = RecordedSession.open(session)
     if not earlier.study.exists and not earlier.study.sealed.folder.exists():
         stop_device_left_running(earlier, rig)
-        raise InputError(f"{earlier.folder} is not in its study, whose allocation and doses it needs. Move it back.")
+        raise InputError(advice.not_in_study(earlier.folder))
     with earlier.study.lock():
         earlier = RecordedSession.open(session)  # it may have gone on until the lock was free
         stop_device_left_running(earlier, rig)
@@ -157,24 +161,39 @@ def _require_new_session(job: Job, again: str | None) -> None:
         require_reason(again, "running it again")
         if not earlier:
             raise InputError(f"Participant {person.id} has no session '{name}' to run again. Check the ID.")
-    elif earlier and (lack := reconciliation.trouble(job.study, person, earlier)):
-        raise InputError(
-            f"Participant {person.id} has had the session '{name}' already, though it {lack}. "
-            "To run it anew, add --again REASON."
-        )
-    elif earlier and earlier.outcome == "completed":
-        raise InputError(
-            f"Participant {person.id} has a session '{name}' already, which is complete. Check the ID.\n"
-            "To run it anew, and keep the first, add --again REASON."
-        )
     elif earlier:
-        stop_device_left_running(RecordedSession.open(job.study.folder_of(person, earlier)), job.rig_path)
-        raise InputError(
-            f"Participant {person.id} has a session '{name}' already. Check the ID, or go on with: labctl resume "
-            f"{job.study.folder_of(person, earlier)}\nTo run it anew, and keep the first, add --again REASON."
-        )
+        _refuse_repeat(job, earlier)
     if job.part.begun:
         raise InputError(f"{job.part.folder} holds a session that is not this participant's. Move it out of the way.")
+
+
+def _refuse_repeat(job: Job, earlier: Session) -> NoReturn:
+    person = job.person()
+    folder = job.study.folder_of(person, earlier)
+    lack = reconciliation.trouble(job.study, person, earlier)
+    if not lack and earlier.outcome != "completed":
+        stop_device_left_running(RecordedSession.open(folder), job.rig_path)
+    if bars := advice.bars(job.study, person):  # which neither a resume nor --again would get past
+        raise InputError("\n".join(f"{problem}\n{remedy}" for problem, remedy in bars))
+    again = _how_to_run_again(job)
+    if lack:
+        had = f"Participant {person.id} has had the session '{earlier.name}' already, though it {lack}."
+        raise InputError(f"{had} To run it anew, {again}.")
+    has = f"Participant {person.id} has a session '{earlier.name}' already"
+    anew = f"To run it anew, and keep the first, {again}."
+    if earlier.outcome == "completed":
+        raise InputError(f"{has}, which is complete. Check the ID.\n{anew}")
+    resume = advice.resume_command(folder, fast=job.options.fast)
+    raise InputError(f"{has}. Check the ID, or go on with: {resume}\n{anew}")
+
+
+def _how_to_run_again(job: Job) -> str:
+    """With --again, a protocol that the design repeats stands for the last of its sessions that they had."""
+    design, name = job.experiment.design, job.experiment.protocol.name
+    visit = design.visit(name) if design else None
+    if design and visit and visit_to_run(design, visit.in_file, job.person(), again=True) != visit:
+        return f"give {name} as the protocol, and add --again REASON"
+    return "add --again REASON"
 
 
 def rebuild(session: RecordedSession, *, report: bool = True) -> None:
@@ -196,7 +215,9 @@ def carry_out(job: Job) -> RecordedSession:
     """Run a job whose participant has been admitted, with the study's lock held."""
     options = job.options
     if not job.simulation and (options.fast or options.faults):
-        raise InputError("--fast and --fault work only with --sim.")
+        raise InputError("--fast and --fault work only with --sim. On a rig, leave them out.")
+    if job.simulation and job.simulation.days_later and (options.manual or options.mouse):
+        raise InputError("A rehearsal on another date needs --fast, so it cannot go with --manual or --mouse.")
     if job.simulation and job.simulation.days_later and not options.fast:
         raise InputError("A rehearsal on another date needs the virtual clock. Add --fast.")
     if options.fast and options.manual:

@@ -8,7 +8,7 @@ from labctl.config.roles import MARKERS
 from labctl.console.terminal import Terminal
 from labctl.errors import LabctlError
 from labctl.messages import Message
-from labctl.runner import bookkeeping, design_checks, logbook, monitor_checks, preflight, signals
+from labctl.runner import advice, bookkeeping, design_checks, logbook, monitor_checks, preflight, signals
 from labctl.runner.job import Job
 from labctl.runner.markers import marker_text
 from labctl.runner.operator_stand_in import SCRIPTED, OperatorStandIn
@@ -38,7 +38,8 @@ def run_checks(job: Job, room: Room) -> list[Check]:
         checks += design_checks.design_checks(job, room.clock.wall())
     if room.eeg:
         checks += design_checks.channel_checks(job, room.eeg)
-    return [*checks, preflight.disk_check(job.experiment, list(room.headers.values()), job.study.folder)]
+    checks.append(preflight.disk_check(job.experiment, list(room.headers.values()), job.study.folder))
+    return [check.model_copy(update={"remedy": advice.naming_rig(check.remedy, job.rig_path)}) for check in checks]
 
 
 def conduct(job: Job, room: Room) -> None:
@@ -59,8 +60,9 @@ def conduct(job: Job, room: Room) -> None:
             with suppress(OSError):
                 loop.recorder.close()
             if isinstance(error, OSError):
-                advice = f"What was recorded is safe. Mend it, then run: labctl resume {job.part.folder}"
-                raise LabctlError(f"Recording failed, so the session was stopped: {error}. {advice}") from None
+                resume = advice.resume_command(job.part.folder, fast=job.options.fast)
+                remedy = f"What was recorded is safe. Mend it, then run: {resume}"
+                raise LabctlError(f"Recording failed, so the session was stopped: {error}. {remedy}") from None
             raise
         loop.recorder.close()
 

@@ -28,8 +28,8 @@ def file_checks(protocol: Protocol, rig: Rig) -> Iterator[Check]:
     if reasons or (rig.simulator_token and not rig.monitor):
         return
     if lack := objections.lack_of_selftest(rig):
-        remedy = objections.RUN_SELFTEST if rig.monitor else "Give it a 'monitor', and run 'labctl selftest'."
-        yield warn("self-test", lack, remedy)
+        add_monitor = "Give it a 'monitor', run 'labctl calibrate', and then 'labctl selftest'."
+        yield warn("self-test", lack, objections.RUN_SELFTEST if rig.monitor else add_monitor)
     elif test := rig.selftest:
         yield ok("self-test", f"Passed on {test.date}.")
 

@@ -18,6 +18,7 @@ from labctl.errors import InputError
 from labctl.predictor.rest import MAX_VALUES
 from labctl.predictor.spec import FeatureSpec
 from labctl.predictor.unmixing import unmixing_objections
+from labctl.runner import advice
 from labctl.runner.experiment import Experiment
 from labctl.runner.job import Job, claims_simulator
 from labctl.runner.prescribing import given_today
@@ -81,7 +82,8 @@ def rig_checks(job: Job, rig: Rig) -> Iterator[Check]:
         yield fail("simulator", "The rig has a simulator's token, but a port that is not a simulator's.", _NO_TOKEN)
     if not rig.simulator_token:
         if protocol.rehearsal_only:
-            yield fail("protocol", f"'{protocol.name}' is for rehearsal only, and this rig is real.", "Use --sim.")
+            problem = f"'{protocol.name}' is for rehearsal only, and this rig is real."
+            yield fail("protocol", problem, "Use --sim in place of --rig, with an ID that no real participant has.")
         if any(model.simulated for model in experiment.models.values()):
             yield fail("model", "The model was trained on simulated data.", "Train one on real participants.")
     reasons = limits.objections(protocol, rig)
@@ -130,14 +132,10 @@ def participant_checks(job: Job, rig: Rig, clock: Clock) -> Iterator[Check]:
     # A mistyped folder would know nothing of their exclusion, their allocation or their dose so far.
     if not job.study.exists and not job.participant.simulated:
         remedy = "Check --study, or make one with 'labctl init'. Put back a lost one from its backup."
-        remedy = f"Give --study {outer}." if (outer := job.study.enclosing) else remedy
+        remedy = f"Give {advice.study_option(outer)}." if (outer := job.study.enclosing) else remedy
         yield fail("study", f"{job.study.folder} is not a study.", remedy)
     person = job.person()
-    if reason := job.study.withdrawal(person):
-        yield fail("participant", f"Participant {who} has withdrawn: {reason}", "Check the ID.")
-    if person.exclusion:
-        remedy = "Check the ID. If the answer was a mistake, use 'labctl correct'."
-        yield fail("participant", f"Participant {who} is excluded {person.exclusion}.", remedy)
+    yield from (fail("participant", problem, remedy) for problem, remedy in advice.bars(job.study, person))
     for other in () if person.sessions else job.study.register().people.values():
         if who in other.former_ids and other.id != who:
             yield warn(
@@ -146,9 +144,9 @@ def participant_checks(job: Job, rig: Rig, clock: Clock) -> Iterator[Check]:
     if person.order and protocol.blinded and protocol.stimulated_blocks:
         yield warn("blinding", f"Participant {who} has been unblinded.", "Whoever saw that should not run this.")
     for name in protocol.requires:
-        if problem := _lack(job.study.session_folder(who, name)):
+        if lack := _lack(job, name):
+            problem, remedy = lack
             verdict = warn if job.participant.simulated and not job.experiment.design else fail
-            remedy = "Check the ID, or finish it first. To give up the rest of one, resume it and skip its steps."
             yield verdict(name, f"Session {name} of participant {who} {problem}.", remedy)
         else:
             yield ok(name, f"Participant {who} completed it.")
@@ -168,15 +166,25 @@ def _handedness_check(job: Job) -> Check:
     return warn("handedness", "Left-handed: montage and channels are mirrored.", "No model is validated for that.")
 
 
-def _lack(folder: Path) -> str:
-    """Return what keeps an earlier session from counting, if anything."""
+def _lack(job: Job, name: str) -> tuple[str, str] | None:
+    """Return what keeps an earlier session from counting, if anything, and the remedy."""
+    person = job.person()
+    folder = job.study.session_folder(person.id, name)
+    session = person.counting_sessions().get(name)
+    # Only a session that the register knows can be run again, and only a whole one can be resumed.
+    anew = advice.run_anew(name) if session else "Check the ID, or run that session first."
     try:
         earlier = RecordedSession.open(folder)
-        if earlier.outcome != "completed":
-            return f"was {earlier.outcome}"
+        outcome = earlier.outcome
     except InputError:
-        return "is damaged" if folder.exists() else "does not exist"
-    return "" if all(part.recording.exists() for part in earlier.parts) else "has lost a recording"
+        return "is damaged" if folder.exists() else "does not exist", anew
+    if outcome == "completed":
+        is_whole = all(part.recording.exists() for part in earlier.parts)
+        return None if is_whole else ("has lost a recording", f"Put it back. {anew}")
+    if not session or reconciliation.trouble(job.study, person, session):
+        return "is damaged", anew
+    resume = advice.resume_command(folder, fast=job.options.fast)
+    return f"was {outcome}", f"Check the ID, or finish it first, skipping any steps that you give up: {resume}"
 
 
 def _dose_check(job: Job, rig_limits: Limits, clock: Clock) -> Check:
@@ -190,7 +198,8 @@ def _dose_check(job: Job, rig_limits: Limits, clock: Clock) -> Check:
         if step not in finished
     )
     if reason := limits.daily_objection(given, planned, rig_limits):
-        return fail("dose", reason, "Run it on another day.")
+        fits_a_day = not limits.daily_objection(0.0, planned, rig_limits)
+        return fail("dose", reason, "Run it on another day." if fits_a_day else "Shorten the protocol's blocks.")
     if any(map(protocol.hides_dose_of, protocol.stimulated_blocks)):
         return ok("dose", "All that can still come is within the daily limit.")
     return ok("dose", f"{clock_text(planned)} to come; {clock_text(given)} so far today.")
@@ -198,8 +207,9 @@ def _dose_check(job: Job, rig_limits: Limits, clock: Clock) -> Check:
 
 def unmixing_checks(job: Job, specs: list[FeatureSpec], labels: tuple[str, ...]) -> Iterator[Check]:
     unmixing = job.unmixing()
+    whose = job.study.folder, "--participant", job.participant.id
     for spec in specs:
-        yield from (fail("components", reason) for reason in unmixing_objections(unmixing, spec, labels))
+        yield from (fail("components", reason) for reason in unmixing_objections(unmixing, spec, labels, whose))
     if unmixing:
         yield ok("components", f"{len(unmixing.kept)} of {len(unmixing.components)} are kept.")
 

@@ -30,6 +30,7 @@ from labctl.store.testimony import Stretch, read_testimony
 _SHORTEST_PLATEAU_S = 2.0
 _CLOCKS_AGREE_S = 1.0
 _RIG_SECTIONS = ("stimulator", "limits", "calibration", "monitor", "selftest", "delays")
+_END_FIRST = "End the session first, and afterwards resume it."
 _END_AND_RESUME = "End the session, and go on with 'labctl resume'."
 
 
@@ -145,7 +146,7 @@ class StudyPrescriber(Prescriber):
                 try:
                     refuse(study, stopping(reconcile(study, only=id), id))
                 except InputError as error:
-                    raise InputError(f"{error} End the session first, and afterwards resume it.") from None
+                    raise InputError(f"{error}\n{_END_FIRST}") from None
                 person = study.register().person(id)
                 if study.withdrawal(person) or person.exclusion:
                     raise InputError(f"Participant {id} has withdrawn, or is excluded. End the session.")
@@ -163,7 +164,7 @@ class StudyPrescriber(Prescriber):
             if changed := [key for key in _RIG_SECTIONS if getattr(now, key) != getattr(self.rig, key)]:
                 raise InputError(f"'{changed[0]}' in {case.rig_path} has changed. {_END_AND_RESUME}")
         if not self.simulated and (reason := outdated_calibration(self.rig)):
-            raise InputError(reason)
+            raise InputError(f"{reason} {_END_FIRST}")  # the session holds the stimulator's port
         if case.protocol_path and case.protocol_in_file and case.protocol_path.exists():
             in_file, _ = read_session(case.protocol_path, case.protocol.name, Design.of_study(self._study.folder))
             if in_file.all_stimulation != case.protocol_in_file.all_stimulation:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from labctl.archive.sessions import RecordedSession
@@ -10,8 +11,8 @@ from labctl.config.design import Design, read_session
 from labctl.config.loading import load_settings
 from labctl.config.rig import Rig
 from labctl.config.steps import MissingStep
-from labctl.errors import InputError
-from labctl.runner import amendments
+from labctl.errors import InputError, command_line
+from labctl.runner import advice, amendments
 from labctl.runner.amendments import Holds
 from labctl.runner.experiment import Experiment, with_thresholds
 from labctl.runner.job import Job, Options
@@ -73,20 +74,24 @@ def _resumable(earlier: RecordedSession) -> tuple[Person, Session]:
     reconciliation.catch_up(study, earlier.participant)
     registered = earlier.registered
     if not registered:
-        raise InputError(f"{earlier.folder} is not in its study, whose allocation and doses it needs. Move it back.")
+        raise InputError(advice.not_in_study(earlier.folder))
     person, session = registered
     if (own := study.folder_of(person, session)).resolve() != earlier.folder.resolve():
-        raise InputError(f"{earlier.folder} is a copy. Resume the session itself: {own}")
-    if lack := reconciliation.trouble(study, person, session):
-        raise InputError(f"{own} {lack}, so it cannot be resumed. Run it anew: 'labctl run' with --again REASON.")
-    if (latest := person.counting_sessions()[session.name]) is not session:
-        raise InputError(f"{own} cannot be resumed: {latest.folder} counts in its place. See 'labctl prefer'.")
+        raise InputError(f"{earlier.folder} is a copy. Resume the session itself: {command_line('resume', own)}")
+    lack = reconciliation.trouble(study, person, session)
+    latest = person.counting_sessions()[session.name]
+    # What no command can lift comes first, or the user would change the books for nothing.
+    if lack:
+        way_on = advice.run_anew(session.name) if latest is session else f"{latest.folder} counts in its place."
+        raise InputError(f"{own} {lack}, so it cannot be resumed. {way_on}")
     if earlier.outcome == "completed":
         raise InputError(f"{own} cannot be resumed: it is completed.")
-    if person.exclusion:
+    if bars := advice.bars(study, person):
+        raise InputError("\n".join([f"{own} cannot be resumed.", *chain(*bars)]))
+    if latest is not session:
+        prefer = command_line("prefer", own, "--reason", "TEXT")
         raise InputError(
-            f"{own} cannot be resumed: the participant is excluded {person.exclusion}. "
-            "If that was a mistake, use 'labctl correct'."
+            f"{own} cannot be resumed: {latest.folder} counts in its place. To make this one count, run: {prefer}"
         )
     return person, session
 
@@ -146,9 +151,13 @@ def _which_holds(path: Path, changes: list[str], obstacle: str | None, holds: Ho
         lines.append(f"The file cannot hold, since {obstacle}.")
     lines.append("Whichever holds, each amplitude and each stimulated block's length is the lower of the two.")
     while holds is None and ask:
-        typed = ask("\n".join([*lines, f"Which holds? Type {' or '.join(choices)}"])).strip().lower()
-        holds = next((choice for choice in choices if choice == typed), None)
+        question = "\n".join([*lines, f"Which holds? Type {' or '.join(choices)}"])
         lines = []
+        try:
+            typed = ask(question).strip().lower()
+        except InputError:  # nobody is there, and only this function knows which options would do
+            break
+        holds = next((choice for choice in choices if choice == typed), None)
     if holds not in choices:
         raise InputError("\n".join([*lines, f"Say which holds, with {' or '.join(f'--holds {c}' for c in choices)}."]))
     return holds

@@ -242,7 +242,8 @@ class LiveRoom(Room):
             if settings.fullscreen and settings.screen <= len(ready.monitors):
                 self._covered_monitor = ready.monitors[settings.screen - 1]
         else:
-            yield preflight.fail("display", "The participant's window did not open.", "See above, or use --headless.")
+            remedy = "See above." if self._job.options.mouse else "See above, or use --headless."
+            yield preflight.fail("display", "The participant's window did not open.", remedy)
 
     def _open_display(self, tracker: Header | None, left_handed: bool) -> windows.Window:
         config = DisplayConfig.of(

@@ -71,7 +71,8 @@ class Window:
 
 def open_display(config: DisplayConfig, stop_line: StopLine | None, deliver: Callable[[Message], None]) -> Window:
     if not find_spec("psychopy"):
-        raise InputError(f"The participant's window needs PsychoPy. Add --headless, or run: {_INSTALL_PSYCHOPY}")
+        advice = "Run" if config.mouse else "Add --headless, or run"  # the mouse needs the window
+        raise InputError(f"The participant's window needs PsychoPy. {advice}: {_INSTALL_PSYCHOPY}")
     return Window("participant's window", "labctl.display.window:serve", (config, stop_line), deliver)
 
 

@@ -18,6 +18,7 @@ from labctl.errors import DeviceError, InputError, LabctlError
 from labctl.io.children import Child
 from labctl.io.files import write_durably
 from labctl.io.pipes import Link, StopLine
+from labctl.runner.advice import naming_rig
 from labctl.runner.dummy_load import Ask, Probe, guarded, require_dummy_load
 from labctl.runner.job import claims_simulator
 from labctl.runner.selftest.procedure import Procedure
@@ -45,7 +46,10 @@ def selftest(
     from labctl.report.selftest import selftest_page
 
     rig = load_settings(path, Rig)[0]
-    _require_testable(rig, protocol, path)
+    try:
+        _require_testable(rig, protocol, path)
+    except InputError as error:
+        raise InputError(naming_rig(str(error), path)) from None
     assert rig.stimulator
     trials = program(rig, protocol)
     prescriber = SelfTestPrescriber(rig, trials)

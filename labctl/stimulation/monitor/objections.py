@@ -51,7 +51,8 @@ def _loop_objections(rhythm: Rhythm, rig: Rig) -> Iterator[str]:
         yield f"{need}, and the self-test has none. {RUN_SELFTEST}"
     elif rig.selftest.delay > LONGEST_DELAY_S:
         late = f"The loop's delay is {rig.selftest.delay * 1000:.0f} ms"
-        yield f"{late}, and at most {LONGEST_DELAY_S * 1000:g} ms can be forecast. Raise the amplifier's rate."
+        remedy = "Raise the amplifier's rate, and run 'labctl selftest' again."
+        yield f"{late}, and at most {LONGEST_DELAY_S * 1000:g} ms can be forecast. {remedy}"
     elif rhythm.band[1] > (fastest := fastest_rhythm(rig.selftest.jitter)):
         yield (
             f"The loop's jitter is {rig.selftest.jitter * 1000:.1f} ms, so no rhythm above {fastest:.3g} Hz can be "

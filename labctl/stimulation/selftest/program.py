@@ -42,7 +42,7 @@ def program(rig: Rig, protocol: Protocol | None) -> list[Trial]:
     assert rig.stimulator and rig.limits
     can = driver_for(rig.stimulator).can
     if not protocol and not can.programmable:
-        raise InputError("A stored program is tested against a protocol. Name one: labctl selftest PROTOCOL")
+        raise InputError("A stored program is tested against a protocol. Name one, by adding it to the command.")
     conditions = _conditions(rig, protocol, is_stored=not can.programmable) if protocol else _tones(rig, can.ramp)
     if not can.programmable:
         return conditions
