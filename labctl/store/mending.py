@@ -28,7 +28,8 @@ def repair(study: Study, reason: str) -> list[str]:
     require_reason(reason, "the repair")
     with study.lock(), study.register_lock:
         study.require_own_allocation()
-        done = [*_restore_manifest(study), *_unite_copies(study), *_adopt_journals(study), *_move_back(study)]
+        done = [*_restore_manifest(study), *_unite_copies(study), *_set_aside_strays(study)]
+        done += [*_adopt_journals(study), *_move_back(study)]
         done += _recover_places(study)
         findings = reconcile(study)
         for person, session in findings.broken:
@@ -128,6 +129,11 @@ def _unite_copies(study: Study) -> Iterator[str]:
         if had.damage or len(had.entries) < len(united):
             copy.rewrite(united)
             yield f"Gave {name} back {len(united) - len(had.entries)} of its entries."
+
+
+def _set_aside_strays(study: Study) -> Iterator[str]:
+    for journal in reconcile(study).stray_journals:
+        yield f"Kept {journal}, which is of another session, as {set_aside(journal)}."
 
 
 def _adopt_journals(study: Study) -> Iterator[str]:

@@ -41,6 +41,8 @@ class Findings:
     """Entries that only a crash kept from being written. They are added without asking."""
     forgotten: list[Entry] = field(default_factory=list)
     """Entries that the register has lost, as the journals give them."""
+    stray_journals: list[Path] = field(default_factory=list)
+    """Those that lie among another session's parts, as when a backup is copied over a folder."""
     misplaced_people: dict[Path, Path] = field(default_factory=dict)
     misplaced_sessions: dict[Path, Path] = field(default_factory=dict)
     broken: list[tuple[Person, Session]] = field(default_factory=list)
@@ -272,6 +274,11 @@ def _hear_journals(person: Person, folder: Path, numbers: list[int], findings: F
     for number in numbers:
         part = PartFiles(folder, number)
         try:
+            if _is_stray(part):
+                findings.stray_journals.append(part.journal)
+                problem = f"{part.journal} is of another session, as if a backup were copied over its folder."
+                findings.disagreements.append(Disagreement(problem, misleading=True))
+                continue
             testimony = read_testimony(part)
             missing = list(adoption.missing_entries(part, testimony, person))
         except InputError as error:
@@ -284,6 +291,11 @@ def _hear_journals(person: Person, folder: Path, numbers: list[int], findings: F
             findings.forgotten += missing
             problem = f"{part.journal} tells of things that the register lacks, as if that were restored from a backup."
             findings.disagreements.append(Disagreement(problem, misleading=True))
+
+
+def _is_stray(part: PartFiles) -> bool:
+    """Its doses must not be booked to the owner of the folder."""
+    return part.number > 1 and read_header(part)["session"] != session_key(part.folder)
 
 
 def _adopt(study: Study, folder: Path, findings: Findings, *, only_if_stimulated: bool) -> None:
