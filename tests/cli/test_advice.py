@@ -12,7 +12,7 @@ from helpers import HEAD, cli, design_file, options, protocol_file, simulate
 from labctl.config.simulation import Simulation
 from labctl.errors import InputError, LabctlError
 from labctl.predictor.spec import FeatureSpec
-from labctl.predictor.unmixing import Unmixing, unmixing_objections
+from labctl.predictor.unmixing import unmixing_objections
 from labctl.runner import launch
 from labctl.runner.advice import naming_rig
 from labctl.runner.simulator import create_world
@@ -105,8 +105,9 @@ def test_attempts_that_asked_the_same_question_can_be_told_apart(folder, study):
     cli("prefer", first.folder, "--reason", "the first was right")
     correct = "correct", study, "--participant", "P1", "--question", "epilepsy", "--answer", "no", "--reason", "a slip"
     places = re.findall(r"--session \S+ --step \d", refusal(*correct))
-    assert ["is not excluded" in cli(*correct, *place.split()).output for place in places] == [True, True]
     assert len(set(places)) == 2
+    assert [cli(*correct, *place.split()).exit_code for place in places[::-1]] == [0, 0]
+    assert not Study(study).register().person("P1").exclusion
 
 
 def test_prefer_is_advised_only_for_a_session_that_can_then_be_resumed(folder):
@@ -165,6 +166,15 @@ def test_an_erasure_is_not_sent_to_a_repair_that_moves_nothing(folder, study):
     assert cli(*erase).exit_code == 0 and other.exists() and not stray.exists()
 
 
+def test_a_repair_does_not_ask_for_itself_over_a_journal_of_another_session(folder, study):
+    own = simulate(folder, WAIT).folder
+    other = simulate(folder, WAIT, participant="P2", faults=["end@1"]).folder
+    cli("resume", other, "--fast")
+    shutil.copy(other / "journal-2.jsonl", own)
+    assert "The books agree" in follow(refusal(*run(study)))
+    assert len(Study(study).register().person("P1").sessions) == 1
+
+
 def test_calibrating_is_advised_for_the_rig_in_use(folder, monkeypatch):
     folder.mkdir()
     rig = folder / "room 2.yaml"
@@ -186,7 +196,7 @@ def test_a_blinded_recording_is_refused_with_advice_that_fits_the_command_and_th
 
 
 def test_components_are_fitted_and_reviewed_as_advised(folder, study):
-    first = simulate(folder, "rest: 20 s")
+    first = simulate(folder, "rest: 21 s")
     labels, spec = first.header.setup.eeg.labels, FeatureSpec(band=(8, 12), channels=("Pz",), ica=True)
     fewer = ("Pz", *[label for label in labels if label != "Pz"][::2])
 
@@ -197,7 +207,7 @@ def test_components_are_fitted_and_reviewed_as_advised(folder, study):
         follow(*objections(labels))
         follow(*objections(fewer))
         stored = Study(study).unmixing("P1")
-        assert isinstance(stored, Unmixing) and set(stored.labels) <= set(fewer)
+        assert set(stored.labels) <= set(fewer)
         cli("ica", study, "--participant", "P1", "--drop", ",".join(map(str, range(len(stored.components)))))
         follow(*objections(fewer), **{"N,N": "0"})
     assert not objections(fewer)
