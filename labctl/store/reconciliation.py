@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from labctl.errors import InputError
+from labctl.errors import InputError, command_line
 from labctl.store import adoption, entries
 from labctl.store.entries import Entry
 from labctl.store.journal import PartFiles, count_parts, foreign_part, read_header, session_key
@@ -16,7 +16,7 @@ from labctl.store.register import Person, Register, Session
 from labctl.store.study import Study
 from labctl.store.testimony import read_testimony
 
-_REPAIR = "labctl repair {study} --reason TEXT"
+_REPAIR = "{repair}"  # `describe` puts the command in its place
 _DECIDES_WHO_COUNTS = entries.Withdrew | entries.Excluded | entries.Corrected
 _WRITTEN_AT_THE_END = entries.Closed | entries.Excluded | entries.Settled | entries.Tuned
 _MOST_SHOWN = 10
@@ -41,6 +41,8 @@ class Findings:
     """Entries that only a crash kept from being written. They are added without asking."""
     forgotten: list[Entry] = field(default_factory=list)
     """Entries that the register has lost, as the journals give them."""
+    stray_journals: list[Path] = field(default_factory=list)
+    """Those that lie among another session's parts, as when a backup is copied over a folder."""
     misplaced_people: dict[Path, Path] = field(default_factory=dict)
     misplaced_sessions: dict[Path, Path] = field(default_factory=dict)
     broken: list[tuple[Person, Session]] = field(default_factory=list)
@@ -73,8 +75,8 @@ def refuse(study: Study, disagreements: list[Disagreement]) -> None:
 
 
 def describe(study: Study, disagreement: Disagreement) -> str:
-    folder = f'"{study.folder}"' if " " in str(study.folder) else study.folder
-    return f"{disagreement.problem} {disagreement.remedy.replace('{study}', str(folder))}".strip()
+    remedy = disagreement.remedy.replace(_REPAIR, study.repair_command)
+    return f"{disagreement.problem} {remedy}".strip()
 
 
 def stopping(findings: Findings, *ids: str) -> list[Disagreement]:
@@ -213,9 +215,9 @@ def _find_home(study: Study, person: Person, homes: list[Path], findings: Findin
     expected = study.participant_folder(person.id)
     if person.erased:
         if homes:
-            remedy = f"Run: labctl withdraw {{study}} --participant {person.id} --erase --reason TEXT"
+            erase = command_line("withdraw", study.folder, "--participant", person.id, "--erase", "--reason", "TEXT")
             problem = f"{homes[0].name} holds data of participant {person.id}, which were to be erased."
-            findings.disagreements.append(Disagreement(problem, remedy, frozenset({person.id})))
+            findings.disagreements.append(Disagreement(problem, f"Run: {erase}", frozenset({person.id})))
         return
     if not person.withdrawal and (reason := study.withdrawal(person)) and expected in homes:
         findings.routine.append(entries.Withdrew(person=person.key, reason=reason, erased=False))
@@ -272,6 +274,11 @@ def _hear_journals(person: Person, folder: Path, numbers: list[int], findings: F
     for number in numbers:
         part = PartFiles(folder, number)
         try:
+            if _is_stray(part):
+                findings.stray_journals.append(part.journal)
+                problem = f"{part.journal} is of another session, as if a backup were copied over its folder."
+                findings.disagreements.append(Disagreement(problem, misleading=True))
+                continue
             testimony = read_testimony(part)
             missing = list(adoption.missing_entries(part, testimony, person))
         except InputError as error:
@@ -284,6 +291,11 @@ def _hear_journals(person: Person, folder: Path, numbers: list[int], findings: F
             findings.forgotten += missing
             problem = f"{part.journal} tells of things that the register lacks, as if that were restored from a backup."
             findings.disagreements.append(Disagreement(problem, misleading=True))
+
+
+def _is_stray(part: PartFiles) -> bool:
+    """Its doses must not be booked to the owner of the folder."""
+    return part.number > 1 and read_header(part)["session"] != session_key(part.folder)
 
 
 def _adopt(study: Study, folder: Path, findings: Findings, *, only_if_stimulated: bool) -> None:
