@@ -1,5 +1,7 @@
 """A real-time session with the console and the participant's window open, drawn in software under Xvfb.
 
+The console shows all 128 channels. The blocks are open-label, since blinding would hide them.
+
 python benchmarks/windows.py [MINUTES]
 """
 
@@ -29,10 +31,12 @@ def main(minutes=30.0):
     with tempfile.TemporaryDirectory() as folder, virtual_screen():
         lab = Lab(Path(folder))
         simulator = lab.simulator()
-        running = lab.run(protocol_file(lab.folder, *steps, head=HEAD))
+        running = lab.run(protocol_file(lab.folder, *steps, head=HEAD.replace("  ramp:", "  blinded: false\n  ramp:")))
         running.expect("SessionStarted")
         for title, left in (("participant", 0), ("console", 1300)):  # side by side, so that both are really drawn
             subprocess.run(["xdotool", "search", "--name", f"labctl {title}", "windowmove", str(left), "0"], check=True)
+        for _ in range(3):  # from 16 channels a page to all 128
+            subprocess.run(["xdotool", "mousemove", "1650", "78", "click", "1", "sleep", "0.6"], check=True)
         processes = {role: running.child(role) for role in ("guard", "display", "console")}
         processes |= {"runner": running.process, "simulator": simulator.process}
         memory, end = {role: [] for role in processes}, time.monotonic() + 60 * minutes

@@ -27,6 +27,7 @@ from labctl.config.outcomes import Outcome
 from labctl.config.protocol import Protocol
 from labctl.config.rhythm import Rhythm
 from labctl.config.rig import Rig
+from labctl.config.texts import Texts
 from labctl.runner.launch import CRASHES
 from labctl.runner.markers import CODES
 from labctl.runner.operator_stand_in import SCRIPTED
@@ -43,6 +44,13 @@ def test_a_reference_has_a_valid_example_and_every_key(name, kind, model):
     whole = schema.json_schema(kind)
     keys = {key for part in (whole, *whole["$defs"].values()) for key in part.get("properties", ())}
     assert {key for key in keys if not re.search(rf"[`.{{ ]{key}[`:]", page(name))} == set()
+
+
+def test_the_participants_page_has_each_text_as_it_is_and_the_examples_of_it_and_of_bids_are_valid():
+    for key, text in Texts():
+        assert re.search(rf"\| `{key}` \|.*\| {re.escape(text)} \|", page("participant"))
+    assert parse_settings(example("participant", "yaml").encode(), Protocol, "participant").texts != Texts()
+    assert parse_settings(example("bids", "yaml").encode(), Rig, "bids").eeg.lowpass == 250
 
 
 def test_the_page_on_locking_has_a_valid_example_and_every_key():
@@ -80,7 +88,7 @@ def test_the_schemas_accept_the_bundled_files_and_refuse_a_typo(kind, pattern):
 def test_faults_codes_columns_and_functions_are_as_documented():
     for fault in (*World.FAULTS, *SCRIPTED, *CRASHES):
         assert f"`{re.sub('^(eeg|tracker)-', '', fault)}`" in page("simulator")
-    assert "| " + " | ".join(CODES) + " |" in page("rigs") and list(CODES.values()) == list(range(1, 13))
+    assert "| " + " | ".join(CODES) + " |" in page("rigs") and list(CODES.values()) == list(range(1, 14))
     assert all(f"`{column}`" in page("formats") for column in TRIAL_COLUMNS)
     assert all(callable(pkgutil.resolve_name(name)) for name in re.findall(r"`(labctl\.[\w.]+)`", page("python")))
 

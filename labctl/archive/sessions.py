@@ -15,7 +15,7 @@ from labctl.errors import InputError
 from labctl.messages import Message
 from labctl.session import events
 from labctl.session.so_far import SoFar
-from labctl.store.journal import PartFiles, count_parts, foreign_part
+from labctl.store.journal import PartFiles, count_parts
 from labctl.store.register import Person, Session
 from labctl.store.study import Study
 
@@ -82,9 +82,8 @@ class RecordedSession:
                 f"{path} is not a session: it has no journal.jsonl. "
                 "Give STUDY/sub-ID/ses-NAME, as 'labctl status' lists it."
             )
-        if foreign := foreign_part(folder):
-            files = f"{foreign.journal} and {foreign.recording.name}"
-            raise InputError(f"{files} are of another session. Move them back to that one, or out of the way.")
+        for part in (part for part in parts if part.is_stray):
+            raise InputError(f"{part.journal} is of another session. Move it back to that one, or out of the way.")
         return cls(folder, parts)
 
     @property

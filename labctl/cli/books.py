@@ -90,7 +90,9 @@ def correct(
     question: Annotated[str, typer.Option(metavar="ID", help="The question's id in the protocol.")],
     answer: Annotated[str, typer.Option(metavar="TEXT", help="The right answer.")],
     reason: common.Reason,
-    session: Annotated[str | None, typer.Option(metavar="NAME", help="If several sessions asked it, this one.")] = None,
+    session: Annotated[
+        str | None, typer.Option(metavar="NAME", help="If several sessions asked it: its name or folder.")
+    ] = None,
     step: Annotated[int | None, typer.Option(help="If several steps asked it, this one.")] = None,
     json: common.Json = False,
 ) -> None:

@@ -41,6 +41,10 @@ def ica(
     if not all(number.isdecimal() for number in split_names(f"{keep},{drop}")):
         raise InputError("--keep and --drop take component numbers, such as 0,3,12.")
     study, without = Study(path), split_names(exclude)
+    if out and path.is_dir():
+        raise InputError("--out works only on a file. A study's components go into each participant's folder.")
+    if participant and not path.is_dir():
+        raise InputError(f"--participant needs a study's folder, and {path} is none. For a file, use --out.")
     stored = study.unmixing_path(participant) if participant else out
     results: dict[str, Any]
     if keep or drop:

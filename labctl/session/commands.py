@@ -68,7 +68,7 @@ def _comes_too_late(s: Session, command: Operator) -> bool:
 def _answer(s: Session, prompt: events.Prompt, command: Operator) -> None:
     if command.action == "answer" and prompt.choices:
         typed = command.text.strip().casefold()
-        choice = next((choice for choice in prompt.choices if choice.casefold() == typed), None)
+        choice = next((choice for choice in prompt.choices if choice.strip().casefold() == typed), None)
         if choice is None:
             _hint(s, f"Answer one of: {', '.join(prompt.choices)}.")
             return

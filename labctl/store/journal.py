@@ -85,6 +85,11 @@ class PartFiles:
             return False
         return line.endswith(b"\n") or len(line) == MAX_LINE
 
+    @property
+    def is_stray(self) -> bool:
+        """Whether it is of another session than the folder's first part, as after a backup was copied over that."""
+        return self.number > 1 and _stated_key(_opening(self)) not in (None, session_key(self.folder))
+
 
 def count_parts(folder: Path) -> int:
     count = 0
@@ -100,14 +105,6 @@ def session_key(folder: Path) -> str | None:
     except FileNotFoundError, NotADirectoryError:
         return None
     return _stated_key(opening) or hashlib.sha256(opening).hexdigest()[:16]  # format 1 states none
-
-
-def foreign_part(folder: Path) -> PartFiles | None:
-    """Return a later part that is another session's, as after a backup was copied over the folder."""
-    if not PartFiles(folder, 2).journal.exists():  # as for most, which spares reading their long first lines
-        return None
-    later = (PartFiles(folder, number) for number in range(2, count_parts(folder) + 1))
-    return next((part for part in later if _stated_key(_opening(part)) not in (None, session_key(folder))), None)
 
 
 def _opening(part: PartFiles) -> bytes:

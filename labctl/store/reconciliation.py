@@ -11,7 +11,7 @@ from pathlib import Path
 from labctl.errors import InputError, command_line
 from labctl.store import adoption, entries
 from labctl.store.entries import Entry
-from labctl.store.journal import PartFiles, count_parts, foreign_part, read_header, session_key
+from labctl.store.journal import PartFiles, count_parts, read_header, session_key
 from labctl.store.register import Person, Register, Session
 from labctl.store.study import Study
 from labctl.store.testimony import read_testimony
@@ -121,7 +121,7 @@ def damage(folder: Path, session: Session) -> str:
                 return f"has lost the end of {journal.name}"
         except OSError:
             return f"has lost {journal.name}"
-    return f"is mixed with another session's {foreign.journal.name}" if (foreign := foreign_part(folder)) else ""
+    return ""
 
 
 def trouble(study: Study, person: Person, session: Session) -> str:
@@ -274,7 +274,7 @@ def _hear_journals(person: Person, folder: Path, numbers: list[int], findings: F
     for number in numbers:
         part = PartFiles(folder, number)
         try:
-            if _is_stray(part):
+            if part.is_stray:  # its doses must not be booked to the owner of the folder
                 findings.stray_journals.append(part.journal)
                 problem = f"{part.journal} is of another session, as if a backup were copied over its folder."
                 findings.disagreements.append(Disagreement(problem, misleading=True))
@@ -293,19 +293,12 @@ def _hear_journals(person: Person, folder: Path, numbers: list[int], findings: F
             findings.disagreements.append(Disagreement(problem, misleading=True))
 
 
-def _is_stray(part: PartFiles) -> bool:
-    """Its doses must not be booked to the owner of the folder."""
-    return part.number > 1 and read_header(part)["session"] != session_key(part.folder)
-
-
 def _adopt(study: Study, folder: Path, findings: Findings, *, only_if_stimulated: bool) -> None:
     """Judge a session that the register does not know."""
     numbers = list(range(1, count_parts(folder) + 1))
     try:
         if not numbers:
             return
-        if foreign := foreign_part(folder):  # its doses are somebody else's
-            numbers = [number for number in numbers if number < foreign.number]
         header = read_header(PartFiles(folder, 1))
         testimonies = [read_testimony(PartFiles(folder, number)) for number in numbers]
         participant = adoption.participant_in(header)

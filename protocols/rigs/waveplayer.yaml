@@ -6,6 +6,7 @@ mains: 50 Hz
 eeg:
   name: BrainAmpSeries      # the LSL stream's name
   # exclude: [C3, Cz, F3, T7, P3]   # places that stimulation electrodes take up
+  # reference: FCz          # for the BIDS export; also maker, model, ground, highpass, lowpass, notch
 
 tracker:
   name: PhaseSpace

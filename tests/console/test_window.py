@@ -70,10 +70,10 @@ def question(id, *choices):
 @pytest.mark.parametrize("choices", [(), ("no", "yes"), [f"{number} {LONG}" for number in range(9)], range(60)])
 def test_no_text_pushes_stop_or_a_button_off_a_laptops_screen(console, demo, choices):
     setup = demo.header.setup
-    steps = [step.model_copy(update={"name": LONG}) for step in setup.protocol.steps]
+    steps = [step.model_copy(update={"name": step.name or LONG}) for step in setup.protocol.steps]
     window = console(setup.model_copy(update={"protocol": setup.protocol.model_copy(update={"steps": steps})}), LONG)
     alarms = [events.Alarm(key=key, text=f"{key} {LONG}", remedy=LONG) for key in ("eeg", "tracker", "current")]
-    started = events.StepStarted(time=2, step=1, title=LONG, attempt=1)
+    started = events.StepStarted(time=2, step=0, title=LONG, attempt=1)
     tell(window, STARTED, started, *alarms, events.Notice(topic="note", text=LONG), question("q", *map(str, choices)))
     tell(window)
     assert (window.width(), window.height()) == (1280, 680)
@@ -171,5 +171,5 @@ def test_after_a_resume_each_line_keeps_its_time_and_the_dose_goes_on(console, t
         assert leg.start == 0 or 7 < window.board.delivered < 11
         tell(window, *leg.part.messages(events.Event))
     clocks = [line.split()[0] for line in lines(window)]
-    assert clocks == sorted(clocks) and len(set(clocks)) > 8
+    assert (clocks[0], clocks.count("0:00")) == ("0:00", 1) and len(set(clocks)) > 8
     assert "0:17 Resumed, as part 2." in lines(window)

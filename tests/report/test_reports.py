@@ -59,12 +59,12 @@ def test_adverse_events_come_first_while_blinded_also_of_those_who_are_left_out(
     ]
     page = (study / "analysis/report.html").read_text()
     assert re.findall("<h2>(.*?)</h2>", page)[0] == "Adverse events" and "skin burn under C3 &lt;b&gt;" in page
-    rows = pd.read_csv(study / "analysis/incidents.tsv", sep="\t").query("participant == 'P4'").fillna("")
+    rows = pd.read_csv(study / "analysis/incidents.tsv", sep="\t", keep_default_na=False).query("participant == 'P4'")
     assert rows[["kind", "text", "blocks_so_far"]].to_numpy().tolist() == [
         ["note", "red skin", "A"],
         ["adverse event", "headache", "A"],
         ["STOP", "it hurts", "A"],
-        ["withdrawal", "felt unwell", ""],
+        ["withdrawal", "felt unwell", "n/a"],
     ]
     assert set(pd.read_csv(study / "analysis/sensations.tsv", sep="\t").condition) == {"still blinded"}
     assert not re.search(r"\b(real|sham)\b", page[: page.index("<h2>Findings")])

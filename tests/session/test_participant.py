@@ -36,7 +36,8 @@ def test_no_screen_is_blank_and_each_text_is_the_protocols(tmp_path):
     steps = CALIBRATE, "reach: {duration: 60 s, stimulation: A}", "rest: 2 s", question
     session = simulate(tmp_path, *steps, head=TRANSLATED, faults=faults, traits={"mistakes": 0.9}, channels=10)
     texts = [text for text, _ in groupby(onset.scene.text for onset in onsets(session, "text"))]
-    assert texts == ["ü-paused", "ü-stopped", "ü-wait", "ü-finished"]
+    assert texts == ["ü-paused", "ü-stopped", "ü-wait"]
+    assert session.messages(events.Show)[-1].scene.text == "ü-finished"
     assert {onset.scene.text for onset in onsets(session, "ready")} == {"ü-wait", "ü-ready"}
     failed = {trial.outcome: trial.time for trial in session.messages(TrialEnded) if trial.outcome != "void"}
     for outcome in ("early", "timeout"):
@@ -77,7 +78,7 @@ def test_where_the_operator_starts_the_current_the_countdown_follows_that(tmp_pa
 
 def test_a_rest_can_begin_with_its_instruction(tmp_path):
     session = simulate(tmp_path, "rest: {duration: 2 s, open_text: Schau aufs Kreuz.}", channels=10)
-    text, cross, _ = onsets(session)
+    text, cross = onsets(session)
     assert (text.scene.text, cross.scene.kind, cross.time - text.time) == ("Schau aufs Kreuz.", "fixation", 5)
     with pytest.raises(InputError, match="Only an unstimulated rest"):
         simulate(tmp_path, "rest: {duration: 9 s, stimulation: A, open_text: x}")

@@ -269,12 +269,11 @@ def test_a_part_of_somebody_elses_session_gives_nobody_its_dose_or_its_data(lab)
     doses = {id: list(person.doses) for id, person in lab.study.register().by_id.items()}
     for name in ("journal-2.jsonl", "recording-2.xdf"):
         shutil.copy(other / name, own)
-    assert "mixed with another session's journal-2.jsonl" in status(lab.study)["disagreements"][0]
-    with pytest.raises(InputError, match="are of another session"):
+    assert "journal-2.jsonl is of another session" in status(lab.study)["disagreements"][0]
+    with pytest.raises(InputError, match="is of another session"):
         RecordedSession.open(own)
     repair(lab)
     assert {id: list(person.doses) for id, person in lab.study.register().by_id.items()} == doses
-    (own / "journal-2.jsonl").unlink()
     assert states(lab.study.folder) == {"P1": "done", "P2": "done"}
 
 

@@ -24,7 +24,9 @@ def study(tmp_path_factory):
     answers = {"sex": "Female", "age": "93", "adverse_events": "Smith felt dizzy"}
     with saying((1, "bad", "C3"), (2, "note", "Smith")), slower_tracker():
         simulate(folder, *steps, simulation={"answers": answers})
-        simulate(folder, QUESTIONS, participant="P2", simulation={"answers": {"sex": "Ms Smith"}}, channels=4)
+        simulate(
+            folder, QUESTIONS, "break: 1 s", participant="P2", simulation={"answers": {"sex": "Ms Smith"}}, channels=4
+        )
     return folder / "study"
 
 
@@ -86,7 +88,7 @@ def test_one_for_sharing_is_valid_and_has_no_date_and_no_typed_text(study, tmp_p
     for path in (path for path in root.rglob("*") if path.is_file() and path.suffix != ".eeg"):
         assert not re.search(rf"Smith|{today:%Y-?%m-?%d}|{today:%Y}-", path.read_text()), path
     assert json.loads(table(folder, "events").message.dropna().item()) == {"value": 7}
-    assert table(root, "participants")[["age", "sex"]].fillna("").to_numpy().tolist() == [[89, "F"], ["", ""]]
+    assert (root / "participants.tsv").read_text().splitlines()[1:] == ["sub-P1\t89\tF\tR", "sub-P2\tn/a\tn/a\tR"]
 
     raw = mne_bids.read_raw_bids(mne_bids.BIDSPath("P1", "test", "reach", datatype="eeg", root=root), verbose="error")
     places = raw.get_montage().get_positions()["ch_pos"]

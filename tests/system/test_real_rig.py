@@ -177,7 +177,7 @@ def test_with_two_monitors_the_console_takes_the_other_one_and_stop_typed_into_i
     search = ["xdotool", "search", "--onlyvisible", "--name", "labctl console"]
     geometry = subprocess.check_output([*search, "getwindowgeometry"], text=True)
     assert int(re.search(r"Position: (\d+)", geometry)[1]) == 1300
-    subprocess.run(["xdotool", "mousemove", "1400", "775", "click", "1"], check=True)
+    subprocess.run(["xdotool", "mousemove", "1400", "757", "click", "1"], check=True)
     subprocess.run([*search, "windowfocus"], check=True)
     subprocess.run(["xdotool", "type", "Stop!"], check=True)
     subprocess.run(["xdotool", "key", "Return"], check=True)

@@ -142,7 +142,8 @@ def test_setting_up_answering_and_marking_a_channel(lab, screen):
 
     long = ", ".join(f"'{number} {'a long choice ' * 12}'" for number in range(4))
     questions = (
-        f"{{id: mouse, text: '{'Why? ' * 200}', choices: [{long}]}}, {{id: keys, text: K, choices: [none, mild, strong]}},"
+        f"{{id: mouse, text: '{'Why? ' * 200}', choices: [{long}]}},"
+        " {id: keys, text: K, choices: [none, mild, strong]},"
         " {id: words, text: W}, {id: desk, ask: operator, text: D, choices: [left, right]}"
     )
     steps = f"questionnaire: {{questions: [{questions}]}}", "instructions: Sit still.", "instructions: And again."
@@ -179,9 +180,9 @@ def test_setting_up_answering_and_marking_a_channel(lab, screen):
     running.expect("Prompt", topic="instructions")
     wait_for(lambda: not len(desk.find(AMBER, 700, 590, 1200, 635)), "the choices to go")
     assert not selected_trace()
-    desk.click(CONSOLE_LEFT + 830, 200)
+    desk.click(CONSOLE_LEFT + 1060, 200)
     wait_for(selected_trace, "the electrode's trace")
-    desk.click(CONSOLE_LEFT + 930, 78)
+    desk.click(CONSOLE_LEFT + 1200, 78)
     label = running.expect("ChannelMarked", bad=True)["label"]
     assert label.endswith(("3", "5", "7", "3h", "5h", "7h"))  # on the left of the head
     desk.click(CONSOLE_LEFT + 500, 120)

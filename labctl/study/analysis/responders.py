@@ -74,7 +74,7 @@ def blocks_of(member: Member) -> Blocks:
     """Raises `InputError` with the reason if this participant cannot be used."""
     session, by_label = stimulated_blocks(member)
     if not (order := revealed_order(session)):
-        raise InputError("still blinded: run 'labctl unblind'")
+        raise InputError("still blinded")
     by_condition = {condition: by_label[label] for label, condition in order.items()}
     outcomes: dict[str, Counter[str]] = {condition: Counter() for condition in by_condition}
     for trial in tried_trials(session):

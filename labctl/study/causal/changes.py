@@ -37,7 +37,7 @@ def _change_columns(study: Study, member: Member) -> Columns:
     """Return one row: each channel's mean change in beta power across the real blocks, and across the sham ones."""
     session, _ = responders.stimulated_blocks(member)
     if not (order := revealed_order(session)):
-        raise InputError("still blinded: run 'labctl unblind'")
+        raise InputError("still blinded")
     setup = session.header.setup
     sides = _rests_around(setup.protocol)
     steps = {step for pairs in sides.values() for pair in pairs for step in pair}
