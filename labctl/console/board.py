@@ -214,4 +214,4 @@ def _off(off: events.CurrentOff) -> str:
 
 
 def _block(on: events.CurrentOn) -> str:
-    return f"{on.label} ({on.condition})" if on.condition else on.label
+    return f"{on.label} ({on.condition:.24})" if on.condition else on.label

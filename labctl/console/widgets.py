@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from PyQt6.QtCore import Qt
+from PyQt6.QtCore import Qt, QTimer
 from PyQt6.QtGui import QPainter, QPaintEvent, QResizeEvent
 from PyQt6.QtWidgets import QLabel, QPushButton, QSizePolicy, QTextEdit, QWidget
 
@@ -57,7 +57,7 @@ class Paragraph(QTextEdit):
 
     def resizeEvent(self, event: QResizeEvent | None) -> None:
         super().resizeEvent(event)
-        self._fit()
+        QTimer.singleShot(0, self._fit)  # a scroll bar that appeared within this event would lie over the text
 
     def _fit(self) -> None:
         document = self.document()

@@ -47,7 +47,7 @@ class ConsoleWindow(QWidget):
 
         self.heading = Line("heading")
         self.current = QLabel(objectName="current", textFormat=Qt.TextFormat.PlainText)  # type: ignore[call-overload]
-        self.alarm = Paragraph("alarm", most_lines=3)
+        self.alarm = Paragraph("alarm", most_lines=5)
         self.stop_button = Button("STOP  (Esc)", self._press_stop, "stop")
         self.timetable, self.log = Timetable(), Log()
         self.health = Paragraph("health", most_lines=5)
@@ -126,6 +126,7 @@ class ConsoleWindow(QWidget):
         titles.addWidget(self.heading)
         top = QHBoxLayout()
         top.addLayout(titles, 1)
+        self.current.setMinimumWidth(1)  # so that it gives way to STOP
         top.addWidget(self.current)
         top.addWidget(self.stop_button)
         self.stop_button.setVisible(self.controls is not None)

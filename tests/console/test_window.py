@@ -74,7 +74,10 @@ def test_no_text_pushes_stop_or_a_button_off_a_laptops_screen(console, demo, cho
     window = console(setup.model_copy(update={"protocol": setup.protocol.model_copy(update={"steps": steps})}), LONG)
     alarms = [events.Alarm(key=key, text=f"{key} {LONG}", remedy=LONG) for key in ("eeg", "tracker", "current")]
     started = events.StepStarted(time=2, step=0, title=LONG, attempt=1)
-    tell(window, STARTED, started, *alarms, events.Notice(topic="note", text=LONG), question("q", *map(str, choices)))
+    on = events.CurrentOn(time=3, step=3, label="A", seconds=9, condition="W" * 400, in_trains=True)
+    tell(
+        window, STARTED, started, on, *alarms, events.Notice(topic="note", text=LONG), question("q", *map(str, choices))
+    )
     tell(window)
     assert (window.width(), window.height()) == (1280, 680)
     for button in (window.stop_button, *window.controls.buttons.values()):

@@ -1,12 +1,15 @@
 """A channel that the operator marks as bad is logged, and left out wherever EEG is measured."""
 
+import numpy as np
 import pytest
 
 import labctl
 from helpers import HEAD, cli_json, options, saying, simulate, since_start
 from labctl.runner import launch
 from labctl.session import events
-from labctl.study.members import unstimulated_rests
+from labctl.store.study import Study
+from labctl.study.causal.bands import BandMeter
+from labctl.study.members import Member, unstimulated_rests
 from locked_trains import LOCKED, before, locked_block
 
 RESTS = [f"rest: {{name: {name}, duration: 6 s}}" for name in ("one", "two", "three")]
@@ -49,6 +52,17 @@ def test_a_mark_outlasts_a_resume_and_a_marked_channel_gives_no_prediction(tmp_p
     (predicted,) = session.messages(events.Predicted)
     assert predicted.result.prediction is None and "Pz is marked bad" in predicted.result.reason
     assert cli_json("features", session.folder / "recording-2.xdf", "--start", 6)["bad_channels"] == {"Pz": "marked"}
+
+
+def test_the_causal_methods_neither_measure_it_nor_average_it(tmp_path):
+    with saying((1, "bad", "C3")):
+        simulate(tmp_path, "break: 2 s", channels=16)
+    study = Study(tmp_path / "study")
+    meter = BandMeter(study, Member.open(study, "P1"), "C3|C4", {"beta": (12, 25)})
+    eeg = np.random.default_rng(0).normal(0, 10, (500, 16))
+    clean = meter.powers(eeg)
+    eeg[:, meter.session.header.setup.eeg.labels.index("C3")] *= 3
+    assert meter.names == ["C4 beta"] and meter.powers(eeg) == clean
 
 
 def test_trains_are_not_locked_to_a_marked_channel(tmp_path):

@@ -233,7 +233,8 @@ def _rest_profiles(study: Study, session: RecordedSession, spec: FeatureSpec) ->
         except InputError as error:
             profiles[name] = RestProfile((str(error),))
             continue
-        profiles[name] = rest_profile(rest, own, unmixing_objections(unmixing, own, rest.layout.labels))
+        whose = study.folder, "--participant", session.participant
+        profiles[name] = rest_profile(rest, own, unmixing_objections(unmixing, own, rest.layout.labels, whose))
     return profiles
 
 

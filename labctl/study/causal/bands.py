@@ -21,7 +21,8 @@ MOTOR_STRIP, LANDMARKS = r"(FCC?|CC?P?)(z|[1-6]h?)", "C3|Cz|C4|Pz"
 class BandMeter:
     """Measures the channels that match a pattern, cleaned with the participant's components if they have any.
 
-    `names` are ``CHANNEL BAND``. A left-hander's channels are named as their mirror images.
+    `names` are ``CHANNEL BAND``. A left-hander's channels are named as their mirror images. A channel that the
+    operator left marked as bad has none, and is not in the average.
     """
 
     def __init__(self, study: Study, member: Member, channels: str, bands: Bands, seconds: float = 1.0) -> None:
@@ -29,12 +30,14 @@ class BandMeter:
             raise InputError("there is no session without stimulation")
         self.session = member.first_day
         setup, unmixing = self.session.header.setup, study.unmixing(member.participant.id)
-        labels = setup.required_eeg.labels
+        cap, marked = setup.required_eeg.labels, self.session.so_far().bad_channels
+        self._unmarked = np.array([label not in marked for label in cap])
+        labels = tuple(label for label in cap if label not in marked)
         self._meter = Meter(setup.required_eeg.sfreq, (setup.mains,), seconds)
         self._cleaning = None
         if unmixing:
-            labels, every = tuple(find_channels(labels, unmixing.labels)), np.ones(len(labels), bool)
-            self._cleaning = unmixing.weights(setup.required_eeg.labels, every, labels).astype(np.float32)
+            labels = tuple(find_channels(labels, unmixing.labels))
+            self._cleaning = unmixing.weights(cap, self._unmarked, labels).astype(np.float32)
         named = as_right_handed(labels, left_handed=setup.left_handed)
         freqs = self._meter.freqs
         self._picks = [
@@ -51,6 +54,7 @@ class BandMeter:
 
     def powers(self, eeg: np.ndarray) -> np.ndarray:
         """Return ``(n_epochs, n_names)`` in µV²/Hz, from whole epochs of ``(n_times, n_channels)`` in µV."""
-        eeg = np.nan_to_num(eeg) if self._cleaning is None else np.nan_to_num(eeg) @ self._cleaning
+        eeg = np.nan_to_num(eeg)
+        eeg = eeg[:, self._unmarked] if self._cleaning is None else eeg @ self._cleaning
         spectra = [self._meter.power(epoch)[:, self._picks] for epoch in eeg.reshape(-1, self.n_times, len(eeg.T))]
         return (self._averaging @ spectra).reshape(len(spectra), -1) + 1e-12

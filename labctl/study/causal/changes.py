@@ -53,6 +53,7 @@ def _change_columns(study: Study, member: Member) -> Columns:
         measurement = rest.measure(spec)
         by_band = [measurement.features(band).log_power for band in BETA_BANDS.values()]
         powers[ended.step] = np.array([[one.get(label, np.nan) for label in spec.channels] for one in by_band])
+        powers[ended.step][:, np.isin(spec.channels, ended.marks().bad_channels)] = np.nan
     if steps - powers.keys():
         raise InputError("a rest beside a stimulated block was skipped")
 
@@ -61,7 +62,7 @@ def _change_columns(study: Study, member: Member) -> Columns:
         names = [f"{label} {band} {order[block]}" for band in BETA_BANDS for label in named.values()]
         change = np.mean([powers[after] - powers[before] for before, after in pairs], axis=0)
         row |= zip(names, change.ravel(), strict=True)
-    # A flat channel has no value, and so this participant has no such column.
+    # A flat or marked channel has no value, and so this participant has no such column.
     return {name: np.array([value], float) for name, value in row.items() if not np.isnan(value)}
 
 
