@@ -28,9 +28,10 @@ steps:
   - rest: {name: after3, duration: 30 s}
   - questionnaire:
       questions:
+        # The operator guesses first, before the participant's answers can sway them.
+        - {id: operator_guess_a, ask: operator, text: "Was block A real or sham?", choices: [unknown, real, sham]}
         - {id: sensation_a, text: "How strong was any sensation in the second block?", choices: &strength [none, mild, strong]}
         - {id: sensation_b, text: "And in the third?", choices: *strength}
         - {id: strongest, text: "In which block was the sensation stronger?", choices: [neither, second, third]}
         - {id: participant_guess_a, text: "Was the second block real or sham?", choices: [unknown, real, sham]}
-        - {id: operator_guess_a, ask: operator, text: "Was block A real or sham?", choices: [unknown, real, sham]}
         - {id: adverse_events, ask: operator, text: "Describe any adverse event, or leave this empty."}

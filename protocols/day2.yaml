@@ -29,11 +29,12 @@ steps:
   - questionnaire:
       name: sensations
       questions:
+        # The operator guesses first, before the participant's answers can sway them.
+        - {id: operator_guess_a, ask: operator, text: "Was block A real or sham?", choices: &guess [unknown, real, sham]}
         - {id: sensation_a, text: "How strong was any itching, burning or flicker in the second block?",
            choices: &strength [none, mild, moderate, strong]}
         - {id: sensation_b, text: "And in the third block?", choices: *strength}
         - {id: strongest, text: "In which block was the sensation stronger?", choices: [neither, second, third]}
         - {id: participant_guess_a, text: "Was the stimulation in the second block real or sham?",
-           choices: &guess [unknown, real, sham]}
-        - {id: operator_guess_a, ask: operator, text: "Was block A real or sham?", choices: *guess}
+           choices: *guess}
         - {id: adverse_events, ask: operator, text: "Describe any adverse event, or leave this empty."}

@@ -25,6 +25,7 @@ KINDS: dict[str, type[Message]] = {
     "AlarmCleared": events.AlarmCleared,
     "Answered": events.Answered,
     "Arm": requests.Arm,
+    "Armed": events.Armed,
     "ChannelMarked": events.ChannelMarked,
     "ClockOffset": inputs.ClockOffset,
     "Confirm": requests.Confirm,

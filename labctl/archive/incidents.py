@@ -46,6 +46,8 @@ def incidents(session: RecordedSession) -> list[Incident]:
                         blocks = (*blocks, event.label)
                     case events.Alarm() if event.key in _ALARMS_OF_CURRENT:
                         found.append(here._replace(kind="alarm", text=event.text))
+                    case events.Notice(topic="adverse"):
+                        found.append(here._replace(kind="adverse event", text=event.text))
                     case events.Answered():
                         asked.setdefault((event.step, event.question), here._replace(step=event.step + 1))
     for index, question, answer in session.answered():
@@ -61,8 +63,6 @@ def _of_command(command: Operator, here: Incident) -> Iterator[Incident]:
     text = command.text.strip()
     if command.action == "stop":
         yield here._replace(kind="STOP", text=text)
-    elif command.action == "adverse" and text:
-        yield here._replace(kind="adverse event", text=text)
     elif command.action == "note" and text:
         yield here._replace(text=text)
     elif command.action in _WITH_A_REASON and text and command.by == "operator":

@@ -80,7 +80,7 @@ class RecordedSession:
         if not parts:
             raise InputError(
                 f"{path} is not a session: it has no journal.jsonl. "
-                "Give STUDY/sub-ID/ses-NAME, as 'labctl status' lists it."
+                "Give its folder, STUDY/sub-ID/ses-NAME, such as sub-P01/ses-day1."
             )
         for part in (part for part in parts if part.is_stray):
             raise InputError(f"{part.journal} is of another session. Move it back to that one, or out of the way.")

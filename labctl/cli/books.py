@@ -1,13 +1,17 @@
 """Commands on a study's books: ``status``, the ways to mend them, and ``unblind``."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from labctl.cli import common
 from labctl.errors import InputError, command_line
+
+if TYPE_CHECKING:
+    from labctl.store.study import Study
 
 Who = Annotated[str, typer.Option("--participant", metavar="ID", help="Whom it is about.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
@@ -100,9 +104,11 @@ def correct(
     from labctl.store.study import Study
     from labctl.study.corrections import correct_answer
 
+    was_excluded = (known := Study(study).register().by_id.get(participant)) and known.exclusion
     person = correct_answer(Study(study), participant, question, answer, reason, session=session, step=step)
     standing = f"is excluded {person.exclusion}" if person.exclusion else "is not excluded"
-    _conclude(f"Corrected. Participant {participant} {standing}.", {"excluded": bool(person.exclusion)}, json)
+    text = f"Corrected. Participant {participant} {standing}." if was_excluded or person.exclusion else "Corrected."
+    _conclude(text, {"excluded": bool(person.exclusion)}, json)
 
 
 def withdraw(
@@ -155,6 +161,8 @@ def unblind(
     if participant is None and not yes and sys.stdin.isatty():
         count = sum(bool(person.places) for person in place.register().people.values())
         question = f"This unblinds all {count} participant(s), for good. For one, use --participant. To go on, type all"
+        if to_come := _still_to_come(place):
+            question = f"Not yet done: {to_come}. Their sessions would be less well blinded.\n{question}"
         if common.asker("Nobody was unblinded.")(question).lower() != "all":
             raise InputError("Nobody was unblinded.")
     entry = place.unblind(reason, participant)
@@ -167,6 +175,16 @@ def unblind(
             [(who, *map(order.get, labels)) for who, order in entry.orders.items()],
         )
         say(f"To put the conditions into the sessions' tables and reports, run: {command_line('report', study)}")
+
+
+def _still_to_come(study: Study) -> str:
+    """The allocation is balanced, so the places that are known hint at the next."""
+    from labctl.store.status import status as read_status
+
+    with suppress(InputError, OSError):  # nothing that is wrong with the books may stand in the way of unblinding
+        open_states = "due", "waiting", "overdue", "unfinished"
+        return ", ".join(row["id"] for row in read_status(study)["participants"] if row["state"] in open_states)
+    return ""
 
 
 def _conclude(text: str, result: dict[str, Any], json: bool) -> None:

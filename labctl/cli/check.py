@@ -68,7 +68,7 @@ def _check(
 ) -> dict[str, Any]:
     from labctl.config.loading import load_settings
     from labctl.config.rig import Rig
-    from labctl.console.printing import show_checks
+    from labctl.console.printing import say, show_checks
     from labctl.stimulation import doses
 
     timetable = experiment.timetable()
@@ -81,6 +81,7 @@ def _check(
         "preflight": [],
     }
     if not quiet:
+        say(f"Checking {experiment.path}", "dim")  # a name may mean a bundled protocol, where the study's was meant
         _print_plan(experiment.protocol, result)
     if rig:
         from labctl.runner.launch import check_rig

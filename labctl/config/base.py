@@ -76,11 +76,13 @@ class Settings(BaseModel):
     def _known_keys_only(cls, data: Any) -> Any:
         data = cls.expand({} if data is None else data)
         if isinstance(data, dict) and (unknown := [key for key in data if key not in cls.model_fields]):
-            raise mistakes([((key,), cls._about_unknown(key)) for key in unknown[:MOST_SHOWN]])
+            raise mistakes([((key,), cls._about_unknown(key, data[key])) for key in unknown[:MOST_SHOWN]])
         return data
 
     @classmethod
-    def _about_unknown(cls, key: str) -> str:
+    def _about_unknown(cls, key: str, value: Any) -> str:
+        if value is None and not nearest(key, cls.model_fields):
+            return "Unknown key. Within {…} a comma ends a value, so put a value such as '0,6 mApp' in quotes."
         advice = "" if nearest(key, cls.model_fields) else cls.stray_key_advice
         return f"Unknown key. {suggest(key, cls.model_fields)} {advice}".strip()
 

@@ -56,7 +56,7 @@ class _Document:
             raise InputError(f"{self.path} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            advice = "Indent with spaces, not tabs, and put text that contains ': ' in quotes."
+            advice = "Indent with spaces, not tabs, and put text that contains ': ' or '?' in quotes."
             if "\u00a0".encode() in source:
                 advice = "The file has no-break spaces, as text from a web page does. Type ordinary spaces."
             raise self._error(line, f"This is not valid YAML: {error.problem}. {advice}") from None

@@ -15,6 +15,7 @@ from labctl.tasks.reach.settings import Reach
 
 Tone = Literal["step", "plain", "good", "warning", "alarm"]
 _SETTLING_S = 0.25  # a mask that holds from a part's start is told a moment after that start
+_END_OF_ARMING = events.CurrentOn | events.StepEnded | PartBegins
 _CAUSES = {
     "finished": "at the block's end",
     "halted": "early",
@@ -42,6 +43,7 @@ class Board:
     prompt: events.Prompt | None = None
     alarms: dict[str, events.Alarm] = field(default_factory=dict)
     mask: events.Masked | None = None
+    armed: events.Armed | None = None
     current: events.CurrentOn | None = None
     delivered: float = 0.0
     trains: list[events.Train] = field(default_factory=list)
@@ -54,6 +56,7 @@ class Board:
     gamma: deque[tuple[float, events.Gamma]] = field(default_factory=lambda: deque(maxlen=3600))
     """Each with its `elapsed` time."""
     bad_channels: frozenset[str] = frozenset()
+    _attempt: int = 1
     _last_heard: float = 0.0
     _unconfirmed: events.CurrentOff | None = None
 
@@ -75,6 +78,8 @@ class Board:
     def apply(self, event: Message) -> None:
         if isinstance(event, events.Event):
             self._last_heard = event.time
+        if isinstance(event, _END_OF_ARMING) or (isinstance(event, events.Prompt) and event.topic != "started"):
+            self.armed = None
         match event:
             case PartBegins():
                 self._begin(event)
@@ -85,7 +90,7 @@ class Board:
             case events.SessionStarted():
                 self.began = event.time
             case events.StepStarted():
-                self.step, self.until = event.step, None
+                self.step, self._attempt, self.until = event.step, event.attempt, None
             case events.StepEnded():
                 self.outcomes[event.step], self.until = event.outcome, None
             case events.Countdown():
@@ -100,6 +105,8 @@ class Board:
                 self.alarms.pop(event.key, None)
             case events.Masked():
                 self.mask = event
+            case events.Armed():
+                self.armed = event
             case events.CurrentOn():
                 self.current = event
                 self.trains = []
@@ -136,6 +143,9 @@ class Board:
         if not planned:
             return "No stimulation in this session"
         state = "UNCONFIRMED" if self._unconfirmed else f"ON, block {_block(self.current)}" if self.current else "off"
+        if self.armed and not self._unconfirmed:
+            when = f"in {math.ceil(left)} s" if (left := (self.scene.until or now) - now) > 0 else "now"
+            return f"Stimulation ARMED: block {self.armed.label} starts {when}"
         if any(map(self.protocol.hides_dose_of, self.protocol.stimulated_blocks)):
             return f"Stimulation {state} · at most {clock_text(planned)} in this session"
         if self.current and self.current.in_trains:
@@ -148,11 +158,25 @@ class Board:
         pieces = [] if not self.current else self.trains if self.current.in_trains else [self.current]
         return sum(min(max(now - piece.time, 0), piece.seconds) for piece in pieces)
 
+    def trial_text(self) -> str:
+        """Return how far a block that goes by its count of trials has come."""
+        step = None if self.step is None else self.protocol.steps[self.step]
+        if not (isinstance(step, Reach) and step.trials) or self.outcomes.get(self.step or 0) in ("done", "skip"):
+            return ""
+        done = sum(
+            (one.step, one.attempt) == (self.step, self._attempt) and one.outcome != "void" for one in self.trials
+        )
+        return f"Trial {min(done + 1, step.trials)} of {step.trials}"
+
     def describe(self, event: Message) -> tuple[Tone, str] | None:
         """Return an event as a line for the operator, or None if it needs none."""
         match event:
             case events.SessionStarted() if self.part > 1:
                 return "step", f"Resumed, as part {self.part}."
+            case events.Armed():
+                return "warning", f"Block {event.label} is armed. Its current is about to start."
+            case events.Answered(by_participant=True) if self.protocol.blinded and "guess" in event.question:
+                return "good", f"The participant answered '{event.question}'. It is not shown, as it could sway you."
             case events.Answered():
                 who = "The participant answered" if event.by_participant else "Answered"
                 return "good", f"{who} '{event.question}': {event.answer or '(nothing)'}"

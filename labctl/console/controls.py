@@ -6,7 +6,7 @@ from functools import partial
 from PyQt6.QtCore import Qt, QTimer
 from PyQt6.QtWidgets import QGridLayout, QHBoxLayout, QLineEdit, QScrollArea, QVBoxLayout, QWidget
 
-from labctl.console.widgets import Button, Paragraph, StretchingButton, restyle
+from labctl.console.widgets import CommandButton, Paragraph, StretchingButton, restyle
 from labctl.console.words import means_stop
 from labctl.session.events import Prompt
 from labctl.session.inputs import Action, Operator
@@ -58,8 +58,8 @@ class Controls(QWidget):
         self.choices = Choices(self._answer)
         self.field = QLineEdit(placeholderText="Type a note, answer or reason, then click")  # type: ignore[call-overload]
         self.field.returnPressed.connect(self._enter)
-        self.buttons: dict[Action, Button] = {
-            action: Button(_title(action), partial(self._click, action)) for action in _ALWAYS + _WHEN_ASKED
+        self.buttons: dict[Action, CommandButton] = {
+            action: CommandButton(_title(action), partial(self._click, action)) for action in _ALWAYS + _WHEN_ASKED
         }
         self._just_answered = QTimer()
         self._just_answered.setSingleShot(True)
@@ -80,10 +80,19 @@ class Controls(QWidget):
             self._lay_out()
 
     def _enter(self) -> None:
-        """Someone who is used to the terminal may type "stop" here. The line is kept all the same."""
-        if means_stop(self.field.text()):
+        """Someone who is used to the terminal may type a command here. Any other line is a note."""
+        line = self.field.text()
+        word, _, rest = line.strip().partition(" ")
+        if means_stop(line):  # the line is kept all the same
             self._stop()
-        self._click("answer" if self.buttons["answer"].isEnabled() else "note")
+        typed = next((action for action in _ALWAYS if action == word.casefold()), None)
+        if self.buttons["answer"].isEnabled():
+            self._click("answer")
+        elif typed and not (rest and typed in _TWO_CLICKS):  # a note may well begin with "end of" or "repeat"
+            self.field.setText(rest)
+            self._click(typed)
+        else:
+            self._click("note")
 
     def _lay_out(self) -> None:
         prompt = self._prompt

@@ -1,7 +1,7 @@
 """The timetable and the log."""
 
 from PyQt6.QtCore import Qt
-from PyQt6.QtGui import QColor
+from PyQt6.QtGui import QColor, QResizeEvent
 from PyQt6.QtWidgets import QListWidget, QListWidgetItem
 
 from labctl.config.quantities import clock_text
@@ -50,6 +50,10 @@ class Log(_List):
         self.addItem(item)
         if self.count() > _LOG_LINES:
             self.takeItem(0)
+        self._is_behind = True
+
+    def resizeEvent(self, event: QResizeEvent | None) -> None:
+        super().resizeEvent(event)
         self._is_behind = True
 
     def catch_up(self) -> None:

@@ -92,6 +92,7 @@ class ReachViews(QWidget):
         for name, title in (("speed", "Mean speed, m/s, by trial"), ("score", "Score; × is a failed trial")):
             plot = new_plot(title)
             self._series[name] = plot.plot(pen=None, symbol="o", symbolSize=6, symbolPen=None)
+            plot.getAxis("bottom").setStyle(maxTextLevel=0)
             self._trial_plots.append(plot)
             column.addWidget(plot, 1)
         self._failures = plot.plot(pen=None, symbol="x", symbolSize=8, symbolPen=None, symbolBrush=theme.RED)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from PyQt6.QtCore import Qt, QTimer
-from PyQt6.QtGui import QPainter, QPaintEvent, QResizeEvent
+from PyQt6.QtGui import QMouseEvent, QPainter, QPaintEvent, QResizeEvent
 from PyQt6.QtWidgets import QLabel, QPushButton, QSizePolicy, QTextEdit, QWidget
 
 _LONGEST_LINE = 400  # letters; no screen has room for more
@@ -79,7 +79,14 @@ class Button(QPushButton):
         self.clicked.connect(lambda: clicked())
 
 
-class StretchingButton(Button):
+class CommandButton(Button):
+    """A double click is one click. Its second half would confirm, repeat or undo the first."""
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent | None) -> None:
+        pass
+
+
+class StretchingButton(CommandButton):
     """For a user's text. It takes the width that it is given, and leaves out the middle of what does not fit."""
 
     def __init__(self, text: str, clicked: Callable[[], None], name: str = "") -> None:

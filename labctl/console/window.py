@@ -106,7 +106,7 @@ class ConsoleWindow(QWidget):
             self.transport.show_time(board.elapsed(time), board.part)
         self.heading.show_text(self._heading(time))
         self.current.setText(board.stimulation_text(time))
-        restyle(self.current, "on", board.current is not None)
+        restyle(self.current, "on", bool(board.current or board.armed))
         # That current may be flowing comes first, so that no other alarm can push it out of sight.
         alarms = sorted(board.alarms.values(), key=lambda alarm: alarm.key != "current")
         self.alarm.show_text("\n".join(f"{alarm.text} {alarm.remedy}" for alarm in alarms))
@@ -182,8 +182,8 @@ class ConsoleWindow(QWidget):
         board, steps = self.board, self.board.protocol.steps
         if board.step is None:
             return "Starting"
-        left = f"{clock_text(board.until - time)} left · " if board.until else ""
-        return f"{left}Step {board.step + 1} of {len(steps)}: {steps[board.step].title}"
+        progress = f"{clock_text(board.until - time)} left" if board.until else board.trial_text()
+        return " · ".join(filter(None, [progress, f"Step {board.step + 1} of {len(steps)}: {steps[board.step].title}"]))
 
     def _draw_health(self, now: float, chunks: Chunks) -> None:
         lines = []

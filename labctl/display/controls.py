@@ -7,7 +7,7 @@ from pyglet.window import key, mouse
 
 from labctl.display.form import Form
 
-_ARROWS = {key.UP: -1, key.LEFT: -1, key.DOWN: 1, key.RIGHT: 1}
+_ARROWS = {key.UP: {"down": -1}, key.DOWN: {"down": 1}, key.LEFT: {"across": -1}, key.RIGHT: {"across": 1}}
 
 
 class Controls:
@@ -28,7 +28,7 @@ class Controls:
         elif self.form and symbol in (key.ENTER, key.NUM_ENTER):
             self.form.give()
         elif self.form and symbol in _ARROWS:
-            self.form.move(_ARROWS[symbol])
+            self.form.move(**_ARROWS[symbol])
         return True
 
     def _typed(self, letters: str) -> None:

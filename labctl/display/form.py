@@ -40,9 +40,11 @@ class Form:
             if box.holds(x, y):
                 self.chosen = index
 
-    def move(self, by: int) -> None:
-        """Choose the next or the one before. The first press of either key takes the first."""
+    def move(self, *, down: int = 0, across: int = 0) -> None:
+        """Choose a neighbour. The first press of any arrow takes the first choice."""
         if self.choices:
+            rows = sum(box.x == self.choice_boxes[0].x for box in self.choice_boxes)
+            by = down + across * (rows if rows < len(self.choices) else 1)
             self.chosen = 0 if self.chosen is None else min(max(self.chosen + by, 0), len(self.choices) - 1)
 
     def type(self, letters: str) -> None:

@@ -91,7 +91,9 @@ class Job:
 
     def recovering(self, clock: Clock) -> bool:
         """Return whether the amplifier may still be at its rail from the participant's last current."""
-        return clock.wall() < self.person().current_over_at + RECOVERY_S
+        # A check may name nobody, and still find the last participant under the cap.
+        ended = self.study.register().last_current_ended() if self.dry else self.person().current_over_at
+        return clock.wall() < ended + RECOVERY_S
 
     def prescriber(self, rig: Rig) -> StudyPrescriber:
         """Return what the guard needs. Only the guard's calls on it look up the participant's order."""

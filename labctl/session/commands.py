@@ -1,11 +1,16 @@
 """What each of the operator's commands does."""
 
+import re
+
 from labctl.config.steps import Block
 from labctl.errors import InputError
 from labctl.session import channels, events
 from labctl.session.context import Interrupted, Session
 from labctl.session.inputs import Operator
+from labctl.session.stimulation import STOPPED
 from labctl.stimulation import requests
+
+_PAUSED_AT_ONCE = "arm", "question", "instructions"
 
 
 def obey(s: Session, command: Operator) -> None:
@@ -21,7 +26,7 @@ def obey(s: Session, command: Operator) -> None:
         case "note":
             s.emit(events.Notice(topic="note", text=command.text))
         case "adverse" if not command.text.strip():
-            _hint(s, "Say what happened, as in 'adverse skin is red under the electrode'.")
+            _hint(s, "Nothing was recorded. An adverse event needs a text that says what happened.")
         case "adverse":
             s.emit(events.Notice(topic="adverse", text=command.text))
         case "bad" | "good":
@@ -29,14 +34,20 @@ def obey(s: Session, command: Operator) -> None:
                 channels.mark(s, command.text, bad=command.action == "bad")
             except InputError as error:
                 _hint(s, str(error))
+        case "pause" if s.prompt and s.prompt.topic == "paused":
+            _hint(s, "The session is paused already.")
         case "pause":
             _log(s, command, "Pause asked for")
             s.request_pause("Paused.", cause="pause")
-            at_once = s.round and not isinstance(step, Block)
+            at_once = (s.round and not isinstance(step, Block)) or (s.prompt and s.prompt.topic in _PAUSED_AT_ONCE)
             _hint(s, "Pausing." if at_once else "Pausing after this trial or step.")
         case "stop":  # the guard has heard it already, over a line of its own
             _log(s, command, "STOP pressed")
-            s.request_pause("Stopped by the operator.", cause="stop")
+            if told := re.match(r"adverse\s+(.+)", command.text, re.IGNORECASE):  # a line that ended in "stop"
+                s.emit(events.Notice(topic="adverse", text=told[1]))
+            if not (s.round or s.prompt or s.pause or isinstance(step, Block)):
+                _hint(s, "No current is flowing. The session pauses after this step.")
+            s.request_pause(STOPPED, cause="stop")
             s.halt()
         case "end":
             _log(s, command, "Session ended early")

@@ -202,6 +202,13 @@ class Logged(Event):
     values: Annotated[dict[str, Any], BeforeValidator(_as_json)] = {}
 
 
+class Armed(Event):
+    """Current is about to start, unless the session pauses or the step ends first."""
+
+    step: int
+    label: str
+
+
 class CurrentOn(Event):
     """`condition` is given only if the protocol is not blinded."""
 

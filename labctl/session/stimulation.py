@@ -19,6 +19,7 @@ _CONFIRMING_S = 5.0
 LeadIn = Callable[[Callable[[], bool]], Plan[None]]
 """Gets the participant ready for a step. It is given a test of whether the round is off, and then ends early."""
 
+STOPPED = "STOP was pressed."
 UNCONFIRMED = events.Alarm(
     key="current",
     text="Current may still be flowing: the stop could not be confirmed.",
@@ -64,7 +65,7 @@ def hear_guard(s: Session, reply: requests.Reply) -> None:
     if settles_doubt and not open_round:
         return
     if reply.cause == "stop":
-        s.request_pause("Stopped by the operator.", cause="stop")
+        s.request_pause(STOPPED, cause="stop")
     elif reply.cause == "exhausted":
         s.emit(events.Notice(topic="deviation", text="No more of this block's dose can be given."))
     elif reply.cause == "expired":
@@ -99,6 +100,7 @@ def switch_on(s: Session, step: Step, frequencies: dict[str, float], lead_in: Le
         return this
     s.emit(requests.Arm(step=s.step, by="operator" if armed.by == "operator" else "simulator"))
     _mask(s, on=True)
+    s.emit(events.Armed(step=s.step, label=step.stimulation or ""))
     masked = s.now + LEAD_S
     if lead_in and not prepared.confirms_start:
         yield from lead_in(off)

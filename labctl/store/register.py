@@ -172,6 +172,14 @@ class Register:
             raise InputError(f"The study has no participant '{id}'. {advice}")
         return self.by_id[id]
 
+    def last_current_ended(self) -> float:
+        """Return when anybody's did, at the latest, in Unix seconds.
+
+        A settled dose goes by the real clock, since that of a fast rehearsal runs far into the future.
+        """
+        doses = (dose for person in self.people.values() for dose in person.doses.values())
+        return max((dose.settled.wall if dose.settled else dose.over_at for dose in doses), default=0.0)
+
     def next_place(self, participant: Participant, use: Use, scheme: Scheme = REAL_AND_SHAM) -> entries.Placed:
         taken = [
             placed.place

@@ -13,6 +13,8 @@ from labctl.store.journal import PartFiles
 from labctl.store.register import Person, Register, Session
 from labctl.store.study import Study
 
+_JUST_WRITTEN_S = 3.0
+
 
 def status(study: Study) -> dict[str, Any]:
     """Return `participants`, `disagreements` with their remedies, and harmless `notes`. It writes nothing."""
@@ -66,6 +68,8 @@ def _standing(study: Study, person: Person, sequels: dict[str, tuple[str, ...]],
     elif len(completed) < len(counting):
         state = "unfinished"
         detail = "run it again" if {"lost", "damaged"} & {*counting.values()} else "resume it"
+        if _is_being_recorded(study, person):
+            detail = "it was being recorded a moment ago; if it has broken off, resume it"
         if any(not dose.settled for dose in person.doses.values()):
             detail += "; its last block was never seen to end, so see that the stimulator is off"
     elif due:
@@ -84,6 +88,16 @@ def _standing(study: Study, person: Person, sequels: dict[str, tuple[str, ...]],
             for key, session in person.sessions.items()
         ],
     }
+
+
+def _is_being_recorded(study: Study, person: Person) -> bool:
+    """To try the study's lock would tell for sure, but could keep a session from starting."""
+    for session in (one for one in person.sessions.values() if one.outcome == "interrupted"):
+        with suppress(OSError):
+            journal = PartFiles(study.folder_of(person, session), max(session.parts)).journal
+            if time.time() - journal.stat().st_mtime < _JUST_WRITTEN_S:
+                return True
+    return False
 
 
 def _scheduled(standing: dict[str, Any], person: Person, design: Design | None) -> dict[str, Any]:

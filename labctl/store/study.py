@@ -134,7 +134,7 @@ class Study:
         try:
             lock.acquire(timeout=0)
         except Timeout:
-            raise InputError(f"Another labctl is running a session in {self.folder}. Wait for it.") from None
+            raise InputError(f"Another labctl is running a session in {self.folder.resolve()}. Wait for it.") from None
         try:
             yield
         finally:

@@ -138,7 +138,7 @@ def test_an_interrupted_export_leaves_no_data_set_and_can_be_run_again(tmp_path,
         root.mkdir()
     export = "export", tmp_path / "study", "--bids", root, "--jobs", 1
 
-    def interrupt(*arguments):
+    def interrupt(*arguments, **options):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patches:

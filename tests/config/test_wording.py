@@ -16,6 +16,7 @@ from labctl.errors import InputError, suggest
         ("questionnaire: {questions: []}", "List at least 1 here."),
         ("predict: {channels: []}", "List at least 1 here."),
         ("rest: {duration: 5 s, eyes: shut}", "Expected 'open' or 'closed', not 'shut'."),
+        ("rest: {duration: 2,5 min}", "put a value such as '0,6 mApp' in quotes."),
         ("practice: 0", "This must be at least 1, not '0'."),
     ],
 )

@@ -97,6 +97,39 @@ def test_a_double_click_answers_one_question_and_each_answer_is_echoed(console, 
     assert lines(window) == ["1:05 Answered 'first': yes"]
 
 
+def test_a_double_click_confirms_nothing_and_typed_commands_act(console, demo):
+    window = console(demo.header.setup)
+    tell(window, STARTED)
+    skip = window.controls.buttons["skip"]
+    click(skip)
+    QTest.mouseDClick(skip, Qt.MouseButton.LeftButton)
+    QTest.mouseRelease(skip, Qt.MouseButton.LeftButton)
+    assert (window.sent, skip.text()) == ([], "Sure?")
+    click(skip)
+    for line in ("Pause", "adverse Kopfschmerzen links", "end of the gel", "arm", "end"):
+        window.controls.field.setText(line)
+        QTest.keyClick(window.controls.field, Qt.Key.Key_Return)
+    assert [(one.action, one.text) for one in window.sent] == [
+        ("skip", ""),
+        ("pause", ""),
+        ("adverse", "Kopfschmerzen links"),
+        ("note", "end of the gel"),
+        ("note", "arm"),
+    ]
+
+
+def test_it_says_when_current_is_about_to_start_and_keeps_the_participants_guess_to_itself(console, demo):
+    setup = demo.header.setup
+    blinded = setup.protocol.stimulation.model_copy(update={"blinded": True})
+    window = console(setup.model_copy(update={"protocol": setup.protocol.model_copy(update={"stimulation": blinded})}))
+    countdown = events.Onset(time=99, scene=events.Scene(kind="ready", until=102))
+    guess = events.Answered(time=2, step=0, question="participant_guess_a", answer="real", by_participant=True)
+    tell(window, STARTED, guess, events.Armed(time=99, step=3, label="A"), countdown)
+    assert window.current.text() == "Stimulation ARMED: block A starts in 2 s" and "real" not in lines(window)[0]
+    tell(window, events.Prompt(topic="paused", text="Paused.", actions=("continue",)))
+    assert window.current.text().startswith("Stimulation off")
+
+
 def test_every_channel_can_be_paged_to_picked_on_the_head_and_marked(console, demo):
     window = console(demo.header.setup)
     panel, labels = window.eeg, demo.header.setup.eeg.labels

@@ -35,6 +35,13 @@ def test_a_choice_can_be_typed(typed, answer):
     assert asked.answer == answer
 
 
+def test_the_arrows_go_the_way_they_point():
+    asked = form(*"0123456789")
+    for arrow in ({"across": 1}, {"down": 1}, {"across": 1}):
+        asked.move(**arrow)
+    assert asked.answer == "6"
+
+
 def test_nothing_is_given_before_there_is_an_answer():
     for asked in (form("no", "yes"), form()):
         asked.type(" ")

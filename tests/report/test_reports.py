@@ -6,12 +6,15 @@ import re
 import shutil
 import subprocess
 
+import numpy as np
 import pandas as pd
 import pytest
 from conftest import unavailable
 
 from helpers import CALIBRATE, HEAD, cli, cli_json, new_study, options, protocol_file, saying, slower_tracker
 from labctl.config.simulation import Simulation
+from labctl.predictor.spec import FeatureSpec
+from labctl.report.study import study_page
 from labctl.runner import launch
 
 ALONE = "--jobs", 1
@@ -93,6 +96,10 @@ def test_after_unblinding_there_are_conditions_everywhere_and_an_interval(study)
     sizes = pd.Series([row["effect_size"] for row in found["responses"]])
     half = 4.303 * sizes.sem()
     assert found["group"]["interval"] == pytest.approx([sizes.mean() - half, sizes.mean() + half], abs=1e-3)
+
+    maps = {side: dict(zip(["C3", "C4", "Fz", "Pz"], range(4), strict=True)) for side in ("responders", "others")}
+    theta = study_page(found, FeatureSpec(band=(4, 8)), None, maps, np.empty(0)).decode()
+    assert "Absolute power at 4-8 Hz" in theta and "Gamma" not in theta
 
     assert cli_json("replay", session, "--verify")["identical"]  # with the table from before
     cli("report", session)

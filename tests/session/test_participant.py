@@ -6,6 +6,7 @@ from unittest import mock
 import pytest
 
 from helpers import CALIBRATE, HEAD, saying, simulate, since_start
+from labctl.archive.incidents import incidents
 from labctl.config.texts import Texts
 from labctl.errors import InputError
 from labctl.runner.operator_stand_in import OperatorStandIn
@@ -74,6 +75,15 @@ def test_where_the_operator_starts_the_current_the_countdown_follows_that(tmp_pa
         session = lab.run("P1")
     pairs = zip(session.messages(events.CurrentOn), countdowns(session), strict=True)
     assert [0 <= countdown.time - on.time < 0.1 for on, countdown in pairs] == [True, True]
+
+
+def test_stop_at_a_question_tells_the_participant_at_once_and_the_question_comes_back(tmp_path):
+    said = (1, "stop", "adverse it burns, she says stop"), (2, "pause", ""), (3, "continue", ""), (4, "answer", "x")
+    with saying(*said), mock.patch.object(OperatorStandIn, "command", return_value=None):
+        session = simulate(tmp_path, "questionnaire: {questions: [{id: a, text: Why}]}", channels=4)
+    assert [one.scene.text for one in onsets(session)] == ["Why", Texts().stopped, "Why"]
+    assert [one.text for one in incidents(session) if one.is_adverse] == ["it burns, she says stop"]
+    assert session.outcome == "completed" and session.answers() == {(0, "a"): "x"}
 
 
 def test_a_rest_can_begin_with_its_instruction(tmp_path):

@@ -206,6 +206,18 @@ def test_a_session_with_locked_trains_opens_with_its_requests_and_its_measured_d
     assert len(current.trains) >= 3 and all(abs((train.met_deg + 180) % 360 - 180) < 60 for train in current.trains)
 
 
+@pytest.mark.filterwarnings("ignore:This session is blinded")
+def test_a_session_of_format_5_keeps_its_marked_channel_its_adverse_event_and_its_texts(tmp_path):
+    """It was ended in its block and resumed, and the participant gave their own answer."""
+    study = unpack("format-5", tmp_path)
+    session = labctl.open_session(study.session_folder("P1", "test"))
+    verified = labctl.verify(session)
+    assert (verified.difference, "exact replay" in verified.checked) == (None, engine.REVISION == 5)
+    assert session.to_mne().info["bads"] == ["Cz"] and session.header.setup.protocol.texts.wait == "Bitte warten."
+    assert [(one.answer, one.by_participant) for one in session.messages(events.Answered)] == [("mild", True)]
+    assert [row["text"] for row in cli_json("analyze", study.folder, "--jobs", 1)["incidents"]] == ["itching"]
+
+
 def test_a_session_of_format_1_opens_in_mne(cohort):
     session = labctl.open_session(cohort.session_folder("P2", "two"))
     epochs = session.epochs("go", verbose="error")

@@ -21,7 +21,7 @@ FACTS = "mains: 50 Hz\neeg: {maker: BioSemi, reference: CMS, highpass: 0.1 Hz, l
 def study(tmp_path_factory):
     folder = tmp_path_factory.mktemp("Smith")
     steps = QUESTIONS, CALIBRATE, "rest: 3 s", "reach: {duration: 9 s, stimulation: A}"
-    answers = {"sex": "Female", "age": "93", "adverse_events": "Smith felt dizzy"}
+    answers = {"sex": "Female", "age": "93 years", "adverse_events": "Smith felt dizzy"}
     with saying((1, "bad", "C3"), (2, "note", "Smith")), slower_tracker():
         simulate(folder, *steps, simulation={"answers": answers})
         simulate(

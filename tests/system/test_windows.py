@@ -2,10 +2,12 @@
 
 import io
 import json
+import shutil
 import signal
 import subprocess
 import sys
 import textwrap
+import time
 from itertools import combinations
 
 import numpy as np
@@ -16,6 +18,7 @@ from PIL import Image, ImageGrab
 from helpers import CALIBRATE, cli_json, new_study, options, protocol_file, simulate
 from labctl.config.texts import Texts
 from labctl.runner import launch
+from labctl.store.study import Study
 from processes import wait_for, xdotool
 
 RED, AMBER = (0xD9, 0x2B, 0x21), (0xFF, 0xC1, 0x45)
@@ -191,6 +194,24 @@ def test_setting_up_answering_and_marking_a_channel(lab, screen):
     wait_for(lambda: not marked_trace() and not selected_trace(), "the next page")
     running.type("end")
     assert running.finish() == 1 and f"labctl resume {running.session}" in running.output
+
+
+def test_neither_the_viewer_nor_a_check_shows_the_amplifier_just_after_a_block(lab, screen):
+    lab.simulator()
+    simulate(lab.folder, "break: {duration: 3 s, stimulation: A}", channels=4)
+    rig = shutil.copy(lab.rig, lab.study)
+    # However slowly these two start, the block has only just ended.
+    study = Study(lab.study)
+    (dose,) = study.register().person("P1").doses.values()
+    study.record(dose.settled.model_copy(update={"id": "later", "wall": time.time() + 200}))
+    checking = lab.start(
+        "check", protocol_file(lab.folder, "rest: 3 s"), "--rig", rig, "--study", lab.study, "--headless"
+    )
+    lab.start("view", "--rig", rig)
+    desk = Desk(screen, console="view", participant=None)
+    wait_for(lambda: len(desk.find(AMBER, 970, 60, 1280, 680)) > 30, "a marker of the hand")
+    assert checking.finish() == 0 and "eeg rate" in checking.output and "eeg signal" not in checking.output
+    assert not desk.shows_eeg()
 
 
 def test_replay_has_one_timeline_over_a_resumed_sessions_parts(lab, screen):

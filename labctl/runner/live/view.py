@@ -55,9 +55,7 @@ def view(rig_path: Path) -> str:
 def _recovered_at(study: Study) -> float:
     """Return when the amplifier is sure to be off its rail, after the last current in the rig's study."""
     with suppress(InputError):
-        people = study.register().people.values()
-        ends = (person.current_over_at for person in people if not person.participant.simulated)
-        return max(ends, default=0.0) + RECOVERY_S
+        return study.register().last_current_ended() + RECOVERY_S
     return 0.0
 
 

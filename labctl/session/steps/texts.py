@@ -5,6 +5,7 @@ from labctl.session import events
 from labctl.session.context import Plan, Session
 from labctl.session.events import Scene
 from labctl.session.inputs import Operator
+from labctl.session.stimulation import checkpoint
 
 
 def take_break(s: Session, step: Break) -> Plan[None]:
@@ -15,9 +16,9 @@ def instruct(s: Session, step: Instructions) -> Plan[None]:
     if step.duration:
         yield from _show_for(s, Scene(kind="text", text=step.text), step.duration)
     else:
-        yield from s.show(Scene(kind="text", text=step.text))
         text = "Continue when the participant has read the instructions."
-        yield from s.ask(events.Prompt(topic="instructions", text=text, actions=("continue",)))
+        prompt = events.Prompt(topic="instructions", text=text, actions=("continue",))
+        yield from _ask_across_pauses(s, Scene(kind="text", text=step.text), prompt)
 
 
 def question(s: Session, step: Questionnaire) -> Plan[None]:
@@ -33,10 +34,9 @@ def question(s: Session, step: Questionnaire) -> Plan[None]:
 
 def _ask_and_confirm(s: Session, item: Question) -> Plan[Operator]:
     """An answer that excludes must be confirmed, since it holds for the whole study."""
+    scene = Scene(kind="text", text=s.protocol.texts.wait)
     if item.ask == "participant":
-        s.request_scene(Scene(kind="text", text=item.text, question=item.id, choices=item.choices))
-    else:
-        s.request_waiting()
+        scene = Scene(kind="text", text=item.text, question=item.id, choices=item.choices)
     prompt = events.Prompt(
         topic="question",
         text=f"For the {item.ask}: {item.text}",
@@ -45,18 +45,28 @@ def _ask_and_confirm(s: Session, item: Question) -> Plan[Operator]:
         choices=item.choices,
         harmless=tuple(choice for choice in item.choices if choice not in item.end_if),
     )
-    response = yield from s.ask(prompt)
-    assert response
+    response = yield from _ask_across_pauses(s, scene, prompt)
     while response.text in item.end_if:
         excluding, answer = response, response.text
         s.request_waiting()
         text = f"'{answer}' excludes the participant from the study. Confirm that, or answer again: {item.text}"
         confirming = {"topic": "exclude", "text": text, "values": {"answer": answer}, "actions": ("confirm", "answer")}
-        response = yield from s.ask(prompt.model_copy(update=confirming))
-        assert response
+        again = yield from s.ask(prompt.model_copy(update=confirming))
+        assert again
+        response = again
         if response.action == "confirm":  # and not the same answer again, which may be a double click
             return excluding
     return response
+
+
+def _ask_across_pauses(s: Session, scene: Scene, prompt: events.Prompt) -> Plan[Operator]:
+    """Nothing is timed here, so a pause or STOP need not wait for the answer."""
+    while True:
+        if s.pause:
+            yield from checkpoint(s)
+        s.request_scene(scene)
+        if response := (yield from s.ask(prompt, unless=lambda: s.pause)):
+            return response
 
 
 def _show_for(s: Session, scene: Scene, duration: float) -> Plan[None]:

@@ -45,11 +45,9 @@ def responses(cohort: Mapping[str, Blocks], *, thesis: bool) -> list[Row]:
 def group(rows: Sequence[Row]) -> Row:
     controls = [row["control_p_value"] for row in rows if row["control_p_value"] is not None]
     significant = [row for row in rows if row["p_value"] < statistics.ALPHA]
-    sizes, gains = (np.array([row[key] for row in rows]) for key in ("effect_size", "gain"))
+    sizes = np.array([row["effect_size"] for row in rows])
     return statistics.group_effect(sizes) | {
         "interval": statistics.interval_of_mean(sizes),
-        "gain": float(gains.mean()),
-        "gain_interval": statistics.interval_of_mean(gains),
         "faster": sum(row["responder"] for row in significant),
         "slower": sum(not row["responder"] for row in significant),
         "by_chance": statistics.ALPHA * len(rows),

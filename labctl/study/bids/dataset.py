@@ -1,5 +1,6 @@
 """The files at the top of a BIDS data set: what it is, and who took part."""
 
+import re
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from labctl.study.bids.files import write_json, write_table
 
 Row = dict[str, Any]
 _SEXES = {"F": "female", "M": "male", "O": "other"}
+_AGE = re.compile(r"(\d{1,3})(?: *(?:y|years?|years old|Jahre|ans|años))?\.?", re.IGNORECASE)
 _OLDEST = 89  # BIDS gives all who are older this age, since they are too few to stay unknown
 
 _README = """\
@@ -31,8 +33,8 @@ def participant_row(person: Participant, sessions: list[RecordedSession], *, for
     for _, question, answer in (one for session in sessions for one in session.answered() if one.answer):
         if question.id.casefold() == "sex":
             row["sex"] = _sex(answer) or (answer if question.choices or not for_sharing else None)
-        elif question.id.casefold() == "age" and answer.isdecimal():
-            row["age"] = min(int(answer), _OLDEST)
+        elif question.id.casefold() == "age" and (years := _AGE.fullmatch(answer)):
+            row["age"] = min(int(years[1]), _OLDEST)
     return row | {"hand": "L" if person.left_handed else "R"}
 
 

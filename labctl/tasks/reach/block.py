@@ -54,7 +54,6 @@ class _Block:
         if self.task.countdown:
             until = s.now + self.task.countdown
             s.request_scene(scenes.ready(self.task, s.protocol.texts.ready, until))
-            s.countdown(until)
             yield from s.wait(until, done=called_off)
 
     def _targets(self) -> Circle | Workspace:
