@@ -12,6 +12,7 @@ from labctl.eeg.montage import flat_positions
 from labctl.report.page import png_source
 
 MIN_CHANNELS = 4
+_JITTER = 1e-4  # too little to see; places that lie exactly on one circle or line cannot be triangulated
 
 
 def draw_topography(
@@ -28,6 +29,7 @@ def draw_topography(
         panel.set_axis_off()
         return None
     levels, points = [values[label] for label in places], np.array(list(places.values()))
+    points += np.random.default_rng(0).normal(0, _JITTER, points.shape)
     return plot_topomap(
         levels,
         points * 0.1,

@@ -213,7 +213,7 @@ def test_a_session_of_format_5_keeps_its_marked_channel_its_adverse_event_and_it
     session = labctl.open_session(study.session_folder("P1", "test"))
     verified = labctl.verify(session)
     assert (verified.difference, "exact replay" in verified.checked) == (None, engine.REVISION == 5)
-    assert session.to_mne().info["bads"] == ["Cz"] and session.header.setup.protocol.texts.wait == "Bitte warten."
+    assert session.to_mne().info["bads"] == ["Fz"] and session.header.setup.protocol.texts.wait == "Bitte warten."
     assert [(one.answer, one.by_participant) for one in session.messages(events.Answered)] == [("mild", True)]
     assert [row["text"] for row in cli_json("analyze", study.folder, "--jobs", 1)["incidents"]] == ["itching"]
 

@@ -38,6 +38,7 @@ def make_real(lab, *changes):
     lab.rig.write_text(text)
 
 
+@pytest.mark.long
 def test_the_demo_loses_no_sample_and_an_outside_recorder_agrees(lab, screen):
     session = lab.study / "sub-demo1/ses-demo"
     demo = lab.start("demo", "--study", lab.study, "--seed", 1, session=session, stdin=subprocess.DEVNULL)

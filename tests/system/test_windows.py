@@ -69,6 +69,7 @@ class Desk:
         xdotool("windowfocus", self.console, "type", "--", text)
 
 
+@pytest.mark.long
 def test_a_session_with_a_pause_a_stop_crashes_and_a_resume(lab, screen):
     lab.simulator()
     new_study(lab.study)

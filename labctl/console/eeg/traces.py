@@ -79,16 +79,20 @@ class Traces(QWidget):
         low = np.minimum.reduceat(self._envelope.low[:, page], firsts)
         high = np.maximum.reduceat(self._envelope.high[:, page], firsts)
         low[1:], high[1:] = np.minimum(low[1:], high[:-1]), np.maximum(high[1:], low[:-1])  # each meets the one before
-        columns, rows = np.nonzero(~np.isnan(low))
+        baselines = np.arange(1, len(self.shown) + 1, dtype=np.float32)
 
         def in_pixels(microvolts: np.ndarray) -> np.ndarray:
-            swing = np.clip(microvolts[columns, rows] / self.microvolts_a_row, -_FARTHEST_ROWS, _FARTHEST_ROWS)
-            return ((rows + 1 - swing) * (height / (len(self.shown) + 1))).astype(int).clip(0, height - 1)
+            swing = np.clip(np.nan_to_num(microvolts) / self.microvolts_a_row, -_FARTHEST_ROWS, _FARTHEST_ROWS)
+            return ((baselines - swing) * (height / (len(self.shown) + 1))).astype(np.int32).clip(0, height - 1)
 
         tops = in_pixels(high)
-        lengths = in_pixels(low) - tops + 1
-        down = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-        pixels.ravel()[np.repeat(tops * width + columns, lengths) + down * width] = np.repeat(colours[rows], lengths)
+        lengths = np.where(np.isnan(low), 0, in_pixels(low) - tops + 1).ravel()
+        # Counting on through all strokes, each pixel lies one row under the last, but for a stroke's first.
+        beginnings = (tops * width + np.arange(width, dtype=np.int32)[:, None]).ravel()
+        counted_before = np.cumsum(lengths) - lengths
+        places = np.repeat(beginnings - counted_before * width, lengths)
+        places += np.arange(len(places)) * width
+        pixels.ravel()[places] = np.repeat(np.tile(colours, width), lengths)
         return pixels
 
     def _write_names(self, painter: QPainter, colours: np.ndarray) -> None:
