@@ -3,7 +3,7 @@ name: day1
 description: Three blocks of 30 short trials, with a 30 s rest before and after each.
 rehearsal_only: true
 
-task: {baseline: 0.2 s, planning: 0.4-0.6 s, go: 2 s, feedback: 0.3 s}   # trials of about 3 s
+task: {countdown: 0 s, baseline: 0.2 s, planning: 0.4-0.6 s, go: 2 s, feedback: 0.3 s}   # trials of about 3 s
 
 steps:
   - questionnaire:

@@ -4,7 +4,7 @@ description: Three blocks of short trials, each between two 30 s rests. Blocks 2
 requires: [day1]
 rehearsal_only: true
 
-task: {baseline: 0.2 s, planning: 0.4-0.6 s, go: 2 s, feedback: 0.3 s}   # trials of about 3 s
+task: {countdown: 0 s, baseline: 0.2 s, planning: 0.4-0.6 s, go: 2 s, feedback: 0.3 s}   # trials of about 3 s
 
 stimulation:
   conditions:

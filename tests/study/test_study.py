@@ -93,7 +93,12 @@ def test_the_planted_cohort_has_the_stated_make_up():
 def test_before_unblinding_there_is_quality_only_and_no_training(blinded, tmp_path):
     found = cli_json("analyze", blinded, "--out", tmp_path, *ALONE)
     assert len(found["quality"]) == 2 * SIZE and "responses" not in found
-    assert {path.name for path in tmp_path.glob("[!.]*")} == {"report.html", "participants.tsv", "quality.tsv"}
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {
+        "report.html",
+        "participants.tsv",
+        "quality.tsv",
+        "sensations.tsv",
+    }
     assert not re.search("sham|responder", (tmp_path / "report.html").read_text())
     with pytest.raises(InputError, match="labctl unblind"):
         cli("train", blinded, "--out", tmp_path / "model.json", *ALONE)
