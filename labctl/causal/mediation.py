@@ -167,7 +167,9 @@ def _estimate(
     leverage = np.einsum("ij,ji->i", design, solver)
     robust = (shares**2 / np.maximum(1 - leverage, 1e-9)) @ squares
     estimate = shares @ values
-    t = estimate / np.sqrt(np.maximum(np.maximum(usual, robust), np.finfo(float).tiny))
+    larger = np.maximum(usual, robust)
+    variance = np.maximum(larger, np.finfo(float).tiny)
+    t = estimate / np.sqrt(variance)
     return estimate, stdtr(freedom, -t) if one_sided else 2 * stdtr(freedom, -np.abs(t))
 
 

@@ -60,7 +60,8 @@ def runs(mask: np.ndarray) -> list[tuple[int, int]]:
 def still_stretches(channel: np.ndarray, sfreq: float) -> list[Artefact]:
     """Return where a channel keeps one value: padding, a frozen amplifier, or its rail."""
     lag = max(round(STILL_S / 5 * sfreq), 1)  # not from one sample to the next, which at a high rate is always little
-    still = np.abs(channel[lag:] - channel[:-lag]) < STILL_UV
+    change = channel[lag:] - channel[:-lag]
+    still = np.abs(change) < STILL_UV
     least = round(STILL_S * sfreq)
     if still.sum() < least:
         return []
@@ -216,7 +217,8 @@ class Channel:
         self._gross = scores[rules.index(_WHOLE)] >= 1
         frames = ((np.flatnonzero(swinging) + 0.5) / TENTHS * round(self._sfreq) / self._hop).astype(int)
         peak = scores.max(axis=0)
-        peak[frames] = np.maximum(peak[frames], 1)
+        at_swings = np.maximum(peak[frames], 1)
+        peak[frames] = at_swings
         suspects = []
         for first, last in runs(peak > _FLANK):
             if peak[first:last].max() >= 1:

@@ -78,7 +78,11 @@ class Traces(QWidget):
         firsts = np.arange(width) * len(self._envelope.low) // width
         low = np.minimum.reduceat(self._envelope.low[:, page], firsts)
         high = np.maximum.reduceat(self._envelope.high[:, page], firsts)
-        low[1:], high[1:] = np.minimum(low[1:], high[:-1]), np.maximum(high[1:], low[:-1])  # each meets the one before
+        # Each stroke is stretched to meet the one before it.
+        met_low = np.minimum(low[1:], high[:-1])
+        met_high = np.maximum(high[1:], low[:-1])
+        low[1:] = met_low
+        high[1:] = met_high
         baselines = np.arange(1, len(self.shown) + 1, dtype=np.float32)
 
         def in_pixels(microvolts: np.ndarray) -> np.ndarray:

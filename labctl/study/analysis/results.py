@@ -210,7 +210,9 @@ def signal_to_noise(
     if not spectra:
         return [], np.empty(0)
     top = min(spectrum.shape[1] for spectrum in (floor, *spectra))
-    ratios = np.array([10 * np.log10(spectrum[:, :top] / floor[:, :top]) for spectrum in spectra])
+    powers = np.array([spectrum[:, :top] for spectrum in spectra])
+    over_floor = powers / floor[:, :top]
+    ratios = 10 * np.log10(over_floor)
     in_band = ratios[:, :, band_bins(np.arange(top, dtype=float), spec.band, mains)].mean(axis=2)
     rows = [
         {
