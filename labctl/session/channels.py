@@ -14,7 +14,8 @@ def mark(s: Session, typed: str, *, bad: bool) -> None:
     if not names:
         raise InputError(f"Name the channel, as in '{'bad' if bad else 'good'} {labels[0]}'.")
     found = find_channels(names, labels)
-    for name in (name for name in names if name not in found):
+    if unknown := [name for name in names if name not in found]:
+        name = unknown[0]
         advice = "Put commas between channels, and a reason in a note." if " " in name else suggest(name, labels)
         raise InputError(f"Nothing was marked: there is no channel '{name}'. {advice}")
     for index in dict.fromkeys(found.values()):

@@ -31,7 +31,8 @@ class HeadMap(QWidget):
         unknown = (label for label in labels if label not in known)
         rows = {label: np.array(divmod(index, _IN_A_ROW))[::-1] for index, label in enumerate(unknown)}
         beneath = {label: (-1.05, -1.45) + 0.14 * place * (1, -1) for label, place in rows.items()}
-        self._places = np.array([(known | beneath)[label] for label in labels])
+        places = known | beneath
+        self._places = np.array([places[label] for label in labels])
         extremes = np.vstack([self._places, [(-1.1, -1.1), (1.1, 1.2)]]) if known else self._places
         self._low, self._high = extremes.min(axis=0) - 0.1, extremes.max(axis=0) + 0.1
 

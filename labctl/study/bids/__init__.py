@@ -43,7 +43,8 @@ def export_bids(
         results = workers.map("Exporting", partial(_export_participant, study, writer), ids)
         name = root.resolve().name if for_sharing else study.folder.name
         rows = {id: result.row for id, result in zip(ids, results, strict=True) if result.row}
-        simulated = [id for id in rows if study.register().person(id).participant.simulated]
+        register = study.register()
+        simulated = [id for id in rows if register.person(id).participant.simulated]
         describe_dataset(draft, name, list(rows.values()), simulated=simulated, for_sharing=for_sharing)
     problems = {name: problem for result in results for name, problem in result.problems.items()}
     return {
