@@ -5,6 +5,8 @@ import shlex
 import subprocess
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from pathlib import Path
+from typing import Self
 from unicodedata import normalize
 
 _MOST_LISTED = 60
@@ -22,6 +24,16 @@ class InputError(LabctlError, ValueError):
     """A file, option or rig cannot be used as given."""
 
     exit_status = 2
+
+
+class HeldError(InputError):
+    """Files could not be replaced, as happens on Windows while another program has them open."""
+
+    @classmethod
+    def of(cls, paths: Sequence[Path]) -> Self:
+        verb = "is" if len(paths) == 1 else "are"
+        names = " and ".join(map(str, paths))
+        return cls(f"{names} {verb} open in another program, such as Excel, or read-only, and so not written anew.")
 
 
 class DeviceError(LabctlError):

@@ -7,7 +7,7 @@ from labctl.archive.locked import LockedTrain, locked_trains
 from labctl.archive.measured import MeasuredDose, measured_doses, monitor_trace
 from labctl.archive.sessions import RecordedSession
 from labctl.archive.summary import revealed_order
-from labctl.io.files import read_lines, replace
+from labctl.io.files import read_lines
 from labctl.io.tables import format_table
 from labctl.stimulation.allocation import SealedEntry
 
@@ -38,7 +38,6 @@ def _findings(session: RecordedSession) -> list[str]:
     ]
 
 
-def write_trains_table(session: RecordedSession, trains: list[LockedTrain]) -> None:
-    if trains:
-        rows = (train._asdict() | {"step": train.step + 1} for train in trains)
-        replace(session.folder / "trains.tsv", format_table(list(LockedTrain._fields), rows))
+def trains_table(trains: list[LockedTrain]) -> bytes:
+    rows = (train._asdict() | {"step": train.step + 1} for train in trains)
+    return format_table(list(LockedTrain._fields), rows)

@@ -2,11 +2,12 @@
 
 import json
 import re
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from labctl.archive.sessions import RecordedSession
 from labctl.archive.summary import revealed_order
-from labctl.io.files import replace
 from labctl.io.tables import format_table
 from labctl.session import events
 from labctl.tasks.reach import records
@@ -69,9 +70,9 @@ def logged_rows(session: RecordedSession) -> dict[str, list[Row]]:
     return tables
 
 
-def write_tables(session: RecordedSession) -> None:
-    """Write ``trials.tsv``, ``answers.tsv`` if there were questions, and ``log-NAME.tsv`` for all that was logged."""
-    replace(session.folder / "trials.tsv", trials_table(session))
+def table_files(session: RecordedSession) -> Iterator[tuple[Path, bytes]]:
+    """Yield ``trials.tsv``, ``answers.tsv`` if there were questions, and ``log-NAME.tsv`` for all that was logged."""
+    yield session.folder / "trials.tsv", trials_table(session)
     steps = session.header.setup.protocol.steps
     answers = [
         {"step": step + 1, "questionnaire": steps[step].name, "question": question, "answer": answer}
@@ -86,7 +87,7 @@ def write_tables(session: RecordedSession) -> None:
     for stem, rows in tables.items():
         columns = dict.fromkeys(column for row in rows for column in row)
         cells = ({column: _cell(value) for column, value in row.items()} for row in rows)
-        replace(session.folder / f"{stem}.tsv", format_table(list(columns), cells))
+        yield session.folder / f"{stem}.tsv", format_table(list(columns), cells)
 
 
 def _cell(value: Any) -> Any:

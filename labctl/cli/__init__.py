@@ -1,5 +1,6 @@
 """The ``labctl`` command. Each module holds thin commands that import what they need when they run."""
 
+import os
 import sys
 from typing import Annotated
 
@@ -99,12 +100,16 @@ def _options(
 def main() -> None:
     """Exit with 0 when done, 2 for bad input, and 1 otherwise."""
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+        # Into a file, Windows would write its own code page, which lacks such signs as ≥.
+        stream.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     try:
-        app()
+        app(windows_expand_args=False)  # or a reason that holds %NAME% or * would be rewritten
     except LabctlError as error:
         _fail(str(error), error.exit_status)
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, FileExistsError, PermissionError) as error:
+    except PermissionError as error:
+        held = " If a program such as Excel has it open, or a file in it, close that." if os.name == "nt" else ""
+        _fail(f"{error.filename}: {error.strerror}.{held}", 2)
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, FileExistsError) as error:
         _fail(f"{error.filename}: {error.strerror}.", 2)
     except OSError as error:
         _fail(str(error), 1)

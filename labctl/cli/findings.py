@@ -23,7 +23,15 @@ def source_of(paths: list[Path], channels: str, participants: str, jobs: int | N
     from labctl.config.base import split_names
     from labctl.study.causal.source import Source
 
+    paths = [found for path in paths for found in _matching(path)]
     return Source(paths, split_names(channels), split_names(participants), common.workers(jobs, dask))
+
+
+def _matching(path: Path) -> list[Path]:
+    """Windows' terminals leave a wildcard, as in ``tables/*.csv``, to the program."""
+    if path.exists() or "*" not in path.name:
+        return [path]
+    return sorted(path.parent.glob(path.name)) or [path]
 
 
 def folder_for(source: Source, out: Path | None) -> Path:

@@ -46,6 +46,7 @@ class Board:
     armed: events.Armed | None = None
     current: events.CurrentOn | None = None
     delivered: float = 0.0
+    """Seconds of current, at most. That is the figure by which the rest of a block is offered."""
     trains: list[events.Train] = field(default_factory=list)
     """Those of the present stretch."""
     rhythm: events.RhythmFitted | None = None
@@ -57,7 +58,7 @@ class Board:
     """Each with its `elapsed` time."""
     bad_channels: frozenset[str] = frozenset()
     _attempt: int = 1
-    _last_heard: float = 0.0
+    _doubted_s: float = 0.0
     _unconfirmed: events.CurrentOff | None = None
 
     @property
@@ -76,8 +77,6 @@ class Board:
         return self.earlier_s + (0.0 if self.began is None else time - self.began)
 
     def apply(self, event: Message) -> None:
-        if isinstance(event, events.Event):
-            self._last_heard = event.time
         if isinstance(event, _END_OF_ARMING) or (isinstance(event, events.Prompt) and event.topic != "started"):
             self.armed = None
         match event:
@@ -114,8 +113,9 @@ class Board:
                 self.trains.append(event)
             case events.CurrentOff():
                 self.current = None
-                corrected = self._unconfirmed.delivered if self._unconfirmed else 0.0
-                self.delivered += event.delivered - corrected
+                self._count(event, 1)
+                if self._unconfirmed:  # which this one corrects
+                    self._count(self._unconfirmed, -1)
                 self._unconfirmed = None if event.confirmed else event
             case events.Onset():
                 self.scene = event.scene
@@ -132,11 +132,17 @@ class Board:
 
     def _begin(self, part: PartBegins) -> None:
         """Whatever was open when the last part broke off is over. A part begins only with the current off."""
-        self.delivered += self._flowing(self._last_heard)
+        at_least, self.delivered = part.delivered
+        self._doubted_s = self.delivered - at_least
         self.protocol, self.part, self.earlier_s = part.protocol, part.number, part.elapsed
         self.began = self.until = self.prompt = self.mask = self.current = self._unconfirmed = None
         self.alarms = {}
         self.scene = events.Scene(kind="text")
+
+    def _count(self, off: events.CurrentOff, sign: int) -> None:
+        at_most = max(off.at_most, off.delivered)
+        self.delivered += sign * at_most
+        self._doubted_s += sign * (at_most - off.delivered)
 
     def stimulation_text(self, now: float) -> str:
         planned = sum(seconds for _, seconds in self.protocol.stimulated_blocks.values())
@@ -150,8 +156,10 @@ class Board:
             return f"Stimulation {state} · at most {clock_text(planned)} in this session"
         if self.current and self.current.in_trains:
             state += f", {len(self.trains)} trains"
-        so_far = self.delivered + self._flowing(now)
-        return f"Stimulation {state} · {clock_text(so_far)} of {clock_text(planned)} delivered"
+        so_far = clock_text(self.delivered + self._flowing(now))
+        if self._doubted_s >= 1:
+            so_far = f"at most {so_far}"
+        return f"Stimulation {state} · {so_far} of {clock_text(planned)} delivered"
 
     def _flowing(self, now: float) -> float:
         """Return the seconds of current in the stretch that is under way."""

@@ -86,7 +86,7 @@ class Controls(QWidget):
         if means_stop(line):  # the line is kept all the same
             self._stop()
         typed = next((action for action in _ALWAYS if action == word.casefold()), None)
-        if self.buttons["answer"].isEnabled():
+        if self.buttons["answer"].isEnabled() and typed != "adverse":  # which must never pass for an answer
             self._click("answer")
         elif typed and not (rest and typed in _TWO_CLICKS):  # a note may well begin with "end of" or "repeat"
             self.field.setText(rest)
@@ -105,8 +105,9 @@ class Controls(QWidget):
             restyle(button, "wanted", wanted)
 
     def _answer(self, text: str) -> None:
-        """The second half of a double click would land on the next question."""
-        if self._prompt and not self._just_answered.isActive():
+        """The second half of a double click would land on the next question. Text that was typed since is meant."""
+        is_typed = bool(text) and text == self.field.text()
+        if self._prompt and (is_typed or not self._just_answered.isActive()):
             self._just_answered.start(_DOUBLE_CLICK_MS)
             self._send(Operator(action="answer", text=text, question=self._prompt.question))
 

@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from labctl.archive.doses import Delivered
 from labctl.archive.timeline import Leg
 from labctl.config.protocol import Protocol
 from labctl.config.rig import Source
@@ -41,10 +42,18 @@ class PartBegins(Message):
     number: int
     elapsed: float
     protocol: Protocol
+    delivered: tuple[float, float]
+    """The seconds of current in the earlier parts, at least and at most. After a crash only the books know them."""
 
     @classmethod
-    def of(cls, leg: Leg) -> Self:
-        return cls(number=leg.part.number, elapsed=leg.start, protocol=leg.part.header.setup.protocol)
+    def of(cls, leg: Leg, doses: list[Delivered]) -> Self:
+        return cls.after(doses, number=leg.part.number, elapsed=leg.start, protocol=leg.part.header.setup.protocol)
+
+    @classmethod
+    def after(cls, doses: list[Delivered], *, number: int, elapsed: float, protocol: Protocol) -> Self:
+        earlier = [dose for dose in doses if dose.part < number]
+        delivered = sum(dose.at_least for dose in earlier), sum(dose.at_most for dose in earlier)
+        return cls(number=number, elapsed=elapsed, protocol=protocol, delivered=delivered)
 
 
 class Rewind(Message):

@@ -2,17 +2,17 @@
 
 import multiprocessing
 import os
+import pickle
 import pkgutil
-import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from typing import Any, Literal
 
-from labctl.io import log
-from labctl.io.pipes import Beat, Closed, Link
+from labctl.io import log, terminals
+from labctl.io.pipes import Beat, Closed, Link, StopLine
 
 SPAWN = multiprocessing.get_context("spawn")
 STARTUP_S = 90.0
@@ -23,42 +23,34 @@ def has_screen() -> bool:
     return sys.platform != "linux" or bool(os.environ.get("DISPLAY"))
 
 
-@contextmanager
-def deaf_to_terminal() -> Iterator[None]:
-    """A process that is started in here does not hear the terminal's signals."""
-    if sys.platform == "win32":
-        yield
-        return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTSTP, signal.SIGQUIT, signal.SIGHUP})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
 class Child:
     """Runs ``target(connection, *args)``, where `target` is ``'module:function'``.
 
     The module is imported only in the child. `deliver` gets all that the child sends but its beats. What it logs
     goes into this process's log.
+
+    Making one never waits for the process, which on Windows can take seconds to start. What is sent meanwhile is kept.
     """
 
     def __init__(self, name: str, target: str, args: tuple[Any, ...], deliver: Callable[[Any], None]) -> None:
         ours, theirs = SPAWN.Pipe()
-        log_from_child, log_to_parent = SPAWN.Pipe()
+        our_side_line, their_side_line = SPAWN.Pipe()
         self._name, self._deliver = name, deliver
         self._born = time.monotonic()
         self._heard: float | None = None
         self._gone = self._end_logged = False
-        self._process = SPAWN.Process(target=_enter, args=(target, log_to_parent, theirs, *args), name=f"labctl {name}")
-        with deaf_to_terminal():
-            self._process.start()
-        theirs.close()
-        log_to_parent.close()
-        self.link = Link(ours, self._receive)
         self._all_logged = threading.Event()
-        self._log_link = Link(log_from_child, self._log)
-        log.LOG.info("Started the %s, as process %s.", name, self._process.pid)
+        self.link = Link(ours, self._receive)
+        self._side_link = Link(our_side_line, self._log)
+
+        # A stop line can only be inherited. The rest is sent, since Windows holds up a start whose arguments pass
+        # 4 kB until the child has read them, and a child that hung before then could not be killed.
+        stop_lines = {place: one for place, one in enumerate(args) if isinstance(one, StopLine)}
+        self._side_link.send(pickle.dumps([None if place in stop_lines else one for place, one in enumerate(args)]))
+        inherited = target, their_side_line, theirs, stop_lines
+        self._process = SPAWN.Process(target=_enter, args=inherited, name=f"labctl {name}")
+        self._starter = threading.Thread(target=self._start, args=(theirs, their_side_line))
+        self._starter.start()
 
     def trouble(self, patience: float) -> Literal["died", "froze"] | None:
         """Return 'died' or 'froze' if the child has gone, or has been silent for `patience` seconds."""
@@ -72,7 +64,8 @@ class Child:
         self._heard = self._heard and time.monotonic()
 
     def crash(self) -> None:
-        self._process.kill()
+        if self._has_started():
+            self._process.kill()
 
     def crash_children(self) -> None:
         import psutil
@@ -83,22 +76,44 @@ class Child:
     def kill(self) -> None:
         """End the child now. When this returns, its ports and locks are free."""
         self._deliver = lambda item: None
-        self._process.kill()
-        self._process.join()
+        if self._has_started():
+            self._process.kill()
+            self._process.join()
         self.link.close()
         if not self._end_logged:
             self._end_logged = True
             self._all_logged.wait(_LAST_LINES_S)
-            self._log_link.close()
+            self._side_link.close()
             log.LOG.info("The %s has ended, with exit code %s.", self._name, self._process.exitcode)
+
+    def abandon(self) -> None:
+        """As `kill`, for a caller who cannot wait."""
+        self._deliver = lambda item: None
+        threading.Thread(target=self.kill).start()
 
     def close(self, grace: float) -> bool:
         """Return whether it left by itself, and in order."""
         self.link.close()
-        self._process.join(grace)
+        if self._has_started():
+            self._process.join(grace)
         left = self._process.exitcode == 0
         self.kill()
         return left
+
+    def _start(self, *their_ends: Any) -> None:
+        try:
+            with terminals.deaf_to_terminal():
+                self._process.start()
+            log.LOG.info("Started the %s, as process %s.", self._name, self._process.pid)
+        except OSError as error:
+            log.LOG.error("The %s could not be started: %s", self._name, error)
+        finally:
+            for end in their_ends:  # so that the child's end, or its failure to start, closes the pipes
+                end.close()
+
+    def _has_started(self) -> bool:
+        self._starter.join()
+        return self._process.pid is not None
 
     def _log(self, line: str | Closed) -> None:
         if isinstance(line, Closed):
@@ -113,11 +128,13 @@ class Child:
         self._gone = isinstance(item, Closed)
 
 
-def _enter(target: str, log_connection: Any, *args: Any) -> None:
-    """What happens on the terminal is the runner's to answer. A child leaves when the runner has."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if sys.platform != "win32":
-        os.setsid()
-    os.dup2(2, 1)  # standard output is kept for the command's result
-    with closing(Link(log_connection, lambda item: None)) as link, log.forwarded(link.send):
-        pkgutil.resolve_name(target)(*args)
+def _enter(target: str, side_line: Any, connection: Any, stop_lines: dict[int, StopLine]) -> None:
+    """A child leaves when the runner has."""
+    terminals.leave_to_parent()
+    try:
+        sent = side_line.recv()
+    except EOFError, OSError:
+        return
+    with closing(Link(side_line, lambda item: None)) as link, log.forwarded(link.send):
+        args = [stop_lines.get(place, one) for place, one in enumerate(pickle.loads(sent))]
+        pkgutil.resolve_name(target)(connection, *args)

@@ -2,11 +2,12 @@
 
 import itertools
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from labctl.errors import InputError
+from labctl.errors import HeldError, InputError
 
 MAX_RECORD_BYTES = 50_000_000
 
@@ -21,9 +22,42 @@ def write_durably(path: Path, data: bytes, *, mode: str = "xb") -> None:
 
 def replace(path: Path, data: bytes) -> None:
     """Swap in new contents whole, so that a crash leaves either the old file or the new."""
-    draft = path.with_name(f".{path.name}.draft")
-    write_durably(draft, data, mode="wb")
-    draft.replace(path)
+    replace_each([(path, data)])
+
+
+def replace_each(files: Iterable[tuple[Path, bytes]]) -> None:
+    """As `replace`. One that another program holds does not keep the others from being written.
+
+    Raises `HeldError` at the end, unless the held ones have the right contents as they are.
+    """
+    held = []
+    for path, data in files:
+        draft = path.with_name(f".{path.name}.draft")
+        write_durably(draft, data, mode="wb")
+        try:
+            draft.replace(path)
+        except PermissionError:
+            draft.unlink()
+            if not _has_contents(path, data):
+                held.append(path)
+    if held:
+        raise HeldError.of(held)
+
+
+def is_held(path: Path) -> bool:
+    """Return whether `replace` would now fail on this file. Only Windows lets a program hold one."""
+    try:
+        path.open("r+b").close()
+    except OSError as error:
+        return isinstance(error, PermissionError) and os.name == "nt"
+    return False
+
+
+def _has_contents(path: Path, data: bytes) -> bool:
+    try:
+        return path.read_bytes() == data
+    except OSError:
+        return False
 
 
 def set_aside(path: Path) -> Path | None:

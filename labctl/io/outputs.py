@@ -2,12 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from labctl.errors import InputError
-from labctl.io.files import replace
+from labctl.errors import HeldError, InputError
+from labctl.io.files import is_held, replace
 
 _MANIFEST = ".labctl-outputs.json"
 
@@ -18,8 +18,12 @@ class OutputFolder:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def require_free(self, names: Iterable[str]) -> None:
-        written = self._written()
+    def require_free(self, names: Iterable[str], *, outdated: Iterable[str] = ()) -> None:
+        """Refuse what `write` would. Call it before long work."""
+        written, names = self._written(), list(names)
+        touched = dict.fromkeys([*names, *(name for name in outdated if name in written)])
+        if held := [self.folder / name for name in touched if is_held(self.folder / name)]:
+            raise InputError(f"{HeldError.of(held)} Nothing was changed. Close that program, and try again.")
         for name in names:
             if (self.folder / name).exists() and written.get(name) != self._checksum(name):
                 raise InputError(
@@ -27,9 +31,9 @@ class OutputFolder:
                     "Move it, or choose another folder with --out."
                 )
 
-    def write(self, files: dict[str, bytes], *, outdated: Iterable[str] = ()) -> None:
+    def write(self, files: dict[str, bytes], *, outdated: Sequence[str] = ()) -> None:
         """Write all of `files` or none. The `outdated` ones are removed, or they would pass for part of this result."""
-        self.require_free(files)
+        self.require_free(files, outdated=outdated)
         self.folder.mkdir(parents=True, exist_ok=True)
         written = self._written()
         for name in outdated:

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from pathlib import Path
 
 from labctl.archive.current import RecordedCurrent
 from labctl.archive.incidents import blocks_text, incidents
 from labctl.archive.sessions import RecordedSession
 from labctl.archive.summary import dose_text, revealed_order, summarise
 from labctl.archive.timeline import Leg, legs_of, step_spans
-from labctl.io.files import replace
 from labctl.report import figures, locking, reach
 from labctl.report.page import image, render
 from labctl.report.timeline import gap_text, timeline
@@ -17,7 +15,7 @@ from labctl.session import events
 from labctl.tasks.reach.records import TrialEnded
 
 
-def write_report(session: RecordedSession, current: RecordedCurrent) -> Path:
+def session_page(session: RecordedSession, current: RecordedCurrent) -> bytes:
     setup = session.header.setup
     summary = summarise(session)
     so_far = session.so_far()
@@ -34,7 +32,7 @@ def write_report(session: RecordedSession, current: RecordedCurrent) -> Path:
     spec = setup.spec_of_rest(-1)
     spans = step_spans(legs)
     locked = locking.by_condition(current.trains)
-    page = render(
+    return render(
         "session.html",
         header=session.header,
         summary=summary,
@@ -64,8 +62,6 @@ def write_report(session: RecordedSession, current: RecordedCurrent) -> Path:
         spectra=image(figures.spectra(rests, spec.band if spec else None)),
         topographies=image(figures.topographies(rests)),
     )
-    replace(path := session.folder / "report.html", page)
-    return path
 
 
 def _log(legs: list[Leg]) -> Iterator[tuple[float, str, str]]:

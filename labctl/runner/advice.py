@@ -14,9 +14,8 @@ def resume_command(session: Path, *, fast: bool) -> str:
     return command_line("resume", session, *["--fast"] * fast)
 
 
-def run_anew(name: str) -> str:
-    """It names the session, since a protocol that a design repeats would stand for the latest of its sessions."""
-    return f"To run it anew, give 'labctl run' the session {name}, and --again REASON."
+def report_again(session: Path) -> str:
+    return f"Nothing is lost. Close that program, and run: {command_line('report', session)}"
 
 
 def not_in_study(session: Path) -> str:

@@ -10,7 +10,9 @@ import numpy as np
 
 from labctl.config.rig import Rig
 from labctl.errors import DeviceError, InputError
+from labctl.io.awake import kept_awake
 from labctl.io.pipes import StopLine
+from labctl.io.terminals import without_selecting
 from labctl.messages import Message
 from labctl.stimulation import requests
 from labctl.stimulation.guard.client import PREPARING_S, GuardClient
@@ -100,7 +102,8 @@ def guarded(prescriber: Prescriber, stop_line: StopLine | None = None) -> Iterat
     heart.start()
     try:
         guard.open()
-        yield guard
+        with kept_awake(), without_selecting():
+            yield guard
     finally:
         closing.set()
         heart.join()

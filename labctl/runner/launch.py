@@ -1,6 +1,7 @@
 """Run, resume or check a session."""
 
 import secrets
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
@@ -10,15 +11,17 @@ from typing import NoReturn
 from threadpoolctl import threadpool_limits
 
 from labctl import progress
-from labctl.archive.current import recorded_current, write_trains_table
-from labctl.archive.derived import write_tables
+from labctl.archive.current import recorded_current, trains_table
+from labctl.archive.derived import table_files
 from labctl.archive.sessions import RecordedSession
 from labctl.config.loading import load_settings, parse_settings
 from labctl.config.rig import Rig
 from labctl.config.simulation import Simulation
-from labctl.errors import InputError
+from labctl.console.printing import say
+from labctl.errors import HeldError, InputError
 from labctl.io import log
 from labctl.io.children import has_screen
+from labctl.io.files import replace_each
 from labctl.runner import advice, preflight
 from labctl.runner.amendments import Holds
 from labctl.runner.bookkeeping import close_part
@@ -197,18 +200,29 @@ def _how_to_run_again(job: Job) -> str:
 
 
 def rebuild(session: RecordedSession, *, report: bool = True) -> None:
-    """Write what is derived from the journal, and a whole copy of any recording that a crash tore."""
-    write_tables(session)
+    """Write what is derived from the journal, and a whole copy of any recording that a crash tore.
+
+    Raises `HeldError` if another program has one of them open, once the others are written.
+    """
+    try:
+        replace_each(_derived_files(session, report=report))
+    except HeldError as error:
+        raise HeldError(f"{error} {advice.report_again(session.folder)}") from None
+
+
+def _derived_files(session: RecordedSession, *, report: bool) -> Iterator[tuple[Path, bytes]]:
+    yield from table_files(session)
     for part in session.parts:
         if not part.messages(SessionEnded) and part.recording.exists():
             with suppress(InputError):  # the report says that it is damaged
                 xdf.repair(part.recording)
     current = recorded_current(session)
-    write_trains_table(session, current.trains)
+    if current.trains:
+        yield session.folder / "trains.tsv", trains_table(current.trains)
     if report:
-        from labctl.report.session import write_report
+        from labctl.report.session import session_page
 
-        write_report(session, current)
+        yield session.folder / "report.html", session_page(session, current)
 
 
 def carry_out(job: Job) -> RecordedSession:
@@ -234,8 +248,14 @@ def carry_out(job: Job) -> RecordedSession:
         with suppress(InputError, OSError):  # the next run does it, or says what is wrong
             close_part(job)  # only now has the guard left, and written all that it knows
         session = RecordedSession.open(job.part.folder)
-        with progress.shown("Writing the report") if options.terminal else nullcontext():
-            rebuild(session, report=options.report)
+        try:
+            with progress.shown("Writing the report") if options.terminal else nullcontext():
+                rebuild(session, report=options.report)
+        except HeldError as error:  # the session itself is whole
+            if options.terminal:
+                say(error, "yellow", stderr=True)
+            else:
+                warnings.warn(str(error), stacklevel=2)
     return session
 
 

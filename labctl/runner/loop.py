@@ -7,6 +7,7 @@ import numpy as np
 from labctl.config.roles import MARKERS
 from labctl.console.terminal import Terminal
 from labctl.errors import LabctlError
+from labctl.io import terminals
 from labctl.messages import Message
 from labctl.runner import advice, bookkeeping, design_checks, logbook, monitor_checks, preflight, signals
 from labctl.runner.job import Job
@@ -46,6 +47,8 @@ def conduct(job: Job, room: Room) -> None:
     """Run preflight, and then the session until it ends. Nothing is written unless preflight passes."""
     with ExitStack() as stack:
         terminal = stack.enter_context(Terminal(job.experiment.protocol)) if job.options.terminal else None
+        if terminal and not job.options.fast:
+            stack.enter_context(terminals.without_selecting())
         checks = run_checks(job, room)
         if any(check.status == "fail" for check in checks):
             raise preflight.PreflightError(checks)

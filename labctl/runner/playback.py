@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from labctl.archive.doses import delivered_doses
 from labctl.archive.sessions import RecordedSession
 from labctl.archive.summary import revealed_order
 from labctl.archive.timeline import Leg, legs_of, step_spans
@@ -78,6 +79,7 @@ class _Player:
     def __init__(
         self, session: RecordedSession, stack: ExitStack, terminal: Terminal | None, *, stream: bool, windowed: bool
     ) -> None:
+        self._doses = delivered_doses(session)
         self._session, self._stack, self._terminal = session, stack, terminal
         self._streams_out, self._windowed = stream, windowed
         self._blinded = revealed_order(session) is None
@@ -171,7 +173,7 @@ class _Player:
         self._run = _Run(elapsed, self._clock.now(), pace)
 
     def _script(self, leg: Leg) -> Iterator[tuple[float, Message]]:
-        yield leg.start, PartBegins.of(leg)
+        yield leg.start, PartBegins.of(leg, self._doses)
         for entry in leg.part.entries:
             for output in entry.outputs:
                 if self._blinded or not isinstance(output, events.Masked):

@@ -30,6 +30,7 @@ from labctl.stimulation.requests import Stopped
 from labctl.store import reconciliation
 from labctl.store.journal import Check, session_key
 from labctl.store.study import Study
+from labctl.store.visits import how_to_run_anew
 from labctl.streams.header import FORMATS, Header
 from labctl.streams.layouts import EegLayout
 
@@ -172,7 +173,7 @@ def _lack(job: Job, name: str) -> tuple[str, str] | None:
     folder = job.study.session_folder(person.id, name)
     session = person.counting_sessions().get(name)
     # Only a session that the register knows can be run again, and only a whole one can be resumed.
-    anew = advice.run_anew(name) if session else "Check the ID, or run that session first."
+    anew = how_to_run_anew(name) if session else "Check the ID, or run that session first."
     try:
         earlier = RecordedSession.open(folder)
         outcome = earlier.outcome

@@ -20,6 +20,7 @@ from labctl.stimulation.emergency import cut_output
 from labctl.store import reconciliation
 from labctl.store.register import Person, Session
 from labctl.store.testimony import read_testimony
+from labctl.store.visits import how_to_run_anew
 from labctl.streams.clock import LiveClock
 
 Ask = Callable[[str], str]
@@ -82,7 +83,7 @@ def _resumable(earlier: RecordedSession) -> tuple[Person, Session]:
     latest = person.counting_sessions()[session.name]
     # What no command can lift comes first, or the user would change the books for nothing.
     if lack:
-        way_on = advice.run_anew(session.name) if latest is session else f"{latest.folder} counts in its place."
+        way_on = how_to_run_anew(session.name) if latest is session else f"{latest.folder} counts in its place."
         raise InputError(f"{own} {lack}, so it cannot be resumed. {way_on}")
     if earlier.outcome == "completed":
         raise InputError(f"{own} cannot be resumed: it is completed.")

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from labctl.io import terminals
 from labctl.session.inputs import Operator
 
-_CTRL_CLOSE_EVENT = 2
 _ENDINGS = {
     "SIGQUIT": "Ctrl-\\",
     "SIGBREAK": "Ctrl-Break",
@@ -45,31 +45,8 @@ def taken_as_commands(command: Callable[[Operator], None], *, live: bool) -> Ite
         numbers.pop(signal.SIGHUP, None)
     before = {number: signal.signal(number, handler) for number, handler in numbers.items()}
     try:
-        with _when_windows_closes_terminal(lambda: stop_and_end(_ENDINGS["SIGHUP"])):
+        with terminals.when_closed(lambda: stop_and_end(_ENDINGS["SIGHUP"])):
             yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-
-
-@contextmanager
-def _when_windows_closes_terminal(act: Callable[[], None]) -> Iterator[None]:
-    """Python has no signal for that."""
-    if sys.platform != "win32":
-        yield
-        return
-    import ctypes
-
-    @ctypes.WINFUNCTYPE(ctypes.c_int, ctypes.c_uint)
-    def handler(event: int) -> bool:
-        if event < _CTRL_CLOSE_EVENT:  # Ctrl-C and Ctrl-Break come as signals
-            return False
-        act()
-        threading.Event().wait()  # Windows ends the process as soon as this returns, and otherwise after 5 s
-        return True
-
-    ctypes.windll.kernel32.SetConsoleCtrlHandler(handler, True)
-    try:
-        yield
-    finally:
-        ctypes.windll.kernel32.SetConsoleCtrlHandler(handler, False)

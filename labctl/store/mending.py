@@ -17,6 +17,7 @@ from labctl.store.ledger import write_ledger
 from labctl.store.reconciliation import agreed, card_key, reconcile, refuse, trouble
 from labctl.store.register import Person
 from labctl.store.study import Study, require_reason
+from labctl.store.visits import how_to_run_anew
 
 _ERASED = "erased"
 
@@ -36,7 +37,7 @@ def repair(study: Study, reason: str) -> list[str]:
             study.record(entries.Lost(person=person.key, session=session.key, reason=reason))
             done.append(
                 f"Noted that session {session.name} of participant {person.id} is lost. Its dose still counts. "
-                f"To run it anew, give 'labctl run' the session {session.name}, and --again REASON."
+                f"{how_to_run_anew(session.name)}"
             )
         study.record(*findings.routine)
         if done:

@@ -32,3 +32,8 @@ def window(design: Design, visit: Visit, person: Person) -> Window | None:
     repeats = [one.name for one in design.visits if one.in_file == visit.in_file]
     interval = visit.visits.apart if latest.name in repeats else visit.interval
     return interval.after(person.last_active(latest)) if interval else None
+
+
+def how_to_run_anew(name: str) -> str:
+    """It names the session, since a protocol that a design repeats would stand for the latest of its sessions."""
+    return f"To run it anew, give 'labctl run' the session {name}, and --again REASON."

@@ -56,7 +56,8 @@ def analyze(
     With `thesis`, they are tested as in the thesis.
     """
     study, out = Study(folder), out or folder / "analysis"
-    OutputFolder(out).require_free(["report.html", "participants.tsv", "quality.tsv"])  # before the work, not after
+    table_files = [f"{name}.tsv" for name in _TABLES]
+    OutputFolder(out).require_free(["report.html", "participants.tsv", "quality.tsv"], outdated=table_files)
     spec = model.features if model else FeatureSpec()
     floor = _noise_floor(saline, saline_source, spec) if saline else None
     study.require()
@@ -98,7 +99,7 @@ def analyze(
     tables = found | {"validation": found.get("validation", {}).get("participants")}
     files = {f"{name}.tsv": format_table(list(rows[0]), rows) for name in _TABLES if (rows := tables.get(name))}
     files["report.html"] = study_page(found, spec, model, maps, ratios)
-    OutputFolder(out).write(files, outdated=[f"{name}.tsv" for name in _TABLES])
+    OutputFolder(out).write(files, outdated=table_files)
     return found
 
 

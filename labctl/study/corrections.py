@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from labctl.archive.derived import write_tables
+from labctl.archive.derived import table_files
 from labctl.archive.sessions import RecordedSession
 from labctl.config.steps import Question, Questionnaire
-from labctl.errors import InputError, matching, suggest
+from labctl.errors import HeldError, InputError, matching, suggest
+from labctl.io.files import replace_each
+from labctl.runner.advice import report_again
 from labctl.session import events
 from labctl.store import entries
 from labctl.store.reconciliation import agreed, trouble
@@ -52,7 +54,10 @@ def correct_answer(
             )
         )
         if asked.recorded:
-            write_tables(asked.recorded)
+            try:
+                replace_each(table_files(asked.recorded))
+            except HeldError as error:
+                raise HeldError(f"The answer is corrected. {error} {report_again(asked.recorded.folder)}") from None
     return study.register().person(id)
 
 

@@ -7,6 +7,7 @@ from PyQt6.QtTest import QTest
 from PyQt6.QtWidgets import QApplication
 
 from helpers import CALIBRATE, options, simulate
+from labctl.archive.doses import delivered_doses
 from labctl.archive.timeline import legs_of
 from labctl.console.eeg.envelope import Envelope, bands_at
 from labctl.console.messages import ConsoleConfig, PartBegins
@@ -202,7 +203,7 @@ def test_after_a_resume_each_line_keeps_its_time_and_the_dose_goes_on(console, t
     session = launch.resume(tmp_path / "study/sub-P1/ses-test", options=options())
     window = console(session.header.setup)
     for leg in legs_of(session.parts):
-        tell(window, PartBegins.of(leg))
+        tell(window, PartBegins.of(leg, delivered_doses(session)))
         assert not window.board.current and not window.board.masked
         assert leg.start == 0 or 7 < window.board.delivered < 11
         tell(window, *leg.part.messages(events.Event))

@@ -11,6 +11,7 @@ from labctl.config.roles import EEG, TRACKER
 from labctl.console.messages import ConsoleConfig
 from labctl.display.messages import DisplayConfig
 from labctl.errors import InputError
+from labctl.io.awake import kept_awake
 from labctl.io.children import has_screen
 from labctl.io.log import LOG
 from labctl.io.pipes import StopLine
@@ -70,6 +71,10 @@ class LiveRoom(Room):
         if self.experiment.protocol.stimulated_blocks and self.rig.stimulator:
             self._guard = GuardClient(self._job.prescriber(self.rig), self.inbox.append)
             self._stack.callback(self._guard.close)
+        if not self._stack.enter_context(kept_awake()) and not self.rig.simulator_token:
+            yield preflight.warn(
+                "sleep", "labctl cannot keep this computer awake.", "Switch off sleep and the screen saver by hand."
+            )
         if self._mouse_id:  # the window is then a stream's source
             self._open_display(mouse.header(self._mouse_id), left_handed).wait_until_ready()
         inlets = Inlets(self.rig, self.experiment.protocol, self._stream_changed)

@@ -43,7 +43,7 @@ class Window:
         """Return 'died' or 'froze' if the window was lost just now."""
         if self.given_up or not (trouble := self.child.trouble(FROZEN_S)):
             return None
-        self.child.kill()
+        self.child.abandon()  # a loop that waited would miss its heartbeat, and the guard would cut the block
         self._failures = 1 if self.ready else self._failures + 1
         self.ready = None
         outcome = "could not be reopened" if self.given_up else "was reopened"

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from labctl.errors import LabctlError
-from labctl.io.children import SPAWN, Child, deaf_to_terminal
+from labctl.io.children import SPAWN, Child
 from labctl.io.pipes import StopLine
+from labctl.io.terminals import deaf_to_terminal
 from labctl.messages import Message
 from labctl.stimulation import requests
 from labctl.stimulation.emergency import cut_output

@@ -11,6 +11,7 @@ from typing import Any
 from labctl.errors import InputError
 from labctl.io.log import LOG
 from labctl.io.pipes import BEAT_S, Beat, Closed, Link, StopLine
+from labctl.io.terminals import outlive_the_terminal
 from labctl.messages import Message
 from labctl.phase.messages import Ask
 from labctl.stimulation.guard.locking import ControllerProcess
@@ -30,7 +31,7 @@ def serve(connection: Any, prescriber: Prescriber, stop_line: StopLine) -> None:
     """Serve until the runner has gone, and leave the device off."""
     inbox: SimpleQueue[Any] = SimpleQueue()
     link, clock = Link(connection, inbox.put), LiveClock()
-    _outlive_the_terminal()
+    outlive_the_terminal()
     signal.signal(signal.SIGTERM, lambda *_: inbox.put(Closed()))  # being told to go must not leave current on
     port = prescriber.rig.stimulator.port if prescriber.rig.stimulator else None
     try:
@@ -85,14 +86,6 @@ def _report(failure: Exception, prescriber: Prescriber, clock: LiveClock) -> Non
     LOG.error("It failed. Its traceback is in the sealed folder.")
     with suppress(OSError):
         prescriber.seal(clock.wall(), "crash", traceback="".join(traceback.format_exception(failure)))
-
-
-def _outlive_the_terminal() -> None:
-    """Windows ends each process on a terminal that is closed, and need not ask it first."""
-    if sys.platform == "win32":
-        import ctypes
-
-        ctypes.windll.kernel32.FreeConsole()
 
 
 def _wake_at_stop(stop_line: StopLine, inbox: SimpleQueue[Any]) -> None:
