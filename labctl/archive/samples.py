@@ -142,6 +142,7 @@ def read_rests(
                 planned=step.duration,
                 marks=ended.marks(),
                 unmixing=unmixing,
+                may_spill=True,
             )
             for stream, times, data in recorded.samples_before(entry):
                 if stream == EEG:

@@ -1,7 +1,7 @@
 """Second-order blind identification (Belouchrani et al. 1993)."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -11,16 +11,20 @@ _RANK_TOLERANCE = 1e-7
 _BLOCK = 8192
 
 
-def sobi(segments: Sequence[np.ndarray], sfreq: float, *, n_components: int = 64) -> np.ndarray:
+def sobi(segments: Iterable[np.ndarray], sfreq: float, *, n_components: int = 64) -> np.ndarray:
     """Return the mixing matrix, ``(n_channels, n_components)``, of sources with unit variance, strongest first.
 
     `segments` are ``(n_channels, n_times)`` with zero mean. They are whitened, and their covariances at
     lags of up to 0.2 s are diagonalised together. No lag reaches from one segment into another.
+    They are gone through twice, so an iterator will not do.
     """
     from pyriemann.geometry.ajd import uwedge
 
-    total = sum(segment.shape[1] for segment in segments)
-    variances, axes = np.linalg.eigh(sum(_covariance(segment) for segment in segments) / total)
+    total, products = 0, np.zeros(())
+    for segment in segments:
+        total += segment.shape[1]
+        products = products + _covariance(segment)
+    variances, axes = np.linalg.eigh(products / total)
     count = min(n_components, int((variances > _RANK_TOLERANCE * variances[-1]).sum()))
     scales, axes = np.sqrt(variances[::-1][:count]), axes[:, ::-1][:, :count]
 

@@ -1,6 +1,6 @@
 """Band power at some channels of a screened rest, without its artefacts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -26,7 +26,11 @@ _FAULTS = {
 
 
 def mix(
-    blocks: list[np.ndarray], labels: Sequence[str], usable: np.ndarray, spec: FeatureSpec, unmixing: Unmixing | None
+    blocks: Iterable[np.ndarray],
+    labels: Sequence[str],
+    usable: np.ndarray,
+    spec: FeatureSpec,
+    unmixing: Unmixing | None,
 ) -> np.ndarray:
     """Return the spec's channels, referenced and cleaned, as ``(n_channels, n_times)``.
 
@@ -59,7 +63,7 @@ class Measurement:
         rest = screening.rest
         self._mains = () if spec.keep_mains else rest.mains
         self._picks = find_channels(spec.channels, screening.labels)
-        mixed = mix(rest.blocks, screening.labels, screening.usable, spec, unmixing)
+        mixed = mix(rest.all_blocks(), screening.labels, screening.usable, spec, unmixing)
         self._holes = {name: screening.own_holes(index) for name, index in self._picks.items()}
         self._channels = {
             name: artefacts.Channel(

@@ -27,7 +27,14 @@ def read_rest(
     if not 0 <= start < end:
         raise InputError(f"The start ({start:g} s) must be at least 0 and before the stop ({end:g} s).")
     rest = RestData(
-        file.layout, mains or file.mains, start=start, stop=end, planned=planned, marks=file.marks, unmixing=unmixing
+        file.layout,
+        mains or file.mains,
+        start=start,
+        stop=end,
+        planned=planned,
+        marks=file.marks,
+        unmixing=unmixing,
+        may_spill=True,
     )
     for times, data in file.chunks(start, end):
         rest.extend(times, data)

@@ -3,13 +3,14 @@
 import copy
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
 
 from labctl.eeg.names import find_channels
 from labctl.eeg.power import highpass, log_band_power
 from labctl.eeg.quality import Epoch, Meter, judge_channels, stack
+from labctl.io.spool import Spool
 from labctl.predictor.features import Features
 from labctl.predictor.measurement import Measurement, mix
 from labctl.predictor.screening import Collected, Screening, in_average
@@ -19,7 +20,7 @@ from labctl.streams.layouts import EegLayout
 from labctl.streams.marks import Marks
 
 MAX_VALUES = 1_000_000_000
-"""Samples times channels. A rest is held in memory, at four bytes each."""
+"""Samples times channels, at four bytes each. A session holds its rest in memory."""
 RUNNING_EPOCHS = 4
 
 
@@ -27,7 +28,7 @@ class RestData:
     """Collects the EEG from `start` to `stop`, and measures each second as it completes.
 
     With `mains` unknown, the harmonics of both 50 and 60 Hz are left out. `planned` is how long the rest was meant to
-    be, if `start` and `stop` do not say.
+    be, if `start` and `stop` do not say. One that `may_spill` keeps what is too much for memory on the disk.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class RestData:
         planned: float = np.inf,
         marks: Marks | None = None,
         unmixing: Unmixing | None = None,
+        may_spill: bool = False,
     ) -> None:
         self.layout = layout
         self._unmixing = unmixing
@@ -57,7 +59,7 @@ class RestData:
         self._had_nan = np.zeros(len(layout.labels), bool)
         self._times: list[np.ndarray] = []
         self._stamps: list[np.ndarray] = []
-        self._blocks: list[np.ndarray] = []
+        self._blocks = Spool() if may_spill else Spool(np.inf)
         self._tail = np.empty((0, len(layout.labels)), np.float32)
         self.epochs: list[Epoch] = []
         self.seconds = 0
@@ -106,7 +108,8 @@ class RestData:
         collected = Collected(
             layout=self.layout,
             mains=self.mains,
-            blocks=[*self._blocks, _finite(self._tail)],
+            blocks=self._blocks,
+            tail=_finite(self._tail),
             times=np.concatenate(self._times) - self.origin,
             stamps=np.concatenate(self._stamps),
             epochs=stack(self.epochs),
@@ -141,17 +144,19 @@ class RestData:
         }
         return features.model_copy(update=size | pictures)
 
-    def samples(self, picks: list[int] | slice = slice(None)) -> np.ndarray:
+    def samples(self, picks: list[int]) -> np.ndarray:
         """Return ``(n_channels, n_times)`` in µV, as recorded."""
-        return np.concatenate([block[:, picks] for block in (*self._blocks, _finite(self._tail))]).T
+        return np.concatenate([block[:, picks] for block in chain(self._blocks, [_finite(self._tail)])]).T
 
     def slide(self, seconds: int) -> RestData:
         """Forget all but the last whole `seconds`, and return them as a rest that will not grow."""
-        del self._blocks[:-seconds], self.epochs[:-seconds]
+        self._blocks = self._blocks.last(seconds)
+        del self.epochs[:-seconds]
         count = len(self._blocks) * self._meter.n_times + len(self._tail)
         self._times, self._stamps = ([np.concatenate(parts)[-count:]] for parts in (self._times, self._stamps))
         window = copy.copy(self)
-        for name in ("_blocks", "epochs", "_times", "_stamps", "_log_sum", "_log_count", "_had_nan"):
+        window._blocks = self._blocks.last(seconds)
+        for name in ("epochs", "_times", "_stamps", "_log_sum", "_log_count", "_had_nan"):
             setattr(window, name, copy.copy(getattr(self, name)))
         window._start = self._times[0][0]
         window._stop = np.inf
@@ -165,7 +170,7 @@ class RestData:
         for index in find_channels(self._marks.bad_channels, labels).values():
             status[index] = "marked"
         usable = in_average(labels, status)
-        mixed = mix(self._blocks[-RUNNING_EPOCHS:], labels, usable, spec, self._unmixing)
+        mixed = mix(self._blocks.last(RUNNING_EPOCHS), labels, usable, spec, self._unmixing)
         mains = () if spec.keep_mains else self.mains
         with np.errstate(divide="ignore", invalid="ignore"):
             powers = log_band_power(highpass(mixed, sfreq), sfreq, spec.band, mains=mains)

@@ -1,6 +1,6 @@
 """Which of a rest's channels and seconds hold EEG, whatever is to be measured in it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +12,7 @@ from labctl.eeg.names import find_channels, identify
 from labctl.eeg.power import band_bins
 from labctl.eeg.quality import UNUSABLE, Epoch
 from labctl.eeg.reference import is_reference
+from labctl.io.spool import Spool
 from labctl.predictor.features import Features, LeftOut
 from labctl.streams.gaps import RATE_TOLERANCE, find_breaks, true_rate
 from labctl.streams.layouts import EegLayout
@@ -41,11 +42,12 @@ def in_average(labels: Sequence[str], status: Sequence[str]) -> np.ndarray:
 
 @dataclass(frozen=True, kw_only=True)
 class Collected:
-    """A rest's samples, in `blocks` of a second and a last, shorter one. `epochs` has the measures of the former."""
+    """A rest's samples, in `blocks` of a second and a shorter `tail`. `epochs` has the measures of the blocks."""
 
     layout: EegLayout
     mains: tuple[float, ...]
-    blocks: list[np.ndarray]
+    blocks: Spool
+    tail: np.ndarray
     times: np.ndarray
     stamps: np.ndarray
     epochs: Epoch
@@ -55,6 +57,17 @@ class Collected:
     window: tuple[float, float]
     planned: float
     marks: Marks
+
+    def all_blocks(self) -> Iterator[np.ndarray]:
+        yield from self.blocks
+        yield self.tail
+
+    def stretch(self, first: int, last: int) -> np.ndarray:
+        """Return ``(n_times, n_channels)``, from sample `first` up to `last`."""
+        size = len(self.blocks[0])
+        numbers = range(first // size, (last - 1) // size + 1)
+        joined = np.concatenate([self.blocks[one] if one < len(self.blocks) else self.tail for one in numbers])
+        return joined[first % size :][: last - first]
 
 
 class Screening:
@@ -164,7 +177,8 @@ class Screening:
         return {self.labels[index]: float(levels[index]) for index in np.flatnonzero(self.usable)}
 
     def _column(self, index: int) -> np.ndarray:
-        return np.concatenate([block[:, index] for block in self.rest.blocks])
+        # A view would keep each block in memory.
+        return np.concatenate([block[:, index].copy() for block in self.rest.all_blocks()])
 
     def _marked_spans(self, label: str | None) -> list[Artefact]:
         """Return those of one channel alone, or with None those of all."""
