@@ -1,14 +1,17 @@
 """Each bundled design, from `simulate` to its report and its export."""
 
+import re
+import shlex
 import shutil
 
 import pandas as pd
 import pytest
+import yaml
 
-from helpers import CALIBRATE, HEAD, bids_errors, cli, cli_json, design_file, simulate, slower_tracker
+from helpers import CALIBRATE, HEAD, ROOT, bids_errors, cli, cli_json, design_file, simulate, slower_tracker
 from labctl.errors import InputError
 from labctl.predictor.model import Model
-from manual import commands, typed
+from manual import commands, page, typed
 
 pytestmark = pytest.mark.cohort
 ALONE = "--jobs", 1
@@ -20,10 +23,26 @@ def fewer_samples():
         yield
 
 
-def rehearsed(folder, name, effect):
-    cli("simulate", folder, "--design", name, "--small", "--participants", 6, "--effect", effect, "--seed", 2, *ALONE)
-    cli("unblind", folder, "--reason", "it is over")
-    return analysed(folder, effect)
+def worked_example(name):
+    """Return a design's section of the manual's examples, and its commands."""
+    section = re.search(rf"(?ms)^## [^\n]*`{name}`\n(.*?)^## ", page("examples"))[1]
+    declared, lines = (re.search(rf"(?s)```{language}\n(.*?)```", section)[1] for language in ("yaml", "sh"))
+    bundled = yaml.safe_load((ROOT / "protocols/designs" / name / "design.yaml").read_text())
+    assert yaml.safe_load(declared) | {"description": bundled["description"]} == bundled
+    return section, [shlex.split(line)[1:] for line in lines.splitlines()]
+
+
+def rehearsed(folder, name):
+    """Run a design's worked example, and return its study and its results."""
+    section, (check, power, simulation, unblind, analyze) = worked_example(name)
+    checked, powered, _, _ = typed(folder, [check, power, simulation, unblind])
+    assert "It can be analysed" in checked
+    assert re.findall("A power of .*", section) == re.findall("A power of .*", powered) != []
+    assert analyze == ["analyze", simulation[1]]  # which runs only once, for its JSON
+    found = analysed(study := folder / simulation[1], float(simulation[simulation.index("--effect") + 1]))
+    quoted = float(re.search(r"Found: .*: (\+[\d.]+)", section)[1])
+    assert found["contrasts"][0]["estimate"] == pytest.approx(quoted, rel=0.2)  # the page had the tracker's full rate
+    return study, found
 
 
 def analysed(folder, effect):
@@ -49,7 +68,7 @@ def stimulation_in_export(study):
 
 
 def test_three_way_and_a_predictor_for_its_second_contrast(tmp_path):
-    found = rehearsed(study := tmp_path / "study", "three-way", 0.2)
+    study, found = rehearsed(tmp_path, "three-way")
     assert [row["name"] for row in found["contrasts"]] == ["alpha - sham", "gamma - sham"]
     cli("train", study, "--contrast", "gamma - sham", "--band", "90-160", "--out", tmp_path / "model.json", *ALONE)
     training = Model.load(tmp_path / "model.json").training
@@ -66,8 +85,8 @@ def test_three_way_and_a_predictor_for_its_second_contrast(tmp_path):
 
 
 def test_two_days_as_the_manual_has_it_and_its_use_as_a_pilot(tmp_path):
-    assert "It can be analysed" in typed(tmp_path, commands("designs"))[0]
-    found = analysed(study := tmp_path / "trial", 0.2)
+    assert worked_example("two-days")[1] == commands("designs")
+    study, found = rehearsed(tmp_path, "two-days")
     assert found["contrasts"][0]["baseline"] and not any(row["remarks"] for row in found["quality"])
     assert [(row["arm"], row["n"]) for row in found["blinding"]] == [("real", 6), ("sham", 6)]
     power = cli_json("power", "parallel", "--pilot", study, "--participants", 12, "--out", tmp_path / "power", *ALONE)
@@ -78,14 +97,14 @@ def test_two_days_as_the_manual_has_it_and_its_use_as_a_pilot(tmp_path):
 
 
 def test_parallel(tmp_path):
-    found = rehearsed(study := tmp_path / "study", "parallel", 0.3)
+    study, found = rehearsed(tmp_path, "parallel")
     assert [row["block"] for row in found["outcomes"]] == ["A"] * 6
     assert {tuple(order) for order in cli_json("unblind", study, "--reason", "again")["orders"].values()} == {("A",)}
     assert len(stimulation_in_export(study)) == 1
 
 
 def test_alpha_rest(tmp_path):
-    found = rehearsed(study := tmp_path / "study", "alpha-rest", 0.6)
+    study, found = rehearsed(tmp_path, "alpha-rest")
     assert found["outcome"]["unit"] == "dB"
     alpha_hz = pd.read_csv(study / "truth.tsv", sep="\t").alpha_hz[0]
     first, second = stimulation_in_export(study).frequency_hz
