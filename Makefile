@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+WINE ?= .wine
 
 # Packages are compiled as they are first imported, which is far quicker than compiling all of them.
 INSTALL := -m pip install --quiet --no-compile -c constraints.txt
@@ -8,7 +9,7 @@ INSTALL := -m pip install --quiet --no-compile -c constraints.txt
 PSYCHOPY := --no-deps --ignore-requires-python psychopy
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test cohorts wheel bench
+.PHONY: demo test cohorts windows windows-faults wheel keys bench
 
 demo: $(VENV)/.app
 	$(BIN)/labctl demo
@@ -23,6 +24,17 @@ test: $(VENV)/.test
 cohorts: $(VENV)/.test
 	$(BIN)/pytest -n 3 -m "cohort or long"
 
+windows: $(VENV)/.test $(WINE)/.ready
+	tests/wine/install $(WINE) --no-deps --reinstall .
+	tests/wine/run-tests $(WINE) $(BIN)/labctl
+
+windows-faults: $(WINE)/.ready
+	tests/wine/install $(WINE) --no-deps --reinstall .
+	tests/wine/python $(WINE) -m pytest -p no:cacheprovider -m long tests/on_windows tests/system/test_process_faults.py
+
+keys: $(VENV)/.test
+	$(BIN)/python tests/support/key_tables.py
+
 wheel:
 	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
 	$(PYTHON) -m venv $$scratch/env; \
@@ -35,6 +47,10 @@ bench: $(VENV)/.bench
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+$(WINE)/.ready: pyproject.toml constraints.txt tests/wine/set-up
+	PYTHON=$(PYTHON) tests/wine/set-up $(WINE)
+	touch $@
 
 $(VENV)/.app: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python $(INSTALL) -e .

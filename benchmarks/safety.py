@@ -5,7 +5,6 @@ python benchmarks/safety.py [stops | lease]
 
 import os
 import random
-import signal
 import subprocess
 import sys
 import tempfile
@@ -113,7 +112,7 @@ HARMS = {
     "runner killed": lambda running: running.process.children()[0].kill(),
     "runner frozen": freeze_the_runner,
     "STOP, guard frozen": stop_with_the_guard_frozen,
-    "everything killed": lambda running: running.signal_all(signal.SIGKILL),
+    "everything killed": lambda running: running.kill_all(),
 }
 
 

@@ -97,5 +97,10 @@ def demo(tmp_path_factory):
     return launch.run("demo", "P1", study=study, rig=Simulation(), options=Options(fast=True), seed=2)
 
 
-# These signal whole process groups, drive X11 and terminals, and cap memory.
-collect_ignore = [] if sys.platform == "linux" else ["system"]
+def pytest_ignore_collect(collection_path):
+    """Most tests of real processes signal whole process groups, drive X11 and terminals, or cap memory."""
+    folder = collection_path.parent.name
+    needs_linux = folder == "system" and collection_path.name != "test_process_faults.py"
+    if (needs_linux and sys.platform != "linux") or (folder == "on_windows" and sys.platform != "win32"):
+        return True
+    return None

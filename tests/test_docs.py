@@ -15,6 +15,7 @@ import pytest
 import yaml
 from typer.main import get_command
 
+import key_tables
 import labctl
 from helpers import CALIBRATE, ROOT, cli, cli_json, design_file
 from labctl.archive.derived import TRIAL_COLUMNS
@@ -38,12 +39,20 @@ from processes import LABCTL
 VISIT = "rest: {name: baseline, duration: 1 min}", "reach: {duration: 1 min, stimulation: A}"
 
 
-@pytest.mark.parametrize(("name", "kind", "model"), [("protocols", "protocol", Protocol), ("rigs", "rig", Rig)])
-def test_a_reference_has_a_valid_example_and_every_key(name, kind, model):
+@pytest.mark.parametrize(("name", "model"), [("protocols", Protocol), ("rigs", Rig)])
+def test_a_reference_has_a_valid_example(name, model):
     assert parse_settings(example(name, "yaml").encode(), model, name)
+
+
+@pytest.mark.parametrize("kind", ["protocol", "design", "rig"])
+def test_the_tables_of_keys_are_up_to_date_and_whole(kind):
+    assert page("keys") == key_tables.page(), "Run: make keys"
+    tabled = key_tables.SECTIONS[kind.capitalize()].values()
+    if kind == "design":  # whose conditions are those of a protocol
+        tabled = [*tabled, *key_tables.SECTIONS["Protocol"].values()]
     whole = schema.json_schema(kind)
-    keys = {key for part in (whole, *whole["$defs"].values()) for key in part.get("properties", ())}
-    assert {key for key in keys if not re.search(rf"[`.{{ ]{key}[`:]", page(name))} == set()
+    sections = {part["title"] for part in (whole, *whole["$defs"].values()) if "properties" in part}
+    assert sections - {model.__name__ for model in tabled} <= {"ManualSettings"}  # which has no key of its own
 
 
 def test_the_participants_page_has_each_text_as_it_is_and_the_examples_of_it_and_of_bids_are_valid():
@@ -94,9 +103,21 @@ def test_faults_codes_columns_and_functions_are_as_documented():
 
 
 def test_links_lead_somewhere():
-    for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
-        for target in re.findall(r"\]\(([^)#]+)", path.read_text(encoding="utf-8")):
-            assert (path.parent / target).exists(), f"{path.name}: {target}"
+    for path in (ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md")):
+        for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", path.read_text(encoding="utf-8")):
+            target = path.parent / file if file else path
+            assert target.exists(), f"{path.name}: {file}"
+            assert not anchor or anchor in anchors_in(target), f"{path.name}: {file}#{anchor}"
+
+
+def anchors_in(path):
+    headings = re.findall(r"(?m)^#+ (.*)", path.read_text(encoding="utf-8"))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [path.name for path in (ROOT / "docs").glob("*.md") if f"(docs/{path.name})" not in readme] == []
 
 
 @pytest.mark.parametrize(("name", "pictures"), [("python", {"evoked.png", "power.png"}), ("granger", set())])

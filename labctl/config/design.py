@@ -55,13 +55,13 @@ class Declaration(Settings):
     """What spans a study's sessions. It is sealed when the first of them begins."""
 
     description: str = ""
-    """For people."""
+    """Any text, for whoever reads the file."""
     conditions: Conditions = {}
-    """By name. Without them, they are those of the protocols."""
+    """As in a protocol. Without them, they are those of the protocols."""
     allocation: Allocated = "crossover"
     """In a `crossover` everyone has each condition, in a Williams sequence. In `parallel` groups they have one."""
     sessions: Annotated[tuple[Visits, ...], Field(min_length=1, max_length=MOST_SESSIONS)]
-    """In order."""
+    """In order. Each is a protocol's name, or has the keys of its own table."""
     outcome: Outcome
     """A measure of each trial, or a band's change."""
     contrasts: Annotated[Names, Field(min_length=1, max_length=100)]

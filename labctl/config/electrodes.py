@@ -16,11 +16,11 @@ class Shape(Settings):
     """A disc, a ring or a rectangle."""
 
     diameter: Length | None = None
-    """Of a disc, or a ring's outer one."""
+    """The diameter of a disc, or the outer one of a ring. At most 15 cm."""
     inner_diameter: Length | None = unless_given()
-    """Of a ring's hole."""
+    """The diameter of a ring's hole."""
     size: Size | None = unless_given()
-    """Of a rectangle, such as `5 x 7 cm`."""
+    """The sides of a rectangle, such as `5 x 7 cm`."""
 
     @rule
     def _is_one_shape(self) -> Self:
@@ -56,7 +56,7 @@ class Electrodes(Shape):
     returns: Annotated[Names, Field(min_length=1)]
     """The electrodes that share its return."""
     return_shape: Shape | None = unless_given()
-    """If the returns are not like the centre."""
+    """The shape of the returns, if they are not like the centre."""
 
     @rule
     def _centre_is_no_return(self) -> Self:

@@ -24,13 +24,13 @@ class Stimulation(Settings):
     """What is delivered in the steps that are marked A, B and so on."""
 
     conditions: Conditions = {}
-    """By name. A study's `design.yaml` may give them instead."""
+    """Up to 26, each under a name of your choice. A study's `design.yaml` may give them instead."""
     allocation: Allocated = unless_given("crossover")
     """In a `crossover` everyone has each condition. In `parallel` groups they have one, as block A."""
     ramp: Delay
-    """Each of the ramps up and down. They lie inside the block's duration."""
+    """How long the current takes to rise, and to fall. Both ramps lie inside the block's duration."""
     electrodes: Electrodes
-    """Where, and how large."""
+    """Where the stimulation electrodes are, and how large."""
     blinded: bool = True
     """Hide the condition and the prediction from the operator."""
     rhythm: Rhythm | None = unless_given()
@@ -62,7 +62,7 @@ class Protocol(Settings):
     name: Label
     """Names the session's folder. Letters and digits."""
     description: str = ""
-    """For people."""
+    """Any text, for whoever reads the file."""
     requires: Names = ()
     """Sessions that the participant must have finished first."""
     rehearsal_only: bool = False
@@ -76,7 +76,7 @@ class Protocol(Settings):
     kept_peaks: SkipJsonSchema[tuple[Peak, ...]] = unless_given(())
     """Filled in from a study's design: those that this session measures for later ones."""
     steps: Annotated[tuple[AnyStep, ...], Field(min_length=1, max_length=1000)]
-    """Run in order."""
+    """What happens, in order."""
 
     @property
     def blinded(self) -> bool:

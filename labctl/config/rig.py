@@ -78,19 +78,19 @@ class AmplifierFacts(Settings):
     """What no stream tells reliably. They only describe the recording, in a BIDS export."""
 
     maker: str | None = unless_given()
-    """Of the amplifier."""
+    """Who made the amplifier. This and the keys down to `notch` only describe it, in a BIDS export."""
     model: str | None = unless_given()
-    """Likewise."""
+    """Which amplifier it is."""
     reference: str | None = unless_given()
     """Where the reference is, such as `FCz`."""
     ground: str | None = unless_given()
-    """Likewise."""
+    """Where the ground electrode is."""
     highpass: Frequency | None = unless_given()
     """The cut-off of the amplifier's own high-pass filter."""
     lowpass: Frequency | None = unless_given()
-    """Likewise."""
+    """The cut-off of the amplifier's own low-pass filter."""
     notch: Frequency | None = unless_given()
-    """If it filters mains out."""
+    """The frequency of its notch filter, if it filters mains out."""
 
     @rule
     def _filters_leave_something(self) -> Self:
@@ -155,7 +155,7 @@ class Display(Settings):
     size: tuple[Annotated[int, Field(ge=200, le=8000)], Annotated[int, Field(ge=200, le=8000)]] = (1280, 720)
     """Pixels, when not full screen."""
     refresh_rate: Annotated[Frequency, Field(ge=20, le=1000)] = 60.0
-    """Preflight measures against this."""
+    """The monitor's frames per second. Preflight warns if it measures another rate."""
     font: str = "DejaVu Sans"
     """An installed font that has the letters of the protocol's language."""
     photodiode: bool = False
@@ -221,7 +221,7 @@ class Calibration(Settings):
     device: str
     """How the device identified itself."""
     date: datetime.date
-    """When."""
+    """The day on which it was made."""
     gain: Gain | None = None
     """For a waveform source: current out for volts in."""
     amplitude: Current | None = None
@@ -238,9 +238,9 @@ class SelfTest(Settings):
     wiring: str
     """The output and the monitor that were tested."""
     rate: Frequency
-    """Of the monitor's stream. An amplifier's delay depends on it."""
+    """The sampling rate of the monitor's stream. An amplifier's delay depends on it."""
     date: datetime.date
-    """When."""
+    """The day on which it was made."""
     passed: bool
     """Unless it did, the rig does not stimulate."""
     delay: Lag | None = None
@@ -255,15 +255,15 @@ class Limits(Settings):
     """The most that the lab's ethics approval allows."""
 
     amplitude: Current
-    """At most 4 mApp."""
+    """The strongest current. At most 4 mApp."""
     current_density: Density
-    """Under the smallest electrode."""
+    """The most current for each square centimetre of the smallest electrode, such as `0.2 mApeak/cm2`."""
     frequency: Band
-    """Within 0.5-300 Hz."""
+    """The range of frequencies, within 0.5-300 Hz."""
     block_duration: Duration
-    """Of one block."""
+    """The longest block of stimulation."""
     daily_duration: Duration
-    """For one participant, over all sessions of the study. At most 60 min."""
+    """The most stimulation in a day, for one participant over all sessions of the study. At most 60 min."""
 
     @model_validator(mode="after")
     def _under_the_ceilings(self) -> Self:
@@ -317,9 +317,9 @@ class Rig(Settings):
     stray_key_advice = "To record another stream, list it under 'record'."
 
     name: str = "rig"
-    """For people."""
+    """A name for the room. labctl does nothing with it."""
     mains: Annotated[Frequency, Field(ge=45, le=65)]
-    """50 Hz or 60 Hz."""
+    """The frequency of the power supply: 50 Hz or 60 Hz."""
     eeg: Annotated[
         Amplifier | None, BeforeValidator(_no_amplifier, json_schema_input_type=Amplifier | Literal["none"] | None)
     ] = Field(default_factory=Amplifier)

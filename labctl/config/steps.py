@@ -129,9 +129,9 @@ class Rest(Step):
     scenes = ()
 
     duration: Annotated[Duration, Field(ge=2, le=3600)]
-    """From 2 s to 1 h."""
+    """How long, from 2 s to 1 h."""
     eyes: Literal["open", "closed"] = unless_given("open")
-    """If they are closed, a tone sounds at the end."""
+    """`open` or `closed`. If they are closed, a tone sounds at the end."""
     closed_text: str = unless_given("Close your eyes, and keep them closed until you hear the tone.")
     """Shown for a rest with the eyes closed."""
     open_text: str = unless_given("")
@@ -188,9 +188,9 @@ class Predict(Step):
     """`observe` stores the prediction. `gate` stimulates only predicted responders. `wait` is a gate that
     records a rest of its own, and predicts on a sliding window until the state is favourable."""
     band: Band | None = None
-    """By default the model's, or 90-160 Hz."""
+    """The frequencies whose power is measured. By default the model's, or 90-160 Hz."""
     channels: Annotated[Names, Field(min_length=1)] | None = None
-    """By default the model's, or CCP3h, CCP4h and Pz."""
+    """Where it is measured. By default the model's, or CCP3h, CCP4h and Pz."""
     keep_mains: bool | None = None
     """Keep the bins within 1 Hz of mains harmonics. By default as the model, or false."""
     ica: bool | None = None
@@ -202,7 +202,8 @@ class Predict(Step):
     timeout: Duration = 600.0
     """For `wait`: when to give up. The blocks then run without current."""
     threshold: Annotated[float, Field(ge=0.5, le=1)] | None = None
-    """For `wait`: the probability of responding that counts as favourable. By default 0.8, or 0.95 for plain LDA."""
+    """For `wait`: the probability of responding that counts as favourable. By default 0.8. It is 0.95 for a
+    model from `train --thesis` or from before 0.3.0, whose probabilities are too sure."""
     looks: Annotated[int, Field(ge=1)] = 6
     """For `wait`: how many looks in a row must be favourable."""
 
@@ -229,13 +230,13 @@ class Feedback(Step):
     kind = "feedback"
 
     duration: Annotated[Duration, Field(ge=15)]
-    """The first 10 s set the participant's starting level."""
+    """How long, at least 15 s. The first 10 clean seconds set the participant's starting level."""
     text: str = "Stay relaxed, and try to raise the bar."
     """Shown above the bar."""
     band: Band | None = None
-    """By default 90-160 Hz."""
+    """The frequencies whose power is shown. By default 90-160 Hz."""
     channels: Annotated[Names, Field(min_length=1)] | None = None
-    """By default CCP3h, CCP4h and Pz."""
+    """Where it is measured. By default CCP3h, CCP4h and Pz."""
 
     @rule
     def _has_no_current(self) -> Self:
@@ -253,7 +254,7 @@ class Instructions(Step):
     short_form = "text"
 
     text: str
-    """In any language."""
+    """What the participant reads, in any language."""
     duration: Duration | None = None
     """Without it, the text stays until the operator continues."""
 
@@ -268,9 +269,9 @@ class Question(Settings):
     choices: Names = ()
     """The allowed answers. Without them, any text is an answer."""
     ask: Literal["participant", "operator"] = "participant"
-    """Who answers. The participant can answer theirs on their own screen, and the operator can answer any."""
+    """`participant` or `operator`. The participant answers on their own screen, and the operator can answer any."""
     end_if: Names = ()
-    """Answers that end the session, for screening."""
+    """For screening: answers that end the session, and exclude the participant from the study."""
 
     @rule
     def _ending_answers_are_choices(self) -> Self:

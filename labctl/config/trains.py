@@ -25,9 +25,9 @@ class Trains(Settings):
     locked: bool = unless_given(False)
     """Or the condition's phase of the protocol's `rhythm` releases each."""
     length: Duration
-    """Of each train, ramps included."""
+    """How long each train is, ramps included."""
     ramp: Delay | None = None
-    """By default the protocol's."""
+    """How long each train takes to rise, and to fall. By default the protocol's `ramp`."""
     pause: Annotated[Duration, Field(ge=SHORTEST_PAUSE_S)] | None = None
     """The least time from the end of one train to the next. By default 1 s, or half of a shorter gap."""
     count: Annotated[int, Field(ge=1, le=MOST_TRAINS)] | None = None

@@ -86,7 +86,8 @@ class Controls(QWidget):
         if means_stop(line):  # the line is kept all the same
             self._stop()
         typed = next((action for action in _ALWAYS if action == word.casefold()), None)
-        if self.buttons["answer"].isEnabled() and typed != "adverse":  # which must never pass for an answer
+        is_no_answer = typed in ("adverse", "note") or (typed == "pause" and not rest)
+        if self.buttons["answer"].isEnabled() and not is_no_answer:
             self._click("answer")
         elif typed and not (rest and typed in _TWO_CLICKS):  # a note may well begin with "end of" or "repeat"
             self.field.setText(rest)

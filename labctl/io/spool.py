@@ -1,6 +1,7 @@
 """A list of arrays that may outgrow memory."""
 
 import math
+import os
 import tempfile
 import weakref
 from collections.abc import Iterator
@@ -19,7 +20,7 @@ class _Spilled(NamedTuple):
 
 
 class Spool:
-    """The first arrays stay in memory. The others go into a temporary file, which vanishes even after a crash."""
+    """Once they are too many for memory, they all go into a temporary file, which vanishes even after a crash."""
 
     def __init__(self, in_memory_bytes: float | None = None) -> None:
         self._room = IN_MEMORY_BYTES if in_memory_bytes is None else in_memory_bytes
@@ -28,14 +29,18 @@ class Spool:
 
     def append(self, array: np.ndarray) -> None:
         self._room -= array.nbytes
-        if self._room >= 0:
-            self._items.append(array)
-            return
-        if not self._file:
+        if self._room < 0 and not self._file:
             self._file = tempfile.TemporaryFile(prefix="labctl-")  # noqa: SIM115
             weakref.finalize(self, self._file.close)
-        self._items.append(_Spilled(self._file.seek(0, 2), array.shape, array.dtype))
+            self._items = [self._stored(one) for one in list(self)]
+        self._items.append(self._stored(array))
+
+    def _stored(self, array: np.ndarray) -> np.ndarray | _Spilled:
+        if not self._file:
+            return array
+        offset = self._file.seek(0, os.SEEK_END)
         self._file.write(np.ascontiguousarray(array).data)
+        return _Spilled(offset, array.shape, array.dtype)
 
     def last(self, count: int) -> Spool:
         """Return one that has only the last arrays, and keeps all in memory."""

@@ -66,7 +66,9 @@ def analyze(
     if thesis and not tests_each_person:
         raise InputError("--thesis tests real against sham, during reaching in one session. This study is otherwise.")
     eeg: Eeg = "both days" if tests_each_person else "before stimulation" if model or saline else "none"
-    profiles = profile_study(study, spec, workers, plan, eeg=eeg, thesis=thesis)
+    # With its results elsewhere, the study may be an archive that must stay as it is.
+    writes_in_study = out.resolve().is_relative_to(folder.resolve())
+    profiles = profile_study(study, spec, workers, plan, eeg=eeg, thesis=thesis, keep=writes_in_study)
     included = flow.analysable(profiles)
     people = [profile for profile in profiles if profile.left_out != REHEARSAL]
     if model and model.simulated and any(not profile.simulated for profile in included):

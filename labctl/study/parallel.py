@@ -18,6 +18,8 @@ class Workers:
     dask: str | None = None
 
     def map[Item, Result](self, title: str, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        if not items:
+            return []
         import joblib
 
         jobs = max(1, min(self.jobs or joblib.cpu_count(), len(items)))

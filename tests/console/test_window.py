@@ -9,6 +9,7 @@ from PyQt6.QtWidgets import QApplication
 from helpers import CALIBRATE, options, simulate
 from labctl.archive.doses import delivered_doses
 from labctl.archive.timeline import legs_of
+from labctl.config.quantities import clock_text
 from labctl.console.eeg.envelope import Envelope, bands_at
 from labctl.console.messages import ConsoleConfig, PartBegins
 from labctl.console.widgets import fit_on_screen
@@ -96,6 +97,19 @@ def test_a_double_click_answers_one_question_and_each_answer_is_echoed(console, 
     click(window.controls.choices.buttons[1])
     assert [(one.question, one.text) for one in window.sent] == [("first", "yes")]
     assert lines(window) == ["1:05 Answered 'first': yes"]
+
+
+def test_an_adverse_event_is_no_answer_and_no_typed_answer_is_too_quick(console, demo):
+    window = console(demo.header.setup)
+    typed = {"adverse headache": "first", "pause": "first", "fine": "first", "tired": "second", "": "third"}
+    for line, id in typed.items():
+        tell(window, STARTED, question(id))
+        window.controls.field.setText(line)
+        QTest.keyClick(window.controls.field, Qt.Key.Key_Return)
+        if line == "tired":
+            window.controls._just_answered.start(60_000)  # however busy this computer is
+    said = [(one.action, one.text) for one in window.sent]
+    assert said == [("adverse", "headache"), ("pause", ""), ("answer", "fine"), ("answer", "tired")]
 
 
 def test_a_double_click_confirms_nothing_and_typed_commands_act(console, demo):
@@ -205,7 +219,10 @@ def test_after_a_resume_each_line_keeps_its_time_and_the_dose_goes_on(console, t
     for leg in legs_of(session.parts):
         tell(window, PartBegins.of(leg, delivered_doses(session)))
         assert not window.board.current and not window.board.masked
-        assert leg.start == 0 or 7 < window.board.delivered < 11
+        if leg.start:  # the badge and the offer make up the whole block
+            offer = next(one for one in leg.part.messages(events.Prompt) if one.topic == "arm").values["seconds"]
+            assert window.board.delivered + offer == pytest.approx(30, abs=0.1)
+            assert f"{clock_text(30 - offer)} of 0:30 delivered" in window.current.text()
         tell(window, *leg.part.messages(events.Event))
     clocks = [line.split()[0] for line in lines(window)]
     assert (clocks[0], clocks.count("0:00")) == ("0:00", 1) and len(set(clocks)) > 8

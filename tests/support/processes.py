@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from itertools import pairwise
 import psutil
 
 LABCTL = [sys.executable, "-m", "labctl"]
+OWN_GROUP = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP} if os.name == "nt" else {"start_new_session": True}
 
 
 def wait_for(condition, what="the condition", timeout=45):
@@ -33,7 +35,7 @@ class Running:
         self.log, self.session, self.journal, self._heard = log, session, "journal.jsonl", 0
         with log.open("w") as errors, log.with_suffix(".out").open("w") as output:
             self.process = psutil.Popen(
-                [*LABCTL, *map(str, arguments)], stdin=stdin, stdout=output, stderr=errors, start_new_session=True
+                [*LABCTL, *map(str, arguments)], stdin=stdin, stdout=output, stderr=errors, **OWN_GROUP
             )
 
     def type(self, line):
@@ -77,13 +79,30 @@ class Running:
 
         return wait_for(find, f"the {role}'s process")
 
-    def signal_all(self, number):
-        """Each child has left the terminal's process group. All are held first, so that none acts on another's end."""
+    def latest(self, name):
+        """Return the child that the session's log names last, on any system."""
+        log = (self.session / "session.log").read_text(encoding="utf-8")
+        return psutil.Process(int(re.findall(rf"Started the {name}, as process (\d+)", log)[-1]))
+
+    def to_all(self, *acts):
+        """Each child has left the terminal's process group, so each is dealt with. `acts` are psutil's methods."""
         processes = [*self.process.children(recursive=True), self.process]
-        for one in [signal.SIGSTOP, number] if number == signal.SIGKILL else [number]:
+        for act in acts:
             for process in processes:
                 with suppress(psutil.NoSuchProcess):
-                    process.send_signal(one)
+                    getattr(process, act)()
+
+    def kill_all(self):
+        """All are held first, so that none acts on another's end."""
+        self.to_all("suspend", "kill")
+
+    def interrupt(self):
+        """As Ctrl-C. Windows can send only Ctrl-Break to a group of processes."""
+        if os.name == "nt":
+            os.kill(self.process.pid, signal.CTRL_BREAK_EVENT)
+        else:
+            for process in [*self.process.children(recursive=True), self.process]:
+                process.send_signal(signal.SIGINT)
 
     def close_terminal(self):
         if self.process.stdin:
@@ -140,6 +159,6 @@ class Lab:
     def clean_up(self):
         for running in self._started:
             with suppress(ProcessLookupError, psutil.Error):
-                running.signal_all(signal.SIGKILL) if os.name == "posix" else running.process.kill()
+                running.kill_all()
             running.process.wait()
             running.close_terminal()

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import protocol_file
+from helpers import cli_json, protocol_file
 from labctl.errors import InputError
 from labctl.io.tables import format_table, read_table
 from labctl.runner.experiment import Experiment
@@ -18,6 +18,7 @@ from labctl.runner.preflight import memory_checks
 from labctl.streams.header import Header
 from labctl.streams.layouts import EegLayout
 from processes import LABCTL
+from under_current import stimulating
 
 KINEMATICS = "kinematics {} --columns 1,2,3,4 --unit m"
 
@@ -107,3 +108,13 @@ def test_written_text_stays_one_cell_and_never_a_formula(tmp_path_factory, rows)
     table = read_table(path)
     assert table.numbers("x") == pytest.approx([x for _, x in rows])
     assert not any(cell.startswith(("=", "@")) for cell in table.text("text"))
+
+
+@pytest.mark.long
+def test_a_full_disk_ends_the_current_and_says_so(lab):
+    running = stimulating(lab, 300)
+    running.process.rlimit(resource.RLIMIT_FSIZE, ((running.session / "recording.xdf").stat().st_size + 100_000,) * 2)
+    assert running.finish() == 1
+    lab.wait_for_current(on=False)
+    assert "Recording failed" in running.log.read_text()
+    assert cli_json("inspect", running.session / "recording.xdf")["streams"][0]["samples"] > 3000

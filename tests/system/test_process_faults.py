@@ -1,30 +1,18 @@
-"""Each fault of a real process, judged by the current that the emulator puts out."""
+"""Each fault of a real process, judged by the current that the emulator puts out. These also run on Windows."""
 
 import json
-import resource
-import signal
 
 import psutil
 import pytest
 import pyxdf
 
-from helpers import CALIBRATE, HEAD, NO_RAMP, cli_json, new_study, protocol_file
+from helpers import NO_RAMP, cli_json
 from labctl.store.study import Study
 from labctl.streams import xdf
 from processes import wait_for
+from under_current import stimulating
 
 pytestmark = pytest.mark.long
-
-
-def stimulating(lab, seconds, *arguments, faults=(), head=HEAD):
-    lab.simulator(*faults)
-    new_study(lab.study)
-    protocol = protocol_file(lab.folder, CALIBRATE, f"reach: {{duration: {seconds} s, stimulation: A}}", head=head)
-    running = lab.run(protocol, *arguments)
-    running.type("note I am here")
-    running.expect("CurrentOn")
-    lab.wait_for_current(on=True)
-    return running
 
 
 def go_on(lab, running):
@@ -45,7 +33,7 @@ def counted(lab):
 def test_killing_the_runner_ends_the_current_and_keeps_the_recording(lab):
     running = stimulating(lab, 120)
     running.expect("TrialEnded")
-    guard = running.child("guard")
+    guard = running.latest("guard")
     running.process.kill()
     lab.wait_for_current(on=False)
     wait_for(lambda: not guard.is_running() or guard.status() == psutil.STATUS_ZOMBIE, "the guard to leave")
@@ -66,14 +54,14 @@ def test_frozen_and_killed_processes_never_leave_current_on(lab):
     running.expect("CurrentOff", cause="silence")
     go_on(lab, running)
 
-    for harm, trouble in ((signal.SIGKILL, "died"), (signal.SIGSTOP, "froze"), (signal.SIGTERM, "died")):
-        running.child("guard").send_signal(harm)
+    for harm, trouble in (("kill", "died"), ("suspend", "froze"), ("terminate", "died")):
+        getattr(running.latest("guard"), harm)()
         lab.wait_for_current(on=False)
         assert running.expect("GuardLost")["how"] == trouble
         running.expect("Stopped", cause="opened")
         go_on(lab, running)
 
-    running.signal_all(signal.SIGINT)
+    running.interrupt()
     running.expect("CurrentOff", cause="stop", confirmed=True)
     assert running.finish() == 1
     assert lab.currents()[-1][1] == 0
@@ -83,10 +71,10 @@ def test_frozen_and_killed_processes_never_leave_current_on(lab):
 
 def test_with_everything_frozen_the_lease_ends_the_current_and_waking_does_not_start_it(lab):
     running = stimulating(lab, 300)
-    running.signal_all(signal.SIGSTOP)
+    running.to_all("suspend")
     lab.wait_for_current(on=False)
     flowed = lab.seconds_of_current()
-    running.signal_all(signal.SIGCONT)
+    running.to_all("resume")
     off = running.expect("CurrentOff", confirmed=True)
     running.expect("Prompt", topic="paused")
     assert off["delivered"] <= flowed == lab.seconds_of_current() < off["at_most"] + 0.2
@@ -95,7 +83,7 @@ def test_with_everything_frozen_the_lease_ends_the_current_and_waking_does_not_s
 def test_with_everything_killed_the_lease_ends_the_current_and_the_block_can_go_on(lab):
     running = stimulating(lab, 300)
     running.expect("TrialEnded")
-    running.signal_all(signal.SIGKILL)
+    running.kill_all()
     lab.wait_for_current(on=False)
     assert counted(lab) == 300
     resumed = lab.resume(running, "--manual")
@@ -109,22 +97,13 @@ def test_with_everything_killed_the_lease_ends_the_current_and_the_block_can_go_
 
 def test_with_everything_killed_resuming_stops_a_generator_before_it_refuses_anything(lab):
     running = stimulating(lab, 300, faults=["--driver", "keysight33250a"], head=NO_RAMP)
-    running.signal_all(signal.SIGKILL)
+    running.kill_all()
     running.process.wait()
     lab.rig.unlink()
     assert lab.currents()[-1][1] > 0
     resumed = lab.resume(running)
     assert resumed.finish() == 2 and "--rig" in resumed.log.read_text()
     lab.wait_for_current(on=False)
-
-
-def test_a_full_disk_ends_the_current_and_says_so(lab):
-    running = stimulating(lab, 300)
-    running.process.rlimit(resource.RLIMIT_FSIZE, ((running.session / "recording.xdf").stat().st_size + 100_000,) * 2)
-    assert running.finish() == 1
-    lab.wait_for_current(on=False)
-    assert "Recording failed" in running.log.read_text()
-    assert cli_json("inspect", running.session / "recording.xdf")["streams"][0]["samples"] > 3000
 
 
 def test_bad_replies_stop_the_block_and_a_lost_port_raises_the_alarm(lab):

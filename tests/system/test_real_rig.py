@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import signal
 import subprocess
 from contextlib import ExitStack, closing
 
@@ -92,7 +91,7 @@ def test_a_calibration_holds_only_while_it_is_the_latest(rig):
     old = shutil.copy(rig.lab.rig, rig.lab.folder / "rig-old.yaml")
     running = rig.run()
     rig.arm(running)
-    running.signal_all(signal.SIGKILL)
+    running.kill_all()
     rig.wait_until_off()
 
     rig.device.gain = 2.0  # the attenuator is taken out, and 'expected_gain' forgotten

@@ -115,7 +115,7 @@ def test_a_session_with_a_pause_a_stop_crashes_and_a_resume(lab, screen):
     xdotool("windowfocus", desk.console, "key", "Escape")
     running.expect("CurrentOff", cause="stop")
     lab.wait_for_current(on=False)
-    running.signal_all(signal.SIGKILL)
+    running.kill_all()
     running.process.wait()
 
     resumed = lab.resume(running, "--manual")

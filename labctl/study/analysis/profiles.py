@@ -23,6 +23,7 @@ from labctl.predictor.rest import RestData
 from labctl.predictor.spec import BANDS, FeatureSpec
 from labctl.predictor.unmixing import unmixing_objections
 from labctl.store.study import Study
+from labctl.study import cache
 from labctl.study.analysis.contrasts import Cohort, gains
 from labctl.study.analysis.outcomes import Value, Values, values_of
 from labctl.study.analysis.plan import AnalysisPlan
@@ -105,10 +106,12 @@ def profile_study(
     only: Sequence[str] = (),
     eeg: Eeg = "both days",
     thesis: bool = False,
+    keep: bool = False,
 ) -> list[Profile]:
-    """Return a profile of each participant. Nobody's trouble stops the others."""
+    """Return a profile of each participant. Nobody's trouble stops the others. `keep` them for the next time."""
     work = partial(_profile, Study(study.folder.resolve()), spec, plan, eeg)
-    profiles = workers.map("Reading participants", work, readable_ids(study, only))
+    ids = readable_ids(study, only)
+    profiles = cache.each_participant(study, ids, workers, work, settings=(spec, plan, eeg), keep=keep)
     real = any(profile.summaries and not profile.simulated for profile in profiles)
     two_days = any(profile.first_day_speeds is not None for profile in profiles)
     for profile in profiles:

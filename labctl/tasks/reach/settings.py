@@ -39,7 +39,7 @@ class Targets(Settings):
     """Fixed targets on a level circle round home. Each round shows each of them once, in a random order."""
 
     distance: Length
-    """From home."""
+    """From home to each target."""
     count: Annotated[int, Field(ge=1, le=72)] | None = None
     """So many, evenly spaced. The first is straight ahead."""
     angles: Annotated[tuple[Angle, ...], Field(max_length=72)] | None = None
@@ -69,7 +69,7 @@ class Task(Settings):
     """Times and distances of a reaching trial. Distances are between centres."""
 
     countdown: Annotated[Delay, Field(le=10)] = 3.0
-    """Before the first trial of a block, and after each pause. It is not part of the block's time."""
+    """Shown before a block's first trial, and after each pause. At most 10 s. It is not part of the block's time."""
     baseline: Delay = 5.0
     """Waiting, before the target appears."""
     planning: DurationRange = (2.5, 4.0)
@@ -103,7 +103,8 @@ class Task(Settings):
     padding: Delay = 0.5
     """Data taken from beyond each end of the reach, for that filter."""
     score_by: Literal["narj", "movement_narj"] = "narj"
-    """`narj` runs from the go cue, so it mostly rewards a quick start. `movement_narj` runs from the hand's onset."""
+    """The jerkiness (normalised average rectified jerk, NARJ) that the score shows. `narj` runs from the go cue, so it
+    mostly rewards a quick start. `movement_narj` runs from when the hand moves."""
     best_narj: Annotated[float, Field(gt=0)] = 3.0
     """The NARJ that scores 100. With `movement_narj`, it is 1 unless given."""
     worst_narj: Annotated[float, Field(gt=0)] = 100.0
@@ -174,7 +175,7 @@ class Reach(Block):
     needs = (TRACKER,)
 
     task: dict[str, Any] = {}
-    """Keys of the protocol's `task` that are otherwise in this block."""
+    """Keys of the protocol's `task` that have other values in this block. Any but `max_gap` may."""
 
     @classmethod
     def expand(cls, data: Any) -> Any:
