@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +13,14 @@ _TERMS_OF_A_CUBIC = 4
 
 def without_trend(data: np.ndarray, degree: int = 3) -> np.ndarray:
     """Return ``(n_rows, n_columns)`` less each column's polynomial in the row's number. The rows are one person's."""
-    polynomials = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(data)), degree)
-    basis = np.linalg.qr(polynomials).Q
+    basis = _polynomials(len(data), degree)
     return data - basis @ (basis.T @ data)
+
+
+@lru_cache(maxsize=256)
+def _polynomials(n_rows: int, degree: int) -> np.ndarray:
+    """Return an orthonormal basis. Many pieces of one length are asked for."""
+    return np.linalg.qr(np.polynomial.legendre.legvander(np.linspace(-1, 1, n_rows), degree)).Q
 
 
 class Piece(NamedTuple):

@@ -6,6 +6,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from labctl import progress
 from labctl.errors import InputError
 
@@ -17,7 +19,10 @@ class Workers:
     jobs: int | None = None
     dask: str | None = None
 
-    def map[Item, Result](self, title: str, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def map[Item, Result](
+        self, title: str, work: Callable[[Item], Result], items: Sequence[Item], *, in_threads: bool = False
+    ) -> list[Result]:
+        """Work that is mostly done outside Python can go `in_threads`, which spares each worker its imports."""
         if not items:
             return []
         import joblib
@@ -29,6 +34,9 @@ class Workers:
             if self.dask:
                 stack.enter_context(_dask_client(self.dask, jobs))
                 stack.enter_context(joblib.parallel_config(backend="dask"))
+            elif in_threads:
+                stack.enter_context(joblib.parallel_config(backend="threading"))
+                stack.enter_context(threadpool_limits(1))  # as joblib does in each process
             run = joblib.Parallel(-1 if self.dask else jobs, return_as="generator", batch_size=1)
             return list(progress.track(title, run(joblib.delayed(work)(item) for item in items), len(items)))
 

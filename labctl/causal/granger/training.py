@@ -52,10 +52,9 @@ class Fitted:
         masks = (np.array(without, int)[:, None] == self._series.owner).astype(np.float32)
         network = self._network
         size = _BATCH_VALUES // (network.columns * max(network.lags, network.joint, 4 * network.hidden))
-        size = max(16, min(size, len(self._inputs) // 4))  # the same for all `rows`, so it is compiled once
+        size = max(16, min(size, len(self._inputs) // 2))  # the same for all `rows`, so it is compiled once
         batches = np.resize(rows, (-(-len(rows) // size), size))
-        weights, task = jax.device_put((self._weights, self._task))
-        parts = [_forecast(network, weights, task, self._inputs, batch, masks) for batch in batches]
+        parts = [_forecast(network, self._weights, self._task, self._inputs, batch, masks) for batch in batches]
         whole, losses, lost = (np.concatenate(one)[: len(rows)] for one in zip(*parts, strict=True))
         outputs = len(self.target.columns)
         return whole[:, :outputs], losses, lost[:, :, :outputs]

@@ -16,8 +16,8 @@ from labctl.causal.granger.inference import Links, Problem
 from labctl.causal.granger.prepare import Preparation, prepare
 from labctl.causal.granger.settings import Settings, default_method
 from labctl.errors import InputError
+from labctl.io.files import computer_folder
 from labctl.report import granger as pictures
-from labctl.study.causal.bands import LANDMARKS
 from labctl.study.causal.data import Columns, Data
 from labctl.study.causal.finding import Finding, Rows
 from labctl.study.causal.from_tables import from_tables
@@ -25,6 +25,7 @@ from labctl.study.causal.source import Source
 from labctl.study.parallel import Workers
 
 MAX_LINKS = 2_000_000
+_MOST_COMPILED_BYTES = 100_000_000
 THESIS_PENALTY, THESIS_THRESHOLD = 0.001, 0.0025
 
 
@@ -71,6 +72,8 @@ def causal_granger(
     if (count := len(chosen) * len(series.names)) > MAX_LINKS:
         raise InputError(f"That is {count:,} links, and the limit is {MAX_LINKS:,}. Use --target or --columns.")
 
+    if settings.method != "var":
+        _keep_compiled_networks()
     run = partial(_resumable, source.workers, scratch)
     analyse = partial(inference.infer, resamples=checks.resamples, threshold=checks.threshold, run=run)
     tuned = problem.with_penalty(run)
@@ -111,6 +114,7 @@ def _read(source: Source, columns: Sequence[str], targets: Sequence[str], prepar
     wanted = [*columns, *targets, *preparation.standards] if columns else []
     if not source.is_study:
         return from_tables(source.paths, only=wanted, keep=targets, states=True)
+    from labctl.study.causal.bands import LANDMARKS
     from labctl.study.causal.signals import signal_columns
 
     data = source.from_study(partial(signal_columns, channels=source.channel_pattern(LANDMARKS)))
@@ -127,11 +131,21 @@ def _with_gaps(data: Data, group: str) -> Columns:
     }
 
 
+def _keep_compiled_networks() -> None:
+    """Compiling takes seconds, and holds for any data of the same shape. A user's own choice of a folder stands."""
+    import jax
+
+    if not jax.config.jax_compilation_cache_dir:
+        jax.config.update("jax_compilation_cache_dir", str(computer_folder() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        jax.config.update("jax_compilation_cache_max_size", _MOST_COMPILED_BYTES)
+
+
 def _resumable(
     workers: Workers, scratch: Path | None, title: str, work: Callable[[Any], Any], items: Sequence[Any]
 ) -> list[Any]:
     remembering = joblib.Memory(scratch and scratch.resolve(), verbose=0).cache(_do, ignore=["work"])
-    return workers.map(title, partial(remembering, work, joblib.hash(work)), items)
+    return workers.map(title, partial(remembering, work, joblib.hash(work)), items, in_threads=True)
 
 
 def _do(work: Callable[[Any], Any], fingerprint: str, item: Any) -> Any:

@@ -5,12 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from labctl.errors import InputError
-from labctl.store.study import Study
 from labctl.study.causal.data import Columns, Data
-from labctl.study.members import Member, readable_ids
 from labctl.study.parallel import Workers
+
+if TYPE_CHECKING:  # tables need none of what reads a study, which takes a second to import
+    from labctl.store.study import Study
+    from labctl.study.members import Member
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,9 @@ class Source:
         self, title: str, build: Callable[[Study, Member], Built]
     ) -> tuple[dict[str, Built], dict[str, str]]:
         """Return what `build` gives for each participant, and the reason for each whom it cannot serve."""
+        from labctl.store.study import Study
+        from labctl.study.members import readable_ids
+
         study = Study(self.paths[0].resolve())
         ids = readable_ids(study, self.participants)
         built = self.workers.map(title, partial(_attempt, study, build), ids)
@@ -56,6 +62,8 @@ class Source:
 
 
 def _attempt[Built](study: Study, build: Callable[[Study, Member], Built], id: str) -> Built | str:
+    from labctl.study.members import Member
+
     try:
         return build(study, Member.open(study, id))
     except (InputError, OSError) as error:
