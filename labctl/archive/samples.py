@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -54,8 +53,11 @@ class SampleReader:
         self._blocks = reader.blocks()
         self._seen = dict.fromkeys(part.header.streams, (0, 0))
 
-    def samples_before(self, entry: Entry) -> Iterator[Chunk]:
-        """Yield the devices' samples up to this entry. Raises `InputError` if they are not the session's."""
+    def samples_before(self, entry: Entry, *, only: str | None = None) -> Iterator[Chunk]:
+        """Yield the devices' samples up to this entry, or those of `only` one stream.
+
+        Raises `InputError` if those of any stream are not the session's.
+        """
         before, name = dict(self._seen), self._part.recording.name
         if entry.seen.keys() != before.keys():
             raise InputError(f"{self._part.journal.name} counts samples of streams that {name} does not have.")
@@ -65,7 +67,7 @@ class SampleReader:
             stream, raw = self._part.header.streams[block.stream - 1], self._reader.raw(block)
             count, crc = self._seen[stream]
             self._seen[stream] = count + block.n_samples, zlib.crc32(raw, crc)
-            if stream != MARKERS:
+            if stream != MARKERS and only in (None, stream):
                 yield stream, *self._reader.decode(block, raw)
         for stream, seen in entry.seen.items():
             if self._seen[stream] != seen:
@@ -94,11 +96,10 @@ def inspect_recording(part: Part) -> Inspection:
     try:
         for entry in islice(surely_recorded, 1):
             with xdf.Reader(part.recording) as reader:
-                for stream, times, data in SampleReader(part, reader).samples_before(entry):
-                    if stream == EEG:
-                        count += len(times)
-                        if is_dead(data[-1][columns]):
-                            inspection.dead.append(range(count - len(times), count))
+                for _, times, data in SampleReader(part, reader).samples_before(entry, only=EEG):
+                    count += len(times)
+                    if is_dead(data[-1][columns]):
+                        inspection.dead.append(range(count - len(times), count))
     except FileNotFoundError:
         inspection.damage = f"{part.recording.name} is missing."
     except InputError as error:
@@ -144,27 +145,23 @@ def read_rests(
                 unmixing=unmixing,
                 may_spill=True,
             )
-            for stream, times, data in recorded.samples_before(entry):
-                if stream == EEG:
-                    inside = slice(max(first - count, 0), max(last - count, 0))
-                    count += len(times)
-                    if len(times[inside]):
-                        rest.extend(times[inside], setup.required_eeg.microvolts(data[inside]))
+            for _, times, data in recorded.samples_before(entry, only=EEG):
+                inside = slice(max(first - count, 0), max(last - count, 0))
+                count += len(times)
+                if len(times[inside]):
+                    rest.extend(times[inside], setup.required_eeg.microvolts(data[inside]))
             yield ended, rest
 
 
 def on_session_clock(part: Part) -> Iterator[Chunk]:
     """Yield all samples with their times as the engine had them: corrected, and moved back after any jump."""
-    feeds, batches = feeds_for(part.header.setup), list[Chunk]()
-    for name, feed in feeds.items():
-        feed.listener = partial(lambda stream, times, data: batches.append((stream, times, data)), name)
+    feeds = feeds_for(part.header.setup)
     with xdf.Reader(part.recording) as reader:
         for entry, chunks in SampleReader(part, reader).entries():
             for stream, times, data in chunks:
                 feeds[stream].push(times, data)
-            for feed in feeds.values():
-                feed.advance(entry.time)
+            for stream, feed in feeds.items():
+                if taken := feed.take(entry.time):
+                    yield stream, *taken
             if isinstance(entry.input, ClockOffset):
                 feeds[entry.input.stream].offset = entry.input.offset
-            yield from batches
-            batches.clear()

@@ -106,7 +106,9 @@ class Meter:
         return epoch, power
 
     def _transform(self, data: np.ndarray) -> np.ndarray:
-        return fft.rfft((data - data.mean(axis=0)) * self._window, axis=0)
+        tapered = data - data.mean(axis=0)
+        tapered *= self._window
+        return fft.rfft(tapered, axis=0)
 
 
 def _referenced_power(spectrum: np.ndarray, span: np.ndarray) -> np.ndarray:

@@ -60,7 +60,8 @@ class RestData:
         self._times: list[np.ndarray] = []
         self._stamps: list[np.ndarray] = []
         self._blocks = Spool() if may_spill else Spool(np.inf)
-        self._tail = np.empty((0, len(layout.labels)), np.float32)
+        self._second = np.empty((self._meter.n_times, len(layout.labels)), np.float32)
+        self._filled = 0
         self.epochs: list[Epoch] = []
         self.seconds = 0
         """How many whole seconds have come, forgotten ones included."""
@@ -82,12 +83,20 @@ class RestData:
             return
         self._times.append(np.array(times[first:last]))
         self._stamps.append(self._times[-1] if stamps is None else np.array(stamps[first:last]))
-        pending = np.concatenate([self._tail, data[first:last]])
-        size = self._meter.n_times
-        while len(pending) >= size:
-            self._add_second(pending[:size])
-            pending = pending[size:]
-        self._tail = pending
+        offered = data[first:last]
+        while len(offered):
+            taken = offered[: len(self._second) - self._filled]
+            offered = offered[len(taken) :]
+            self._second[self._filled : self._filled + len(taken)] = taken
+            self._filled += len(taken)
+            if self._filled == len(self._second):
+                self._add_second(self._second)
+                self._second, self._filled = np.empty_like(self._second), 0
+
+    @property
+    def _tail(self) -> np.ndarray:
+        """The samples of the second that is not complete."""
+        return self._second[: self._filled]
 
     def mark_bad(self, labels: Iterable[str]) -> None:
         """Say which channels are marked as bad. That holds for the whole rest, and replaces what was said before."""
@@ -184,7 +193,8 @@ class RestData:
             epoch.flat[broken] = True
             self._had_nan |= broken
         live = (power[1] > 0) & ~epoch.flat.all()
-        self._log_sum += np.log(power + 1e-30) * live
+        power += 1e-30
+        np.add(self._log_sum, np.log(power, out=power), out=self._log_sum, where=True if live.all() else live)
         self._log_count += live
         self._blocks.append(block)
         self.epochs.append(epoch)

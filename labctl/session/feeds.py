@@ -70,16 +70,8 @@ class Feed:
         if self._fresh_at is None:
             self._fresh_at = now
         if self._times:
-            self.stamps = _joined(self._times)
-            times = self.stamps + (self.offset + self._shift)
-            if self.origin is None:
-                self.origin = self._newest = float(times[0])
-            steps = times - np.concatenate([[self._newest], times[:-1]])
-            longest = np.abs(steps).max()
-            if self.regular and longest > JUMP_S:
-                notices += self._follow_jump(times, steps, now)
+            times, steps, longest, notices = self._place(now)
             notices += self._gaps(times, steps, longest)
-            self._newest, self._lag = float(times[-1]), min(now - float(times[-1]), 1.0)
             if self._is_fresh(self._data[-1][-1]):
                 self._fresh_at = now
             notices += self._watch_channels(self._data[-1][-1], now)
@@ -90,6 +82,26 @@ class Feed:
             self.count += len(times)
         self.stale = now - self._fresh_at >= self.stale_after
         return notices
+
+    def take(self, now: float) -> tuple[np.ndarray, np.ndarray] | None:
+        """In place of `advance`, for one who wants the samples with the engine's times, and no judgement of them."""
+        if not self._times:
+            return None
+        taken = self._place(now)[0], _joined(self._data)
+        self._times, self._data = [], []
+        return taken
+
+    def _place(self, now: float) -> tuple[np.ndarray, np.ndarray, float, list[Notice]]:
+        """Return the pushed times on the session's clock, the steps between them, the longest, and any jump."""
+        self.stamps = _joined(self._times)
+        times = self.stamps + (self.offset + self._shift)
+        if self.origin is None:
+            self.origin = self._newest = float(times[0])
+        steps = times - np.concatenate([[self._newest], times[:-1]])
+        longest = np.abs(steps).max()
+        notices = self._follow_jump(times, steps, now) if self.regular and longest > JUMP_S else []
+        self._newest, self._lag = float(times[-1]), min(now - float(times[-1]), 1.0)
+        return times, steps, longest, notices
 
     def _follow_jump(self, times: np.ndarray, steps: np.ndarray, now: float) -> list[Notice]:
         """If the source's clock jumped, put `times` back in step with the session's.

@@ -27,6 +27,8 @@ MAGIC = b"XDF:"
 BOUNDARY = bytes.fromhex("43A546DCCBF5410FB30ED5467383CBE4")
 MAX_HEADER_BYTES = 10_000_000
 _STAMPED = 8
+_TAG_AND_STREAM = struct.Struct("<HI")
+_LONGEST_HEAD = 24  # a chunk's length, tag, stream and count of samples
 _PACKED = (".xdfz", ".xdf.gz")
 # Without this flag pyxdf smooths gaps of up to a second away. It takes any letter case. MATLAB's importer takes only
 # "true", and then searches for dropped video frames, in a time that grows with the square of the samples.
@@ -64,11 +66,17 @@ def _varlen(number: int) -> bytes:
     return struct.pack("<BB", 1, number) if number < 256 else struct.pack("<BI", 4, number)
 
 
+def _varlen_at(source: bytes, at: int) -> tuple[int, int]:
+    """Return the number that stands there, and where it ends."""
+    width = source[at] if at < len(source) else 0
+    if width not in (1, 4, 8) or (end := at + 1 + width) > len(source):
+        raise EOFError
+    return int.from_bytes(source[at + 1 : end], "little"), end
+
+
 def _read_varlen(file: IO[bytes]) -> int:
     width = file.read(1)
-    if width not in (b"\x01", b"\x04", b"\x08") or len(digits := file.read(width[0])) < width[0]:
-        raise EOFError
-    return int.from_bytes(digits, "little")
+    return _varlen_at(width + file.read(width[0] if width else 0), 0)[0]
 
 
 def encode_samples(header: Header, times: Sequence[float] | np.ndarray, data: np.ndarray) -> bytes:
@@ -147,7 +155,8 @@ class Writer:
             os.fsync(self.fileno())
 
     def _chunk(self, tag: Tag, head: bytes, body: bytes = b"") -> None:
-        self._file.write(_varlen(2 + len(head) + len(body)) + struct.pack("<H", tag) + head + body)
+        self._file.write(_varlen(2 + len(head) + len(body)) + struct.pack("<H", tag) + head)
+        self._file.write(body)
         self._file.flush()
 
 
@@ -217,18 +226,23 @@ class Reader:
         file = self._file
         while True:
             file.seek(self.whole_bytes)
+            head = file.read(_LONGEST_HEAD)
             try:
-                end = _read_varlen(file) + file.tell()
-                if not file.tell() + 2 <= end <= self.size:
+                length, at_tag = _varlen_at(head, 0)
+                end = self.whole_bytes + at_tag + length
+                if length < 2 or end > self.size:
                     return
-                tag, stream = struct.unpack("<HI", file.read(6).ljust(6, b"\0"))
-                n_samples = _read_varlen(file) if tag == Tag.SAMPLES else 0
+                tag, stream = _TAG_AND_STREAM.unpack_from(head.ljust(_LONGEST_HEAD, b"\0"), at_tag)
+                at_body = at_tag + _TAG_AND_STREAM.size
+                n_samples, at_body = _varlen_at(head, at_body) if tag == Tag.SAMPLES else (0, at_body)
             except EOFError:
                 return
-            start, size = file.tell(), end - file.tell()
+            start = self.whole_bytes + at_body
+            size = end - start
             if not tag or (tag in (Tag.STREAM_HEADER, Tag.SAMPLES) and n_samples > size):
                 return
             if tag == Tag.STREAM_HEADER:
+                file.seek(start)
                 self._read_header(stream, size)
             elif tag == Tag.SAMPLES and stream not in self.headers:
                 return

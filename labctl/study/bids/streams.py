@@ -1,7 +1,8 @@
 """A part's streams as BIDS files: EEG, motion, and further ones. Samples pass through, so memory stays small."""
 
 import gzip
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +13,7 @@ import pyarrow
 import pyarrow.csv
 import pybv
 
-from labctl.archive.samples import on_session_clock
+from labctl.archive.samples import Chunk, on_session_clock
 from labctl.archive.sessions import Part
 from labctl.config.roles import EEG, TRACKER
 from labctl.streams.layouts import EegLayout, OtherLayout, TrackerLayout
@@ -20,7 +21,8 @@ from labctl.study.bids.events import Marker
 from labctl.study.bids.files import write_json, write_table
 
 TASK = "reach"
-_VALUES_AT_ONCE = 1_000_000
+_VALUES_AT_ONCE = 250_000
+_ROWS_AT_ONCE = 8192
 
 Write = Callable[[np.ndarray, np.ndarray], None]
 
@@ -44,13 +46,13 @@ def convert(part: Part, folder: Path, vhdr: Path | None) -> Converted:
     with ExitStack() as stack:
         eeg = stack.enter_context(_begin_brainvision(vhdr, setup.eeg).open("wb")) if vhdr and setup.eeg else None
         tables: dict[str, Write] = {}
-        for stream, stamps, data in on_session_clock(part):
+        for stream, stamps, data in _in_large_batches(on_session_clock(part)):
             if data.dtype == object:
                 converted.markers += [(time, stream, " ".join(row)) for time, row in zip(stamps, data, strict=True)]
                 continue
             times.setdefault(stream, []).append(stamps)
             if stream == EEG and eeg:
-                eeg.write(setup.required_eeg.microvolts(data).astype("<f4").tobytes())
+                eeg.write(np.ascontiguousarray(setup.required_eeg.microvolts(data), "<f4").data)
                 continue
             if stream == TRACKER and setup.tracker:
                 data = setup.tracker.metres(data).reshape(len(data), -1).astype(np.float32)
@@ -63,6 +65,24 @@ def convert(part: Part, folder: Path, vhdr: Path | None) -> Converted:
     return converted
 
 
+def _in_large_batches(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """A session's chunks are so small that handling one takes longer than its samples do."""
+    waiting: dict[str, list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
+    values = Counter[str]()
+
+    def joined(stream: str) -> Chunk:
+        times, data = zip(*waiting.pop(stream), strict=True)
+        del values[stream]
+        return stream, np.concatenate(times), np.concatenate(data)
+
+    for stream, times, data in chunks:
+        waiting[stream].append((times, data))
+        values[stream] += data.size
+        if values[stream] > _VALUES_AT_ONCE:
+            yield joined(stream)
+    yield from map(joined, list(waiting))
+
+
 def _begin_brainvision(vhdr: Path, eeg: EegLayout) -> Path:
     """pybv writes the header, for float32 in µV. The data file is then plain samples, one after another."""
     header = {"sfreq": eeg.sfreq, "ch_names": list(eeg.labels), "resolution": 1, "unit": "µV", "fmt": "binary_float32"}
@@ -73,25 +93,17 @@ def _begin_brainvision(vhdr: Path, eeg: EegLayout) -> Path:
 
 @contextmanager
 def _table_writer(path: Path, *, packed: bool) -> Iterator[Write]:
-    waiting: list[tuple[np.ndarray, np.ndarray]] = []
-    options = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t", null_string="n/a")
-
-    def flush() -> None:
-        values, latency = map(np.concatenate, zip(*waiting, strict=True))
-        columns = [*(pyarrow.array(column, from_pandas=True) for column in values.T), latency.round(6)]
-        pyarrow.csv.write_csv(pyarrow.table(columns, names=list(map(str, range(len(columns))))), file, options)
-        waiting.clear()
+    options = pyarrow.csv.WriteOptions(
+        include_header=False, delimiter="\t", null_string="n/a", batch_size=_ROWS_AT_ONCE
+    )
 
     def write(values: np.ndarray, latency: np.ndarray) -> None:
-        waiting.append((values, latency))
-        if len(waiting) * values.size > _VALUES_AT_ONCE:
-            flush()
+        columns = [*(pyarrow.array(column, from_pandas=True) for column in values.T), latency.round(6)]
+        pyarrow.csv.write_csv(pyarrow.table(columns, names=list(map(str, range(len(columns))))), file, options)
 
     # BIDS wants neither a name nor a date in a gzip header.
     with path.open("wb") as plain, gzip.GzipFile("", "wb", 1, plain, mtime=0) if packed else nullcontext(plain) as file:
         yield write
-        if waiting:
-            flush()
 
 
 def file_physio(
