@@ -28,7 +28,6 @@ from labctl.causal import kernels, multitask, pair
 from labctl.causal.features import select_causes
 from labctl.causal.sypi import sypi
 
-PEER_FEATURES = 19  # of 152; causal-learn's time is proportional to their number
 PEER_ROWS = 300  # of each pair, for both sides' additive-noise test: causal-learn's is cubic in them
 VERSIONS = {"": False, " --thesis": True}
 
@@ -74,13 +73,13 @@ def speed(rng):
             return select_causes(*data, names(152))
 
         def theirs(before=before, now=now, response=response[:, None]):
-            for k in range(PEER_FEATURES):
+            for k in range(152):
                 p, m = before[:, [k]], now[:, [k]]
                 KCI_UInd().compute_pvalue(p, m), KCI_UInd().compute_pvalue(m, response)
                 KCI_CInd().compute_pvalue(p, response, m)
 
         seconds = best_time(ours, 3 if rows < 8000 else 1)
-        peer = best_time(theirs, 1) * 152 / PEER_FEATURES if rows < 8000 else None
+        peer = best_time(theirs, 1) if rows < 8000 else None
         beside = f"causal-learn {peer:.1f} s, {peer / seconds:.0f}x" if peer else ""
         report(f"features --thesis, 152 x {rows} trials", f"{seconds:.2f} s", f"{peak_mb(ours):.0f} MB", beside)
         report(f"features, 152 x {rows} trials", f"{best_time(default, 1):.2f} s", f"{peak_mb(default):.0f} MB")

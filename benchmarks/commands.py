@@ -22,10 +22,14 @@ import graphs
 from common import LABCTL, ROOT, report
 
 MODEL = shlex.quote(str(ROOT / "protocols/demo-model.json"))
+SESSION_CALLS = "summary()", "trials()", "stream('tracker')", "to_mne()", "epochs('go', verbose='error')"
 
 
 def measure(line):
-    start, command = time.perf_counter(), [*LABCTL, *shlex.split(line)]
+    """A line that begins with `labctl.` is Python."""
+    is_python = line.startswith("labctl.")
+    command = [sys.executable, "-c", f"import labctl; {line}"] if is_python else [*LABCTL, *shlex.split(line)]
+    start = time.perf_counter()
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as run:
         output, silent = run.stdout.read(1), time.perf_counter() - start
         output += run.stdout.read()
@@ -56,6 +60,8 @@ def sessions():
         "features sub-P/ses-{0}rest/recording.xdf",
         f"predict sub-P/ses-{{0}}rest/recording.xdf --model {MODEL}",
         "ica sub-P/ses-{0}rest/recording.xdf",
+        "phase sub-P/ses-{0}rest/recording.xdf --channel POz --band 8-13 --train 60 --out {0}-phase.tsv",
+        *(f"labctl.open_session('sub-P/ses-{{0}}').{call}" for call in SESSION_CALLS),
     ):
         both(line, "usual", "large")
 
@@ -63,6 +69,8 @@ def sessions():
 def studies():
     both("simulate {0} --participants {0} --small --seed 104", 12, 120)  # enough responders in 12 for mediation
     for line in ("ica {0}", "unblind {0} --reason done", "train {0} --out {0}.json", "analyze {0} --model {0}.json"):
+        both(line, 12, 120)
+    for line in ("status {0}", "report {0}", "labctl.Study('{0}').trials()"):
         both(line, 12, 120)
     for size in ("12", "120"):
         truth = pd.read_csv(f"{size}/truth.tsv", sep="\t")
@@ -73,6 +81,15 @@ def studies():
     for line in ("features {0}", "sypi {0}", "mediation {0}", "multitask {0}", "granger {0} --target hand_speed"):
         both(f"causal {line}", 12, 120)
     both("export {0} --bids {0}-bids", 12, 120)
+    for size in (12, 120):
+        for day in ("day1", "day2"):
+            measure(f"run {day}-small --sim --fast --participant new --study {size} --seed 1")
+        measure(f"unblind {size} --reason again")
+    report("after one more participant:")
+    both("analyze {0} --model {0}.json", 12, 120)
+    for line in ("rename {0} --participant new --to other", "withdraw {0} --participant other", "repair {0}"):
+        both(f"{line} --reason timed", 12, 120)
+    both("power two-days --effect 0.05 --participants {0} --out power{0}", 30, 300)
 
 
 def tables():

@@ -1,4 +1,4 @@
-"""Run every benchmark, one after another. Leave the computer alone meanwhile: it takes about four hours."""
+"""Run every benchmark, one after another. Leave the computer alone meanwhile: it takes about five hours."""
 
 import subprocess
 import sys
@@ -10,6 +10,7 @@ for name in (
     "artefacts",
     "day",
     "first_epoch",
+    "export",
     "safety",
     "trains",
     "phase",
@@ -25,6 +26,7 @@ for name in (
     "granger",
     "granger_speed",
     "windows",
+    "commands",
 ):
     print(f"\n== {name}", flush=True)
     subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")], check=True)

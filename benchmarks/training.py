@@ -1,5 +1,6 @@
 """The search beside scikit-learn, a small cohort's model on newcomers, and SOBI beside MNE's extended Picard."""
 
+import sys
 import time
 import warnings
 
@@ -19,8 +20,7 @@ from labctl_sim.participant import Participant, generator
 from labctl_sim.scalp import Scalp
 from newcomers import SHAPES, brier, filtered, forecasts, measured, simulated, trained
 
-PEER_PERMUTATIONS = 50  # the loop's time is proportional to their number
-ITERATIONS = 50  # of its default 500, which favours it
+PEER_PERMUTATIONS = 100  # as many as the loop finishes in a minute
 
 
 def timed(work):
@@ -39,13 +39,14 @@ def search():
         return LinearDiscriminantAnalysis().fit(setting[rest], labelling[rest]).predict(setting[~rest])[0]
 
     predictions, seconds = timed(lambda: [[[fold(s, y, out) for out in range(19)] for y in labels] for s in features])
-    theirs = seconds * 1001 / PEER_PERMUTATIONS
+    few = min(timed(lambda: grid.search(features, responder, permutations=PEER_PERMUTATIONS))[1] for _ in range(3))
     same = np.array_equal(predictions, grid.leave_one_out(features, labels.astype(float)) > 0)
     report("24 settings x 1,000 permutations, with nested accuracy", f"{1000 * ours:.0f} ms")
     report(
-        f"scikit-learn loop, scaled from {PEER_PERMUTATIONS} permutations",
-        f"{theirs:.0f} s",
-        f"{theirs / ours:,.0f}x",
+        f"with {PEER_PERMUTATIONS} permutations",
+        f"{1000 * few:.0f} ms",
+        f"a scikit-learn loop {seconds:.0f} s",
+        f"{seconds / few:,.0f}x",
         f"same predictions: {same}",
     )
 
@@ -99,25 +100,34 @@ def strangers():
         report(f"newcomers who get a prediction, {name}", f"{np.mean(given):.1%}")
 
 
+def rest_of(channels, minutes):
+    head = Scalp(Participant.draw(Simulation(seed=9)), channels, generator(9))
+    pieces = [head.read(1000, moving=False, current=Current()) for _ in range(30 * minutes)]
+    data = highpass(np.concatenate(pieces).T, 500)
+    return list(head.labels), data - data.mean(axis=0)
+
+
 def components():
-    head = Scalp(Participant.draw(Simulation(seed=9)), 124, generator(9))
-    data = highpass(np.concatenate([head.read(1000, moving=False, current=Current()) for _ in range(600)]).T, 500)
-    data -= data.mean(axis=0)
+    _, data = rest_of(124, 20)
     _, ours = timed(lambda: sobi(np.split(data, 4, axis=1), 500))
     report("SOBI, 64 components of 124 channels x 20 min", f"{ours:.1f} s")
-    raw = mne.io.RawArray(data * 1e-6, mne.create_info(list(head.labels), 500, "eeg"), verbose="error")
-    picard = mne.preprocessing.ICA(
-        64, method="picard", fit_params={"ortho": False, "extended": True}, max_iter=ITERATIONS, random_state=0
-    )
+
+    labels, data = rest_of(32, 2)  # on which Picard converges
+    _, ours = timed(lambda: sobi([data], 500, n_components=20))
+    raw = mne.io.RawArray(data * 1e-6, mne.create_info(labels, 500, "eeg"), verbose="error")
+    picard = mne.preprocessing.ICA(20, method="picard", fit_params={"ortho": False, "extended": True}, random_state=0)
     with warnings.catch_warnings(action="ignore"):
         _, theirs = timed(lambda: picard.fit(raw, verbose="error"))
+    assert picard.n_iter_ < picard.max_iter - 1
     report(
-        f"MNE's extended Picard, stopped after {picard.n_iter_} iterations", f"{theirs:.0f} s", f"{theirs / ours:.0f}x"
+        "20 components of 32 channels x 2 min",
+        f"SOBI {ours:.2f} s",
+        f"MNE's extended Picard {theirs:.1f} s, in {picard.n_iter_} iterations",
+        f"{theirs / ours:.0f}x",
     )
 
 
 if __name__ == "__main__":
-    search()
-    probabilities()
-    strangers()
-    components()
+    for part in (search, probabilities, strangers, components):
+        if part.__name__ in (sys.argv[1:] or [part.__name__]):
+            part()

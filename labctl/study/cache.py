@@ -18,11 +18,13 @@ import labctl
 from labctl import plugins
 from labctl.errors import HeldError
 from labctl.io.files import computer_folder, replace, write_durably
+from labctl.store.entries import Unblinded
 from labctl.store.study import Study
 from labctl.study.parallel import Workers
 
 FOLDER = ".cache"
 _SIGNATURE_BYTES = 32
+_DERIVED = ".html", ".tsv"
 
 
 def each_participant[Result](
@@ -50,11 +52,14 @@ def _keys(study: Study, ids: Sequence[str]) -> dict[str, bytes]:
     register = study.register()
     entries = defaultdict(list)
     for entry in register.entries:
-        entries[entry.person].append(entry.id)
+        if not isinstance(entry, Unblinded):  # each unblinding names everyone again, and the order says all
+            entries[entry.person].append(entry.id)
     shared = _secret(), _software(), str(study.folder.resolve())
     keys = {}
     for id in ids:
-        own = id, entries[register.person(id).key], list(_states(study.participant_folder(id)))
+        person = register.person(id)
+        files = [state for state in _states(study.participant_folder(id)) if not state[0].endswith(_DERIVED)]
+        own = id, entries[person.key], person.order, files
         keys[id] = hashlib.sha256(repr((shared, own)).encode()).digest()
     return keys
 

@@ -54,6 +54,18 @@ def test_only_what_has_changed_is_read_again(study, analyze):
     assert analyze() == (damaged, ["P1", "P2", "P3"])
 
 
+def test_unblinding_is_noticed_once_and_new_reports_are_not(study, analyze):
+    simulate(
+        study.parent, "rest: {duration: 4 s, stimulation: A}", "rest: {duration: 4 s, stimulation: B}", participant="P3"
+    )
+    analyze()
+    cli("unblind", study, "--reason", "it is over")
+    assert analyze()[1] == ["P3"]
+    cli("unblind", study, "--reason", "once more")
+    cli("report", study / "sub-P1/ses-test")
+    assert analyze()[1] == []
+
+
 def test_it_is_erased_with_the_participant(study, analyze):
     analyze()
     cli("withdraw", study, "--participant", "P1", "--erase", "--yes", "--reason", "asked")
