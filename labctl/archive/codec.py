@@ -11,7 +11,7 @@ from labctl.config.base import STORED
 from labctl.config.simulation import Simulation
 from labctl.config.step_kinds import BUILT_IN
 from labctl.errors import InputError
-from labctl.io.files import first_cause
+from labctl.io.reading import first_cause
 from labctl.messages import Message, Record
 from labctl.session import events, inputs
 from labctl.session.setup import Setup

@@ -26,7 +26,7 @@ EegFrom = Annotated[Path | None, typer.Option(help="Stream this recording as the
 Faults = Annotated[
     list[str] | None, typer.Option("--fault", metavar="NAME@SECONDS", help="Rehearse a mishap. May be repeated.")
 ]
-Jobs = Annotated[int | None, typer.Option(min=1, help="Processes at a time. By default one for each core.")]
+Jobs = Annotated[int | None, typer.Option(min=1, help="Workers at a time. By default one for each core.")]
 Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler, or 'local' to start one.")]
 Thesis = Annotated[
     bool, typer.Option("--thesis", help="Use the thesis's method as published. It finds things in noise more often.")

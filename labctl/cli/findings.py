@@ -1,5 +1,6 @@
 """Options and output that the causal commands share."""
 
+import glob
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -29,9 +30,9 @@ def source_of(paths: list[Path], channels: str, participants: str, jobs: int | N
 
 def _matching(path: Path) -> list[Path]:
     """Windows' terminals leave a wildcard, as in ``tables/*.csv``, to the program."""
-    if path.exists() or "*" not in path.name:
+    if path.exists():
         return [path]
-    return sorted(path.parent.glob(path.name)) or [path]
+    return sorted(map(Path, glob.glob(str(path.expanduser())))) or [path]  # noqa: PTH207
 
 
 def folder_for(source: Source, out: Path | None) -> Path:

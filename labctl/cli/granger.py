@@ -1,5 +1,6 @@
 """``causal granger``."""
 
+import shutil
 from typing import Annotated, Literal
 
 import typer
@@ -59,6 +60,7 @@ def granger(
     source = source_of(paths, channels, participants, jobs, dask)
     weights = map(_weight, split_names(class_weights))
     method = method or default_method(thesis)
+    scratch = folder_for(source, out) / ".granger-progress"
     finding = causal_granger(
         source,
         target or (),
@@ -68,9 +70,10 @@ def granger(
         settings=Settings(method, lags, penalty, hidden, joint, batch, epochs, tuple(weights)),
         checks=Checks(resamples, threshold, validate, controls, seed, keep_trends),
         thesis=thesis,
-        scratch=folder_for(source, out) / ".granger-progress",
+        scratch=scratch,
     )
     present(finding, source, out, json)
+    shutil.rmtree(scratch, ignore_errors=True)  # only now, since a table that cannot be written must not cost the fits
 
 
 def _weight(text: str) -> tuple[str, float]:

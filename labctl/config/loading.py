@@ -14,7 +14,7 @@ from pydantic_core import ErrorDetails
 from labctl.config.base import MOST_SHOWN, Location, Settings
 from labctl.config.wording import findings, in_words
 from labctl.errors import InputError
-from labctl.io.files import read_limited
+from labctl.io.reading import read_limited
 
 MAX_BYTES = 256_000
 MAX_DEPTH = 20

@@ -85,7 +85,7 @@ class Controls(QWidget):
         word, _, rest = line.strip().partition(" ")
         if means_stop(line):  # the line is kept all the same
             self._stop()
-        typed = next((action for action in _ALWAYS if action == word.casefold()), None)
+        typed = next((action for action in _ALWAYS if action == word.casefold().rstrip(":,")), None)
         is_no_answer = typed in ("adverse", "note") or (typed == "pause" and not rest)
         if self.buttons["answer"].isEnabled() and not is_no_answer:
             self._click("answer")
@@ -105,9 +105,8 @@ class Controls(QWidget):
             button.setEnabled(wanted or action in _ALWAYS)
             restyle(button, "wanted", wanted)
 
-    def _answer(self, text: str) -> None:
+    def _answer(self, text: str, *, is_typed: bool = False) -> None:
         """The second half of a double click would land on the next question. Text that was typed since is meant."""
-        is_typed = bool(text) and text == self.field.text()
         if self._prompt and (is_typed or not self._just_answered.isActive()):
             self._just_answered.start(_DOUBLE_CLICK_MS)
             self._send(Operator(action="answer", text=text, question=self._prompt.question))
@@ -123,7 +122,7 @@ class Controls(QWidget):
             self._send(Operator(action=action))
             return
         if action == "answer":
-            self._answer(self.field.text())
+            self._answer(self.field.text(), is_typed=bool(self.field.text()))
         elif action != "note" or self.field.text():
             self._send(Operator(action=action, text=self.field.text()))
         self.field.clear()

@@ -16,6 +16,7 @@ from labctl.console.board import Board
 from labctl.console.printing import check_line, plain
 from labctl.console.words import read_command
 from labctl.errors import InputError
+from labctl.io.terminals import input_is_terminal
 from labctl.messages import Message
 from labctl.session import events
 from labctl.session.inputs import Operator
@@ -54,7 +55,7 @@ class Terminal:
 
     def attended(self, *, expected: bool) -> bool:
         """Return whether someone may yet type. Unless one is `expected`, a silent pipe does not count."""
-        return self._listening and (expected or self._spoken or os.isatty(0))
+        return self._listening and (expected or self._spoken or input_is_terminal())
 
     def show_checks(self, checks: Iterable[Check]) -> None:
         for check in checks:
@@ -97,16 +98,14 @@ class Terminal:
     def _read(self, take: Callable[[Operator], None]) -> None:
         # Unbuffered, since a thread that holds the buffer's lock would abort the interpreter's exit.
         with suppress(OSError), open(0, "rb", buffering=0, closefd=False) as source:
-            while (line := source.readline()) or _only_ctrl_d():
+            # After Ctrl-D a terminal is still there, and STOP must work.
+            while (line := source.readline()) or input_is_terminal():
                 self._spoken = True
+                if not line and os.name == "nt":  # Windows has dropped the line, at Ctrl-Z or Ctrl-C
+                    line = b"stop"
                 try:
                     if command := read_command(line.decode(errors="replace")):
                         take(command)
                 except InputError as error:
                     self._lines.put(plain(error, "yellow"))
         self._listening = False
-
-
-def _only_ctrl_d() -> bool:
-    """Return whether the input's end is not for good: after Ctrl-D a terminal is still there, and STOP must work."""
-    return os.name == "posix" and os.isatty(0)

@@ -1,6 +1,6 @@
 """Child processes, and noticing when one has died or frozen."""
 
-import multiprocessing
+import multiprocessing.connection
 import os
 import pickle
 import pkgutil
@@ -17,6 +17,7 @@ from labctl.io.pipes import Beat, Closed, Link, StopLine
 SPAWN = multiprocessing.get_context("spawn")
 STARTUP_S = 90.0
 _LAST_LINES_S = 0.1
+_PIPES_CLOSED_S = 2.0
 
 
 def has_screen() -> bool:
@@ -105,11 +106,18 @@ class Child:
             with terminals.deaf_to_terminal():
                 self._process.start()
             log.LOG.info("Started the %s, as process %s.", self._name, self._process.pid)
+            threading.Thread(target=self._notice_early_death, daemon=True).start()
         except OSError as error:
             log.LOG.error("The %s could not be started: %s", self._name, error)
         finally:
             for end in their_ends:  # so that the child's end, or its failure to start, closes the pipes
                 end.close()
+
+    def _notice_early_death(self) -> None:
+        """On Windows, the pipes of a child that dies before it has taken them over stay open."""
+        multiprocessing.connection.wait([self._process.sentinel])
+        if not self._all_logged.wait(_PIPES_CLOSED_S) and self._heard is None:
+            self._receive(Closed())
 
     def _has_started(self) -> bool:
         self._starter.join()

@@ -1,15 +1,18 @@
-"""Writing that survives a crash, and reading within limits."""
+"""Writing that survives a crash."""
 
 import itertools
 import os
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from labctl.errors import HeldError, InputError
+from labctl.io.reading import first_cause
 
-MAX_RECORD_BYTES = 50_000_000
+_PAUSES_S = 0, 0.05, 0.15, 0.3
 
 
 def write_durably(path: Path, data: bytes, *, mode: str = "xb") -> None:
@@ -34,22 +37,33 @@ def replace_each(files: Iterable[tuple[Path, bytes]]) -> None:
     for path, data in files:
         draft = path.with_name(f".{path.name}.draft")
         write_durably(draft, data, mode="wb")
-        try:
-            draft.replace(path)
-        except PermissionError:
-            draft.unlink()
-            if not _has_contents(path, data):
-                held.append(path)
+        if not _swap(draft, path) and not _has_contents(path, data):
+            held.append(path)
     if held:
         raise HeldError.of(held)
 
 
+def _swap(draft: Path, path: Path) -> bool:
+    """Return whether it could be done. A virus scanner holds each new file for a moment."""
+    for pause in _PAUSES_S:
+        time.sleep(pause)
+        with suppress(PermissionError):
+            draft.replace(path)
+            return True
+    with suppress(OSError):
+        draft.unlink()
+    return False
+
+
 def is_held(path: Path) -> bool:
     """Return whether `replace` would now fail on this file. Only Windows lets a program hold one."""
+    if os.name != "nt" or not path.is_file():
+        return False
     try:
         path.open("r+b").close()
-    except OSError as error:
-        return isinstance(error, PermissionError) and os.name == "nt"
+        path.rename(path)  # which also fails if it is open only for reading
+    except PermissionError:
+        return True
     return False
 
 
@@ -73,24 +87,6 @@ def computer_folder() -> Path:
     from platformdirs import user_state_path
 
     return Path(os.environ.get("LABCTL_STATE") or user_state_path("labctl", appauthor=False))
-
-
-def read_limited(path: Path, limit: int, kind: str) -> bytes:
-    """Return a file's bytes, unless there are more than `limit`. A pipe has no size, so it is read that far."""
-    with path.open("rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        if size > limit or len(data := file.read(size or limit + 1)) > limit:
-            raise InputError(f"{path} is over {limit / 1e6:g} MB, too large to be {kind}.")
-    return data
-
-
-def read_record[M: BaseModel](path: Path, model: type[M]) -> M:
-    """Read a JSON file that labctl wrote."""
-    source = read_limited(path, MAX_RECORD_BYTES, f"a {model.__name__} file")
-    try:
-        return model.model_validate_json(source.decode("utf-8-sig", errors="replace"))
-    except ValidationError as error:
-        raise InputError(f"{path} is not a valid {model.__name__} file: {first_cause(error)}") from None
 
 
 def append_line(path: Path, record: BaseModel) -> None:
@@ -125,10 +121,3 @@ def read_lines[M: BaseModel](path: Path, model: type[M]) -> list[M]:
             if line.strip(b"\0 ") and "EOF while parsing" not in first_cause(error):
                 raise InputError(f"{path}, line {number}, is damaged: {first_cause(error)}") from None
     return records
-
-
-def first_cause(error: ValidationError) -> str:
-    """Return the first thing that pydantic found wrong, in one line."""
-    detail = error.errors()[0]
-    where = ".".join(map(str, detail["loc"]))
-    return f"{where}: {detail['msg']}" if where else detail["msg"]

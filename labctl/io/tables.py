@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from labctl.errors import InputError, matching, suggest
-from labctl.io.files import read_limited
 from labctl.io.numbers import parse_number
+from labctl.io.reading import read_limited
 
 MAX_BYTES = 500_000_000
 MAX_COLUMNS, MAX_CELLS = 5000, 60_000_000

@@ -7,8 +7,11 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+if sys.platform == "win32":
+    import msvcrt
 
 # Windows' own numbers
 _STD_INPUT_HANDLE = -10
@@ -16,15 +19,16 @@ _CTRL_CLOSE_EVENT = 2
 _ENABLE_QUICK_EDIT_MODE, _ENABLE_EXTENDED_FLAGS = 0x40, 0x80
 
 _input_hidden = threading.Lock()
+_running_handlers: list[object] = []
 
 
 @contextmanager
 def deaf_to_terminal() -> Iterator[None]:
-    """A process that this thread starts in here hears nothing of the terminal."""
+    """A process that this thread starts in here is not held up or ended by the terminal, but for Ctrl-C."""
     if sys.platform == "win32":
         # Python looks at its input as it starts. If that is a pipe which we are reading, it would wait for our line.
         with _input_hidden:
-            own_input = _input_handle()
+            own_input = ctypes.c_void_p(ctypes.windll.kernel32.GetStdHandle(_STD_INPUT_HANDLE))
             ctypes.windll.kernel32.SetStdHandle(_STD_INPUT_HANDLE, None)
             try:
                 yield
@@ -66,6 +70,7 @@ def when_closed(act: Callable[[], None]) -> Iterator[None]:
         def handler(event: int) -> bool:
             if event < _CTRL_CLOSE_EVENT:  # Ctrl-C and Ctrl-Break come as signals
                 return False
+            _running_handlers.append(handler)
             act()
             threading.Event().wait()  # Windows ends the process as soon as this returns, and otherwise after 5 s
             return True
@@ -74,7 +79,8 @@ def when_closed(act: Callable[[], None]) -> Iterator[None]:
         try:
             yield
         finally:
-            ctypes.windll.kernel32.SetConsoleCtrlHandler(handler, False)
+            if not _running_handlers:  # or this would wait for it, and the files would never be closed
+                ctypes.windll.kernel32.SetConsoleCtrlHandler(handler, False)
     else:
         yield
 
@@ -82,21 +88,34 @@ def when_closed(act: Callable[[], None]) -> Iterator[None]:
 @contextmanager
 def without_selecting() -> Iterator[None]:
     """On Windows a click into the terminal selects text. Until it is let go, no alarm is printed, and Ctrl-C copies."""
+    if sys.platform == "win32" and (mode := _console_mode()) is not None:
+        _set_console_mode(mode & ~_ENABLE_QUICK_EDIT_MODE)
+        try:
+            yield
+        finally:
+            _set_console_mode(mode)
+    else:
+        yield
+
+
+def input_is_terminal() -> bool:
+    """On Windows, `isatty` would also take NUL for one."""
     if sys.platform == "win32":
-        kernel, mode = ctypes.windll.kernel32, ctypes.c_uint()
-        with _input_hidden:
-            terminal = _input_handle()
-        if kernel.GetConsoleMode(terminal, ctypes.byref(mode)):  # which fails if the input is no terminal
-            kernel.SetConsoleMode(terminal, mode.value & ~_ENABLE_QUICK_EDIT_MODE | _ENABLE_EXTENDED_FLAGS)
-            try:
-                yield
-            finally:
-                kernel.SetConsoleMode(terminal, mode.value | _ENABLE_EXTENDED_FLAGS)
-            return
-    yield
+        return _console_mode() is not None
+    return os.isatty(0)
 
 
 if sys.platform == "win32":
 
     def _input_handle() -> ctypes.c_void_p:
-        return ctypes.c_void_p(ctypes.windll.kernel32.GetStdHandle(_STD_INPUT_HANDLE))
+        return ctypes.c_void_p(msvcrt.get_osfhandle(0))
+
+    def _console_mode() -> int | None:
+        mode = ctypes.c_uint()
+        with suppress(OSError):  # a program that was started with no input
+            if ctypes.windll.kernel32.GetConsoleMode(_input_handle(), ctypes.byref(mode)):
+                return mode.value
+        return None
+
+    def _set_console_mode(mode: int) -> None:
+        ctypes.windll.kernel32.SetConsoleMode(_input_handle(), mode | _ENABLE_EXTENDED_FLAGS)

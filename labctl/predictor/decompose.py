@@ -94,7 +94,7 @@ def _excerpts(separating: np.ndarray, segment: np.ndarray, sfreq: float) -> np.n
 class _Segments:
     """The rests in high-passed segments of ``(n_channels, n_times)``, in the common average reference.
 
-    They have the channels that are usable in every rest. One segment is in memory at a time.
+    They have the channels that are usable in every rest. Those of a long rest lie on the disk.
     """
 
     def __init__(self) -> None:

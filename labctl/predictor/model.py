@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import FiniteFloat, model_validator
 
 from labctl.config.steps import Step
-from labctl.io.files import read_record
+from labctl.io.reading import read_record
 from labctl.messages import Record
 from labctl.predictor.familiar import Familiar
 from labctl.predictor.features import Features, Observation

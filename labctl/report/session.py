@@ -1,4 +1,4 @@
-"""``report.html``: a session on one page. It reads only the journal until its conditions may be known."""
+"""``report.html``: a session on one page. It shows no samples of a block until its condition may be known."""
 
 from collections.abc import Iterator
 from itertools import pairwise

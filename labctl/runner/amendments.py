@@ -12,7 +12,7 @@ from labctl.config.protocol import Protocol, Stimulation
 from labctl.config.steps import Predict, Step
 from labctl.config.trains import Trains
 from labctl.errors import InputError
-from labctl.io.files import first_cause
+from labctl.io.reading import first_cause
 from labctl.stimulation import limits
 from labctl.stimulation.sequences import Scheme
 

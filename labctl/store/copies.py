@@ -10,7 +10,8 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from labctl.errors import InputError, command_line
-from labctl.io.files import first_cause, replace, write_durably
+from labctl.io.files import replace, write_durably
+from labctl.io.reading import first_cause
 from labctl.store.entries import AnyEntry, Entry
 from labctl.store.register import Register
 

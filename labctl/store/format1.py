@@ -8,7 +8,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from labctl.errors import InputError
-from labctl.io.files import read_lines, read_record
+from labctl.io.files import read_lines
+from labctl.io.reading import read_record
 from labctl.messages import Record
 from labctl.stimulation.allocation import Name, Sealed, Use
 from labctl.store import adoption, entries

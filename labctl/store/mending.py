@@ -202,7 +202,13 @@ def _erase(study: Study, person: Person, folders: list[Path]) -> None:
 
 
 def _delete(folder: Path) -> None:
-    """A folder that was moved to another disk, and linked, is deleted there."""
+    """A folder that was moved to another disk, and linked, is deleted there.
+
+    What tells whose it is goes last. So if a file cannot be deleted, the next try still finds the folder.
+    """
+    for root, _, names in folder.resolve().walk():
+        for name in set(names) - {"participant.json", "journal.jsonl"}:
+            (root / name).unlink()
     shutil.rmtree(folder.resolve(), ignore_errors=not folder.exists())
     folder.unlink(missing_ok=True)
 

@@ -13,7 +13,8 @@ from filelock import FileLock, Timeout
 
 from labctl.config.base import check_label
 from labctl.errors import InputError, command_line, suggest
-from labctl.io.files import append_line, computer_folder, read_record, replace, write_durably
+from labctl.io.files import append_line, computer_folder, replace, write_durably
+from labctl.io.reading import read_record
 from labctl.messages import Record
 from labctl.stimulation.allocation import UNSTRATIFIED, Sealed
 from labctl.store import entries, format1

@@ -1,7 +1,6 @@
 """Recordings in the formats that MNE reads: BrainVision, EDF, BDF, EEGLAB and FIF."""
 
 import json
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -155,7 +154,7 @@ def _annotations(path: Path, raw: Any, *, has_pauses: bool) -> Iterator[tuple[fl
             yield onset, float(one["duration"]), one["description"], tuple(one.get("ch_names", ()))
     # And it forgets to which channel BrainVision's bad intervals belong. There, both samples and channels count from 1.
     if path.suffix.lower() == ".vhdr" and (named := re.search(rb"^MarkerFile=(.*\S)", path.read_bytes(), re.MULTILINE)):
-        markers = [path.parent / os.fsdecode(named[1]), path.with_suffix(".vmrk")]
+        markers = [path.parent / named[1].decode(errors="replace"), path.with_suffix(".vmrk")]
         content = next((file.read_bytes() for file in markers if file.is_file()), b"")
         for found in re.findall(rb"^Mk\d+=Bad Interval,[^,]*,(\d+),(\d+),(\d*)", content, re.MULTILINE):
             first, length, channel = (int(number or 0) for number in found)

@@ -28,12 +28,18 @@ _DERIVED = ".html", ".tsv"
 
 
 def each_participant[Result](
-    study: Study, ids: Sequence[str], workers: Workers, read: Callable[[str], Result], *, settings: object, keep: bool
+    study: Study,
+    ids: Sequence[str],
+    workers: Workers,
+    read: Callable[[str], Result],
+    *,
+    settings: object,
+    keep: Callable[[Result], bool],
 ) -> list[Result]:
     """Return what `read` gives for each, calling it only for those of whom something has changed.
 
     The result must depend on nothing but their folder, their entries in the register, and the text of `settings`.
-    Unless told to `keep` it, nothing is written into the study.
+    Only a result of which `keep` approves is written into the study.
     """
     name = hashlib.sha256(repr(settings).encode()).hexdigest()[:16]
     keys = _keys(study, ids)
@@ -42,7 +48,7 @@ def each_participant[Result](
     missing = [id for id in ids if id not in found]
     for id, result in zip(missing, workers.map("Reading participants", read, missing), strict=True):
         found[id] = result
-        if keep:
+        if keep(result):
             _save(files[id], keys[id], result)
     return [found[id] for id in ids]
 
@@ -68,12 +74,14 @@ def _secret() -> bytes:
     """Loading a pickle can run any code. So only one that this user signed is loaded, and none that was sent."""
     path = computer_folder() / "cache.key"
     with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_durably(path, secrets.token_bytes(_SIGNATURE_BYTES))
-    with suppress(OSError):
         if len(secret := path.read_bytes()) == _SIGNATURE_BYTES:
             return secret
-    return secrets.token_bytes(_SIGNATURE_BYTES)  # so nothing is found
+    secret = secrets.token_bytes(_SIGNATURE_BYTES)
+    with suppress(OSError):  # then nothing is ever found
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(mode=0o600)
+        write_durably(path, secret, mode="wb")
+    return secret
 
 
 def _software() -> object:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from labctl.eeg.names import find_channels
 from labctl.errors import InputError, command_line, suggest
-from labctl.io.files import read_record, replace
+from labctl.io.files import replace
+from labctl.io.reading import read_record
 from labctl.predictor.decompose import decompose
 from labctl.predictor.offline import read_rest
 from labctl.predictor.unmixing import Unmixing

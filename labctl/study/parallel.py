@@ -14,7 +14,7 @@ from labctl.errors import InputError
 
 @dataclass(frozen=True)
 class Workers:
-    """`jobs` processes (by default one a core), or the Dask scheduler at `dask`, which must see the same files."""
+    """`jobs` workers (by default one a core), or the Dask scheduler at `dask`, which must see the same files."""
 
     jobs: int | None = None
     dask: str | None = None

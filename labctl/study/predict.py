@@ -6,7 +6,7 @@ from pathlib import Path
 from labctl.archive.sessions import Part, RecordedSession
 from labctl.config.rig import Amplifier
 from labctl.errors import InputError
-from labctl.io.files import read_record
+from labctl.io.reading import read_record
 from labctl.predictor.model import Model, Prediction, predict
 from labctl.predictor.offline import read_rest, spec_for
 from labctl.predictor.unmixing import Unmixing

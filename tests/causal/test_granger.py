@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,7 @@ from labctl.causal.granger.settings import Settings
 from labctl.causal.granger.var import f_tests
 from labctl.errors import InputError
 from labctl.store.study import Study
+from labctl.study.causal import signals
 from labctl.study.causal.granger import Checks, causal_granger
 from labctl.study.causal.signals import signal_columns
 from labctl.study.causal.source import Source
@@ -225,7 +227,7 @@ def test_an_interrupted_bootstrap_goes_on_where_it_stopped(rng, tmp_path, monkey
     with pytest.raises(KeyboardInterrupt):
         causal_granger(source, ["stage"], scratch=tmp_path / "scratch", **options)
     assert causal_granger(source, ["stage"], scratch=tmp_path / "scratch", **options).rows == whole.rows
-    assert len(fits) == 9 + 1 and not (tmp_path / "scratch").exists()
+    assert len(fits) == 9 + 1
 
 
 def test_dask_gives_the_same_result(rng, tmp_path):
@@ -294,3 +296,30 @@ def test_without_jax_the_message_names_the_extra_and_var_still_runs(rng, monkeyp
     with pytest.raises(InputError, match=r"\[granger\]"):
         whole_graph(columns)
     assert whole_graph(columns, replace(Settings(), method="var"), resamples=0).discovered[truth].all()
+
+
+def test_the_fits_are_kept_until_their_result_is_saved(tmp_path):
+    pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=list("abc")).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    command = "causal", "granger", tmp_path / "t.csv", "--method", "var", "--resamples", 2, "--out", tmp_path
+    (tmp_path / "causal-granger.tsv").write_text("mine")
+    with pytest.raises(InputError, match="not overwritten"):
+        cli(*command)
+    assert list((tmp_path / ".granger-progress").rglob("output.pkl"))
+    (tmp_path / "causal-granger.tsv").unlink()
+    cli(*command)
+    assert not (tmp_path / ".granger-progress").exists()
+
+
+def test_a_further_stream_is_not_taken_for_eeg(tmp_path, monkeypatch):
+    study = simulate(tmp_path, CALIBRATE, "reach: {trials: 3}", channels=32).study
+    read = partial(signals.signal_columns, study, Member.open(study, "P1"), channels="C3")
+    alone, usual = read(), signals.on_session_clock
+
+    def with_emg(part):
+        for stream, times, data in usual(part):
+            yield from ((stream, times, data), ("muscles", times, np.ones((len(times), 64), "f4")))
+
+    monkeypatch.setattr(signals, "on_session_clock", with_emg)
+    np.testing.assert_array_equal(read()["C3 beta"], alone["C3 beta"])

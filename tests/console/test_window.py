@@ -91,6 +91,7 @@ def test_no_text_pushes_stop_or_a_button_off_a_laptops_screen(console, demo, cho
 def test_a_double_click_answers_one_question_and_each_answer_is_echoed(console, demo):
     window = console(demo.header.setup)
     tell(window, STARTED, question("first", "no", "yes"))
+    window.controls.field.setText("yes")
     click(window.controls.choices.buttons[1])
     tell(window, events.Answered(time=66, step=0, question="first", answer="yes"), question("second", "no", "yes"))
     window.controls._just_answered.start(60_000)  # however busy this computer is
@@ -101,7 +102,7 @@ def test_a_double_click_answers_one_question_and_each_answer_is_echoed(console, 
 
 def test_an_adverse_event_is_no_answer_and_no_typed_answer_is_too_quick(console, demo):
     window = console(demo.header.setup)
-    typed = {"adverse headache": "first", "pause": "first", "fine": "first", "tired": "second", "": "third"}
+    typed = {"Adverse: headache": "first", "pause": "first", "fine": "first", "tired": "second", "": "third"}
     for line, id in typed.items():
         tell(window, STARTED, question(id))
         window.controls.field.setText(line)

@@ -1,5 +1,7 @@
 """A child's start and end never hold up its parent."""
 
+import subprocess
+import sys
 import threading
 from multiprocessing.process import BaseProcess
 from queue import SimpleQueue
@@ -8,6 +10,14 @@ from labctl.io.children import Child
 from labctl.io.pipes import Closed
 
 ECHO = "multiprocessing.connection:_ConnectionBase.send"
+DIES_ON_IMPORT = """
+import queue
+from labctl.io.children import Child
+
+assert __name__ == "__main__"
+Child("any", "builtins:print", (), (said := queue.SimpleQueue()).put)
+print(type(said.get(timeout=60)).__name__)
+"""
 
 
 def test_a_slow_start_holds_nobody_up(monkeypatch):
@@ -28,3 +38,8 @@ def test_one_that_cannot_be_started_has_died(monkeypatch):
     child = Child("echo", ECHO, ("x",), (said := SimpleQueue()).put)
     assert isinstance(said.get(timeout=60), Closed)
     assert not child.close(grace=1)
+
+
+def test_one_that_dies_before_it_has_its_pipes_has_died(tmp_path):
+    (script := tmp_path / "script.py").write_text(DIES_ON_IMPORT)
+    assert subprocess.run([sys.executable, script], capture_output=True, check=True).stdout.strip() == b"Closed"

@@ -7,6 +7,7 @@ import win32file
 
 from helpers import CALIBRATE, cli, cli_json, options, simulate
 from labctl.errors import HeldError, InputError
+from labctl.io.files import is_held
 from labctl.runner import launch
 
 QUESTION = "questionnaire: {questions: [{id: hand, text: Which, choices: [left, right]}]}"
@@ -60,3 +61,20 @@ def test_an_analysis_leaves_its_old_results_whole(tmp_path):
         cli("analyze", tmp_path / "study", "--jobs", 1)
     assert {path: path.read_bytes() for path in results.iterdir()} == before
     assert len(cli_json("analyze", tmp_path / "study", "--jobs", 1)["quality"]) == 2
+
+
+def test_a_file_that_a_script_merely_reads_is_held_too(tmp_path):
+    (table := tmp_path / "table.tsv").write_text("a")
+    with table.open():
+        assert is_held(table)
+    assert not is_held(table)
+
+
+def test_erasing_goes_on_once_the_file_is_closed(tmp_path):
+    home = simulate(tmp_path, "rest: 2 s", channels=10).folder.parent
+    (home / "screening.csv").write_text("private")
+    erase = "withdraw", home.parent, "--participant", "P1", "--erase", "--yes", "--reason", "asked"
+    with in_excel(home / "screening.csv"), pytest.raises(PermissionError, match="screening"):
+        cli(*erase)
+    cli(*erase)
+    assert not home.exists()

@@ -7,7 +7,7 @@ from scipy import signal
 from helpers import cli, cli_json
 from labctl.eeg.sobi import sobi
 from labctl.errors import InputError
-from labctl.io.files import read_record
+from labctl.io.reading import read_record
 from labctl.predictor.unmixing import Unmixing
 
 

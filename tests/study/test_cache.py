@@ -2,6 +2,7 @@
 
 import pickle
 import shutil
+import traceback
 from pathlib import Path
 
 import pytest
@@ -64,6 +65,23 @@ def test_unblinding_is_noticed_once_and_new_reports_are_not(study, analyze):
     cli("unblind", study, "--reason", "once more")
     cli("report", study / "sub-P1/ses-test")
     assert analyze()[1] == []
+
+
+@pytest.mark.parametrize("name", ["journal.jsonl", "recording.xdf"])
+def test_what_could_not_be_read_once_is_read_again(study, analyze, monkeypatch, name):
+    whole, usual = cli_json("analyze", study, "--out", study.parent / "out", "--jobs", 1), Path.open
+    assert not list(study.glob("*/.cache"))
+
+    def held(path, *arguments, **more):
+        if path.parts[-3:] == ("sub-P1", "ses-test", name) and "_profile" in str(traceback.extract_stack()):
+            raise PermissionError(13, "Permission denied")
+        return usual(path, *arguments, **more)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "open", held)
+        assert analyze()[0]["participants"] != whole["participants"]
+    found, read = analyze()
+    assert read == ["P1"] and (found["participants"], found["incidents"]) == (whole["participants"], whole["incidents"])
 
 
 def test_it_is_erased_with_the_participant(study, analyze):

@@ -85,6 +85,14 @@ class Profile:
     values: dict[Outcome, Values] = field(default_factory=dict)
     incidents: list[dict[str, Any]] = field(default_factory=list)
     sensations: list[Sensation] = field(default_factory=list)
+    read_failed: bool = False
+
+    @property
+    def was_read_whole(self) -> bool:
+        """If not, the next reading may go better though no file has changed, as after a network's hiccup."""
+        is_damaged = any(summary["damage"] for summary in self.summaries)
+        is_unknown = any(row["kind"] == "unknown" for row in self.incidents)
+        return bool(self.summaries) and not (self.read_failed or is_damaged or is_unknown)
 
     @property
     def responder(self) -> bool:
@@ -111,7 +119,9 @@ def profile_study(
     """Return a profile of each participant. Nobody's trouble stops the others. `keep` them for the next time."""
     work = partial(_profile, Study(study.folder.resolve()), spec, plan, eeg)
     ids = readable_ids(study, only)
-    profiles = cache.each_participant(study, ids, workers, work, settings=(spec, plan, eeg), keep=keep)
+    profiles = cache.each_participant(
+        study, ids, workers, work, settings=(spec, plan, eeg), keep=lambda one: keep and one.was_read_whole
+    )
     real = any(profile.summaries and not profile.simulated for profile in profiles)
     two_days = any(profile.first_day_speeds is not None for profile in profiles)
     for profile in profiles:
@@ -181,6 +191,7 @@ def _profile(study: Study, spec: FeatureSpec, plan: AnalysisPlan | None, eeg: Ee
                 profile.first_day_rests = _rest_profiles(study, member.first_day, spec)
             profile.components_kept = len(unmixing.kept) if (unmixing := study.unmixing(id)) else None
     except (InputError, OSError) as error:
+        profile.read_failed = isinstance(error, OSError)
         profile.left_out = str(error).replace(f"{study.participant_folder(id)}{os.sep}", "")
     profile.incidents = incident_rows(study, person, opened)
     return profile

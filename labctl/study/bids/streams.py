@@ -36,7 +36,7 @@ class Converted:
 
 
 def draft_table(folder: Path, stream: str) -> Path:
-    return folder / f"{stream}.draft"
+    return folder / f"draft-{stream}"  # on Windows, a name that begins "AUX." is a device
 
 
 def convert(part: Part, folder: Path, vhdr: Path | None) -> Converted:

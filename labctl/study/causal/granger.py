@@ -1,6 +1,5 @@
 """Granger causality on a study or on tables."""
 
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -55,7 +54,8 @@ def causal_granger(
 ) -> Finding:
     """Find the causes of `targets`, or of every series. With `effects`, time is reversed to find what they drive.
 
-    Finished fits are kept in the folder `scratch` until the end, so that a run which was interrupted goes on.
+    Finished fits are kept in the folder `scratch`, so that a run which was interrupted goes on. Remove it once the
+    result is saved.
     """
     settings = settings or Settings(default_method(thesis))
     if thesis:
@@ -80,8 +80,6 @@ def causal_granger(
     validation = controls.validate(tuned, run) if checks.validate else []
     links = analyse(tuned)
     tables = {"validation": validation, "controls": controls.controls(problem, links, analyse, checks.controls)}
-    if scratch:
-        shutil.rmtree(scratch, ignore_errors=True)
 
     rows, scores = _rows(links, series.names, effects)
     found = {

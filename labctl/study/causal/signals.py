@@ -6,6 +6,7 @@ import numpy as np
 
 from labctl.archive.samples import on_session_clock
 from labctl.archive.sessions import Part
+from labctl.config.roles import EEG, TRACKER
 from labctl.errors import InputError
 from labctl.reaching import hand
 from labctl.session import events
@@ -51,11 +52,12 @@ def _read(part: Part, meter: BandMeter, offsets: np.ndarray) -> list[np.ndarray]
     seen_at, places = [np.empty(0)], [np.empty((0, 3))]
     stamps, eeg = np.empty(0), np.empty((0, len(setup.required_eeg.labels)), np.float32)
     for stream, times, data in on_session_clock(part):
-        if stream == "tracker":
+        if stream == TRACKER:
             times, markers = trace.clean(times, setup.tracker.metres(data))
             seen = ~np.isnan((located := hand.locate(markers, offsets))[:, 0])
             seen_at.append(times[seen])
             places.append(located[seen])
+        if stream != EEG:
             continue
         stamps = np.concatenate([stamps, times])
         eeg = np.concatenate([eeg, setup.required_eeg.microvolts(data)])
