@@ -101,7 +101,7 @@ def run(
         stratum=stratum,
         again=again,
     )
-    _conclude(session, fast=fast, json=json)
+    _conclude(session, fast=fast, manual=manual, json=json)
 
 
 def resume(
@@ -124,7 +124,7 @@ def resume(
 
     ask = common.asker("The protocol has changed, and nobody said which one holds.")
     resumed = launch.resume(session, rig=rig, options=options, protocol=protocol, holds=holds, ask=ask)
-    _conclude(resumed, fast=fast, json=json)
+    _conclude(resumed, fast=fast, manual=manual, json=json)
 
 
 def _begin(
@@ -142,7 +142,7 @@ def _begin(
     )
 
 
-def _conclude(session: RecordedSession, *, fast: bool, json: bool) -> None:
+def _conclude(session: RecordedSession, *, fast: bool, manual: bool, json: bool) -> None:
     from labctl.archive.summary import summarise
     from labctl.console.printing import say
     from labctl.runner.advice import resume_command
@@ -150,5 +150,5 @@ def _conclude(session: RecordedSession, *, fast: bool, json: bool) -> None:
     summary = summarise(session)
     (common.print_json if json else common.print_summary)(summary)
     if summary["outcome"] == "ended":
-        say(f"To go on with it, run: {resume_command(session.folder, fast=fast)}", "bold", stderr=json)
+        say(f"To go on with it, run: {resume_command(session.folder, fast=fast, manual=manual)}", "bold", stderr=json)
     raise typer.Exit(int(summary["outcome"] != "completed"))

@@ -34,6 +34,8 @@ def sim(
 
     if rig_out.exists() and b"simulator_token" not in rig_out.read_bytes():
         raise InputError(f"{rig_out} is not a simulator's rig, so it is not overwritten. Choose another name.")
+    if current_log and current_log.exists():
+        raise InputError(f"{current_log} exists, and nothing is ever overwritten. Move it, or choose another name.")
     if (seconds := TIME.parse(delay)) > 1:
         raise InputError(f"--delay is at most 1 s. Write it like '30 ms', not '{delay}'.")
     recording = files.stand_in(eeg_from, stream, unit, labels, exclude)
@@ -52,7 +54,7 @@ def sim(
     def ready(rig: str) -> None:
         replace(rig_out, rig.encode())
         run = command_line("run", "demo", "--participant", "P1", "--rig", rig_out)
-        say(f"Simulating. In another terminal: {run}\nCtrl-C ends this.")
+        say(f"Simulating. In another terminal: {run}\nAdd --manual to arm and answer by hand. Ctrl-C ends this.")
 
     with suppress(KeyboardInterrupt):
         simulator.serve(simulation, ready=ready, current_log=current_log)

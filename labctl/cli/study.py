@@ -146,6 +146,8 @@ def analyze(
             f"where chance gives {group['by_chance']:.1f} in all. "
             f"Mean effect size {group['mean']:.2f} (95 % interval {low:.2f} to {high:.2f}; p {group['p_value']:.3f})."
         )
+        if found["contrasts"] and not found["by_contrasts"]:
+            say("This is the study's planned test. The contrast above only gives the effect's size.")
         if found["drift"] and not found["drift"]["pairs"]:
             say("There are too few unstimulated blocks to show this study's drift, so a public figure stands in.")
     if "findings" in found:

@@ -9,9 +9,9 @@ from labctl.store.register import Person
 from labctl.store.study import Study
 
 
-def resume_command(session: Path, *, fast: bool) -> str:
+def resume_command(session: Path, *, fast: bool, manual: bool = False) -> str:
     """A rehearsal on the virtual clock goes on as one, since on another date it can run on no other."""
-    return command_line("resume", session, *["--fast"] * fast)
+    return command_line("resume", session, *["--fast"] * fast, *["--manual"] * manual)
 
 
 def report_again(session: Path) -> str:

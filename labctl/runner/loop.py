@@ -63,7 +63,7 @@ def conduct(job: Job, room: Room) -> None:
             with suppress(OSError):
                 loop.recorder.close()
             if isinstance(error, OSError):
-                resume = advice.resume_command(job.part.folder, fast=job.options.fast)
+                resume = advice.resume_command(job.part.folder, fast=job.options.fast, manual=job.options.manual)
                 remedy = f"What was recorded is safe. Mend it, then run: {resume}"
                 raise LabctlError(f"Recording failed, so the session was stopped: {error}. {remedy}") from None
             raise

@@ -14,7 +14,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import labctl
 from labctl import plugins
 from labctl.errors import HeldError
 from labctl.io.files import computer_folder, replace, write_durably
@@ -86,7 +85,7 @@ def _secret() -> bytes:
 
 def _software() -> object:
     """labctl's version does not change with each commit, so its files are looked at."""
-    source = [state for state in _states(Path(labctl.__file__).parent) if state[0].endswith(".py")]
+    source = [state for state in _states(Path(__file__).parents[1]) if state[0].endswith(".py")]
     return source, version("numpy"), version("scipy"), sorted(plugins.installed("steps"))
 
 

@@ -275,3 +275,30 @@ def test_while_blinded_nothing_of_the_monitor_is_read(tmp_path):
     session = simulate(tmp_path, "break: {duration: 6 s, stimulation: A}", simulation={"monitor": True}, report=True)
     assert recorded_current(session) == ([], [], []) and "Monitor" not in session.header.setup.eeg.labels
     assert "Measured current" not in (session.folder / "report.html").read_text()
+
+
+def judged_with_a_gap(gap, *, scale=1.0):
+    """Return the first finding on 0.6 s of current from 2 s on, which the amplifier shows 30 ms late."""
+    play = Play(Waveform(70.0, 0.5, 0.6, 0.0), 1.0, earliest=2.0, latest=2.0)
+    times = np.arange(0, 6, 0.002)
+    values = scale * 0.5 * np.sin(2 * np.pi * 70 * (times - 2.03)) * ((times >= 2.03) & (times < 2.63))
+    kept = (times < gap[0]) | (times >= gap[1])
+    judge = Judge(500.0, deque([play]))
+    chunks = zip(np.array_split(times[kept], 90), np.array_split(values[kept], 90), strict=True)
+    return next(filter(None, (judge.hear(*chunk) for chunk in chunks)), None)
+
+
+@pytest.mark.parametrize("length", [0.2, 0.5, 3.0])
+def test_a_gap_in_the_stream_raises_no_alarm_that_a_sham_would_not(length):
+    assert [start for start in np.arange(1.5, 2.9, 0.03) if judged_with_a_gap((start, start + length))] == []
+
+
+@pytest.mark.parametrize(("scale", "kind"), [(1.3, "too high"), (0.0, "missing")])
+def test_a_flaw_is_found_after_a_gap(scale, kind):
+    assert judged_with_a_gap((1.6, 2.1), scale=scale).kind == kind
+
+
+def test_a_stream_that_is_full_of_gaps_is_still_judged():
+    judge = Judge(500.0, deque([Play(Waveform(10.0, 0.5, 60.0, 0.0), 1.0, earliest=0.0, latest=0.0)]))
+    bursts = [start + np.arange(25) / 500 for start in np.arange(0, 3, 0.25)]
+    assert any(judge.hear(times, np.sin(2 * np.pi * 10 * times)) for times in bursts)

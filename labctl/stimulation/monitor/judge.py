@@ -27,6 +27,8 @@ _HOP_S = 0.01
 _SLOW_WINDOW_S = 0.25  # of a slow wave's plateau, for which a whole cycle would take too long
 _GLITCH_S = 0.02
 _KEPT_S = 3.0
+_SURE_GAP_S = LATE_S + EARLY_S  # more than stamps can jitter
+_GAPS_APART_S = 1.0
 _PURE = 0.04  # the share of a sine's size that may be noise
 
 
@@ -55,6 +57,8 @@ class Judge:
         self._hop = max(round(_HOP_S * rate), 1)
         self._values = np.empty(0)
         self._unjudged = 0
+        self._newest = math.inf
+        self._unbroken_from = self._last_gap = -math.inf
         self._since: dict[tuple[str, bool], float] = {}
         self._sizes: deque[tuple[float, float]] = deque(maxlen=round(_KEPT_S / _HOP_S))
         self.judged_until = -math.inf
@@ -63,6 +67,26 @@ class Judge:
 
     def hear(self, times: np.ndarray, milliamps: np.ndarray) -> Finding | None:
         """Take the next samples, and return the first fault that they prove."""
+        findings, first = [], 0
+        for index in np.flatnonzero(np.diff(times, prepend=self._newest) > _SURE_GAP_S):
+            findings.append(self._hear_unbroken(times[first:index], milliamps[first:index]))
+            self._start_afresh(float(times[index]))
+            first = index
+        findings.append(self._hear_unbroken(times[first:], milliamps[first:]))
+        self._newest = float(times[-1]) if len(times) else self._newest
+        return next(filter(None, findings), None)
+
+    def _start_afresh(self, time: float) -> None:
+        """Samples from before a gap would show real current where none is planned now, and so tell it from a sham.
+
+        A stream that is full of gaps is judged as it comes, or it would never be.
+        """
+        is_full_of_gaps, self._last_gap = time - self._last_gap < _GAPS_APART_S, time
+        if not is_full_of_gaps:
+            self._values, self._since, self._unbroken_from = np.empty(0), {}, time
+            self._sizes.clear()
+
+    def _hear_unbroken(self, times: np.ndarray, milliamps: np.ndarray) -> Finding | None:
         self._values = np.concatenate([self._values[-round(_KEPT_S * self._rate) :], milliamps])
         before = len(self._values) - len(times)
         findings = [
@@ -132,7 +156,7 @@ class Judge:
         """Look back to a moment whose current must have shown by now, whatever the delay."""
         for play in self._plays:
             moment = time - LATE_S - self._window(play) / self._rate
-            if (least := play.least(moment)) < 2 * FLOOR_MA_PP:
+            if (least := play.least(moment)) < 2 * FLOOR_MA_PP or moment - EARLY_S < self._unbroken_from:
                 continue
             largest = max((size for stamp, size in self._sizes if stamp >= moment - EARLY_S), default=math.inf)
             if largest < TOO_LOW * least:
