@@ -22,7 +22,7 @@ test: $(VENV)/.test
 	$(BIN)/pytest -n 4 -m "not cohort and not long"
 
 cohorts: $(VENV)/.test
-	$(BIN)/pytest -n 3 -m "cohort or long"
+	$(BIN)/pytest -n 4 -m "cohort or long"
 
 windows: $(VENV)/.test $(WINE)/.ready
 	tests/wine/install $(WINE) --no-deps --reinstall .

@@ -23,6 +23,7 @@ def numbered(count):
 
 
 @pytest.mark.parametrize("rows", [100, 400])
+@pytest.mark.cohort
 def test_both_kernel_tests_reject_about_5_percent_of_true_nulls(rng, rows):
     x, y, z = graphs.confounded(rng, 600, rows)
     assert 0.025 < (kernels.independence(x, rng.permuted(y, axis=1)) < 0.05).mean() < 0.075
@@ -84,6 +85,7 @@ def test_igci_points_from_a_known_functions_input(rng, function):
     assert pair.igci(x, function(x)) > 0 > pair.igci(function(x), x)
 
 
+@pytest.mark.cohort
 def test_the_pair_tests_decide_where_their_assumptions_hold_and_not_otherwise(rng, tmp_path):
     def verdicts(x, y):
         np.savetxt(tmp_path / "pair.txt", np.column_stack([x, y]))

@@ -66,6 +66,7 @@ def test_the_default_ranks_lorenz_96s_links_with_a_penalty_of_its_own(rng, forci
 
 
 @pytest.mark.parametrize("method", ["cmlp", "gcmlp", "gclstm"])
+@pytest.mark.cohort
 def test_each_network_finds_a_nonlinear_link_into_a_state_that_var_misses(rng, method):
     columns, truth = dynamics.banded(rng, 2000)
     found = whole_graph(columns, Settings(method, penalty=0.03), resamples=4)
@@ -230,6 +231,7 @@ def test_an_interrupted_bootstrap_goes_on_where_it_stopped(rng, tmp_path, monkey
     assert len(fits) == 9 + 1
 
 
+@pytest.mark.cohort
 def test_dask_gives_the_same_result(rng, tmp_path):
     paths = saved(tmp_path, nights(rng, 2))
     arguments = [*map(str, paths), *"--target stage=rem --resamples 3 --penalty 0.05".split()]  # noqa: SIM905
@@ -239,6 +241,7 @@ def test_dask_gives_the_same_result(rng, tmp_path):
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "dask" / "causal-granger.tsv", sep="\t"), here, rtol=1e-3)
 
 
+@pytest.mark.cohort
 def test_on_a_study_the_go_cue_drives_the_hand_and_movement_drives_beta(tmp_path):
     for number in range(2):
         simulate(

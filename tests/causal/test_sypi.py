@@ -37,12 +37,14 @@ def false_and_missed(rng, *, cyclic, thesis):
 
 
 @pytest.mark.parametrize("cyclic", [False, True])
+@pytest.mark.cohort
 def test_most_direct_causes_are_found_on_graphs_with_hidden_series(rng, cyclic):
     false, missed = false_and_missed(rng, cyclic=cyclic, thesis=False)
     assert false <= 0.015
     assert missed <= 0.35
 
 
+@pytest.mark.cohort
 def test_the_thesis_method_has_the_error_rates_of_its_figure_8_3(rng):
     false, missed = false_and_missed(rng, cyclic=False, thesis=True)
     assert false <= 0.015

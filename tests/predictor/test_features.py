@@ -122,6 +122,7 @@ def test_impossible_features_give_every_reason(public):
         file_features(public / "eeg/rest_30ch.edf", FeatureSpec(band=(8, 12), channels=("Pz",)), stop=200)
 
 
+@pytest.mark.cohort
 def test_the_demo_model_is_what_its_command_gives():
     trained = demo_model.train()
     assert trained.weights == pytest.approx(MODEL.weights, rel=1e-3)

@@ -9,11 +9,13 @@ SLOW = "causal granger", "causal granger --method gcmlp", "causal granger --meth
 
 
 @pytest.mark.parametrize("command", [command for command in CASES if command not in SLOW])
+@pytest.mark.cohort
 def test_noise_seldom_gives_a_finding_and_a_planted_effect_does(command):
     assert sum(count(command, kind, range(2)) for kind in KINDS) <= 3  # of 16
     assert count(command, "drift", range(4), planted=True) >= 2
 
 
+@pytest.mark.cohort
 def test_the_same_of_granger_with_networks():
     assert count("causal granger", "all", range(3)) <= 1
     assert count("causal granger", "drift", range(2), planted=True) == 2

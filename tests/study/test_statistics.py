@@ -89,6 +89,7 @@ def test_the_search_finds_a_planted_setting():
         grid.search(features, np.arange(19) < 2)
 
 
+@pytest.mark.cohort
 def test_on_200_cohorts_of_noise_only_the_naive_figure_flatters():
     responder = np.arange(19) < 7
     found = [

@@ -68,7 +68,7 @@ class Judge:
     def hear(self, times: np.ndarray, milliamps: np.ndarray) -> Finding | None:
         """Take the next samples, and return the first fault that they prove."""
         findings, first = [], 0
-        for index in np.flatnonzero(np.diff(times, prepend=self._newest) > _SURE_GAP_S):
+        for index in np.flatnonzero(np.diff(times, prepend=self._newest) > _SURE_GAP_S).tolist():
             findings.append(self._hear_unbroken(times[first:index], milliamps[first:index]))
             self._start_afresh(float(times[index]))
             first = index
