@@ -7,7 +7,6 @@ from pyglet.media import synthesis
 
 TONE_HZ = 660
 TONE_S = 0.6
-_LATENCY_S = 0.2  # and a repeat would begin 0.4 s after the end
 
 
 class Tone:
@@ -29,12 +28,6 @@ class Tone:
             self._player.queue(self._sound)
             self._player.play()
             self._over_at = time.monotonic() + TONE_S
-
-    def tend(self) -> None:
-        """Call this each frame. On Windows, pyglet would repeat the tone for ever, as nothing runs its clock."""
-        if self._player and time.monotonic() > self._over_at + _LATENCY_S:
-            self._player.delete()
-            self._player = None
 
     def finish(self) -> None:
         """Let it sound to its end. The rest may have been the session's last step."""

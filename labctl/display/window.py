@@ -72,8 +72,6 @@ class Window:
             self._draw()
             self._stage.window.flip()  # which also hands out the keys and clicks
             self._pass_on_answer()
-            if self._tone:
-                self._tone.tend()
             before, flipped = flipped, clock.now()
             # With a monitor to wait for, a late frame shows as a skipped refresh.
             self._late.append(flipped - before > 1.5 * period if ready.synchronised else flipped - due > period)

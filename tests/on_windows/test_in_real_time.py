@@ -34,7 +34,8 @@ def test_a_window_is_reopened_while_the_current_flows_on(lab):
 def test_a_guard_that_has_left_the_terminal_starts_its_controller(lab):
     new_study(lab.study)
     running = lab.run(protocol_file(lab.folder, before(), locked_block(200), head=LOCKED), "--sim", "--headless")
-    running.expect("RestEnded")
+    for kind in ("SessionStarted", "RestEnded"):
+        running.expect(kind)
     running.expect("Train")
     assert running.latest("controller").name() == "pythonw.exe"
     running.type("end")
