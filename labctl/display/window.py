@@ -1,4 +1,4 @@
-"""The participant's window as a process: it draws each frame, and reports when scenes appeared."""
+"""The participant's window: it draws each frame, and reports when scenes appeared."""
 
 import gc
 from queue import SimpleQueue
@@ -174,7 +174,7 @@ class Window:
         self._link.send(Operator(action="stop"))
 
 
-def serve(connection: Any, config: DisplayConfig, stop_line: StopLine | None) -> None:
+def show(connection: Any, config: DisplayConfig, stop_line: StopLine | None) -> None:
     if config.settings.screen <= len(_monitors()):
         Window(connection, config, stop_line).run()
     else:  # PsychoPy would take the first monitor, and cover the console

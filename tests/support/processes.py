@@ -13,10 +13,19 @@ from itertools import pairwise
 import psutil
 
 LABCTL = [sys.executable, "-m", "labctl"]
-OWN_GROUP = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP} if os.name == "nt" else {"start_new_session": True}
+PATIENCE_S = 120 if os.name == "nt" else 45  # under Wine, the windows take most of a minute to open
+OWN_TERMINAL = {"creationflags": subprocess.CREATE_NEW_CONSOLE} if os.name == "nt" else {"start_new_session": True}
+CTRL_C_AT_ITS_TERMINAL = """
+import ctypes, sys
+kernel = ctypes.windll.kernel32
+kernel.FreeConsole()
+assert kernel.AttachConsole(int(sys.argv[1]))
+kernel.SetConsoleCtrlHandler(None, True)
+assert kernel.GenerateConsoleCtrlEvent(0, 0)
+"""
 
 
-def wait_for(condition, what="the condition", timeout=45):
+def wait_for(condition, what="the condition", timeout=PATIENCE_S):
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         assert time.monotonic() < deadline, f"Waited {timeout} s for {what}."
@@ -35,7 +44,7 @@ class Running:
         self.log, self.session, self.journal, self._heard = log, session, "journal.jsonl", 0
         with log.open("w") as errors, log.with_suffix(".out").open("w") as output:
             self.process = psutil.Popen(
-                [*LABCTL, *map(str, arguments)], stdin=stdin, stdout=output, stderr=errors, **OWN_GROUP
+                [*LABCTL, *map(str, arguments)], stdin=stdin, stdout=output, stderr=errors, **OWN_TERMINAL
             )
 
     def type(self, line):
@@ -97,9 +106,9 @@ class Running:
         self.to_all("suspend", "kill")
 
     def interrupt(self):
-        """As Ctrl-C. Windows can send only Ctrl-Break to a group of processes."""
+        """As Ctrl-C. On Windows, only a process that is attached to its terminal can send that."""
         if os.name == "nt":
-            os.kill(self.process.pid, signal.CTRL_BREAK_EVENT)
+            subprocess.run([sys.executable, "-c", CTRL_C_AT_ITS_TERMINAL, str(self.process.pid)], check=True)
         else:
             for process in [*self.process.children(recursive=True), self.process]:
                 process.send_signal(signal.SIGINT)

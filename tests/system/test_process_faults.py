@@ -86,7 +86,7 @@ def test_with_everything_killed_the_lease_ends_the_current_and_the_block_can_go_
     running.kill_all()
     lab.wait_for_current(on=False)
     assert counted(lab) == 300
-    resumed = lab.resume(running, "--manual")
+    resumed = lab.resume(running, "--manual", "--headless")
     offer = resumed.expect("Prompt", topic="arm")["values"]["seconds"]
     assert 0 <= 300 - lab.seconds_of_current() - offer < 6
     resumed.type("end")

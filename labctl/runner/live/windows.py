@@ -73,7 +73,7 @@ def open_display(config: DisplayConfig, stop_line: StopLine | None, deliver: Cal
     if not find_spec("psychopy"):
         advice = "Run" if config.mouse else "Add --headless, or run"  # the mouse needs the window
         raise InputError(f"The participant's window needs PsychoPy. {advice}: {_INSTALL_PSYCHOPY}")
-    return Window("participant's window", "labctl.display.window:serve", (config, stop_line), deliver)
+    return Window("participant's window", "labctl.display.process:serve", (config, stop_line), deliver)
 
 
 def open_console(config: ConsoleConfig, stop_line: StopLine | None, deliver: Callable[[Message], None]) -> Window:
