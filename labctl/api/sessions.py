@@ -74,8 +74,8 @@ class Session(RecordedSession):
             warnings.warn(
                 "This session is blinded, so the stream's samples under stimulation are left out.", stacklevel=2
             )
-        frames = [pd.DataFrame({"part": part.number} | stream_columns(part, name, blinded=blinded)) for part in parts]
-        return pd.concat(frames, ignore_index=True)
+        columns = ({"part": part.number} | stream_columns(part, name, blinded=blinded) for part in parts)
+        return pd.concat([pd.DataFrame(own, copy=False) for own in columns], ignore_index=True)
 
     def to_mne(self, part: int | None = None) -> mne.io.BaseRaw:
         """Return the EEG with its montage, its events and its bad spans. A resumed session's parts are joined."""

@@ -1,7 +1,8 @@
 """A session's samples, read back and checked against the journal's checksums."""
 
 import zlib
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from labctl.archive.sessions import Part
 
 Chunk = tuple[str, np.ndarray, np.ndarray]
+_VALUES_AT_ONCE = 250_000
 
 
 @dataclass
@@ -165,3 +167,21 @@ def on_session_clock(part: Part) -> Iterator[Chunk]:
                     yield stream, *taken
             if isinstance(entry.input, ClockOffset):
                 feeds[entry.input.stream].offset = entry.input.offset
+
+
+def in_large_batches(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """A session's chunks are so small that handling one takes longer than its samples do."""
+    waiting: dict[str, list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
+    values = Counter[str]()
+
+    def joined(stream: str) -> Chunk:
+        times, data = zip(*waiting.pop(stream), strict=True)
+        del values[stream]
+        return stream, np.concatenate(times), np.concatenate(data)
+
+    for stream, times, data in chunks:
+        waiting[stream].append((times, data))
+        values[stream] += data.size
+        if values[stream] > _VALUES_AT_ONCE:
+            yield joined(stream)
+    yield from map(joined, list(waiting))

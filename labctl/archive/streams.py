@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from labctl.archive.samples import on_session_clock
+from labctl.archive.samples import in_large_batches, on_session_clock
 from labctl.archive.sessions import Part
 from labctl.config.roles import MARKERS, TRACKER
 
@@ -22,10 +22,10 @@ def stream_columns(part: Part, name: str, *, blinded: bool) -> dict[str, np.ndar
     labels = setup.layout_of(name).channels.labels
     masked = part.masked_spans() if blinded else []
     times, rows = [], []
-    for stream, stamps, data in on_session_clock(part):
-        if stream == name:
-            shown = may_be_shown(name, stamps, masked)
-            times.append(stamps[shown])
-            rows.append((tracker.metres(data).reshape(len(data), -1) if tracker else data)[shown])
+    own = (chunk for chunk in on_session_clock(part) if chunk[0] == name)
+    for _, stamps, data in in_large_batches(own):
+        shown = may_be_shown(name, stamps, masked)
+        times.append(stamps[shown])
+        rows.append((tracker.metres(data).reshape(len(data), -1) if tracker else data)[shown])
     values = np.concatenate(rows) if rows else np.empty((0, len(labels)))
     return {"time": np.concatenate([np.empty(0), *times])} | dict(zip(labels, values.T, strict=True))

@@ -1,8 +1,7 @@
 """A part's streams as BIDS files: EEG, motion, and further ones. Samples pass through, so memory stays small."""
 
 import gzip
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +12,7 @@ import pyarrow
 import pyarrow.csv
 import pybv
 
-from labctl.archive.samples import Chunk, on_session_clock
+from labctl.archive.samples import in_large_batches, on_session_clock
 from labctl.archive.sessions import Part
 from labctl.config.roles import EEG, TRACKER
 from labctl.streams.layouts import EegLayout, OtherLayout, TrackerLayout
@@ -21,7 +20,6 @@ from labctl.study.bids.events import Marker
 from labctl.study.bids.files import write_json, write_table
 
 TASK = "reach"
-_VALUES_AT_ONCE = 250_000
 _ROWS_AT_ONCE = 8192
 
 Write = Callable[[np.ndarray, np.ndarray], None]
@@ -46,7 +44,7 @@ def convert(part: Part, folder: Path, vhdr: Path | None) -> Converted:
     with ExitStack() as stack:
         eeg = stack.enter_context(_begin_brainvision(vhdr, setup.eeg).open("wb")) if vhdr and setup.eeg else None
         tables: dict[str, Write] = {}
-        for stream, stamps, data in _in_large_batches(on_session_clock(part)):
+        for stream, stamps, data in in_large_batches(on_session_clock(part)):
             if data.dtype == object:
                 converted.markers += [(time, stream, " ".join(row)) for time, row in zip(stamps, data, strict=True)]
                 continue
@@ -63,24 +61,6 @@ def convert(part: Part, folder: Path, vhdr: Path | None) -> Converted:
             tables[stream](data, stamps - times[stream][0][0])
     converted.times = {stream: np.concatenate(parts) for stream, parts in times.items()}
     return converted
-
-
-def _in_large_batches(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-    """A session's chunks are so small that handling one takes longer than its samples do."""
-    waiting: dict[str, list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
-    values = Counter[str]()
-
-    def joined(stream: str) -> Chunk:
-        times, data = zip(*waiting.pop(stream), strict=True)
-        del values[stream]
-        return stream, np.concatenate(times), np.concatenate(data)
-
-    for stream, times, data in chunks:
-        waiting[stream].append((times, data))
-        values[stream] += data.size
-        if values[stream] > _VALUES_AT_ONCE:
-            yield joined(stream)
-    yield from map(joined, list(waiting))
 
 
 def _begin_brainvision(vhdr: Path, eeg: EegLayout) -> Path:
