@@ -1,5 +1,6 @@
 """Which class reads a step of each kind: one of labctl's, or of a lab's own package."""
 
+from functools import cache
 from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
@@ -16,6 +17,12 @@ BUILT_IN: dict[str, type[Step]] = {
 }
 
 
+@cache
+def _reader_of(schema: type[Step]) -> TypeAdapter[dict[str, Step]]:
+    """Making one takes longer than reading a whole protocol."""
+    return TypeAdapter(dict[str, schema])  # type: ignore[valid-type]
+
+
 def _read_step(data: Any, info: ValidationInfo) -> Step:
     if isinstance(data, Step):
         return data
@@ -27,7 +34,7 @@ def _read_step(data: Any, info: ValidationInfo) -> Step:
         if kind not in BUILT_IN and kind not in plugins.installed("steps"):
             raise InputError(f"Unknown step '{kind}'. {suggest(kind, [*BUILT_IN, *plugins.installed('steps')])}")
         schema = BUILT_IN.get(kind) or plugins.load("steps", kind)
-        return TypeAdapter(dict[str, schema]).validate_python(written, context=info.context)[kind]  # type: ignore[valid-type]
+        return _reader_of(schema).validate_python(written, context=info.context)[kind]
     except ValueError, ImportError:
         if kind in BUILT_IN or not is_stored(info) or not isinstance(settings, dict):
             raise
