@@ -171,7 +171,9 @@ def eeg_channels(header: Header, settings: Amplifier, *, option: str) -> tuple[t
     columns = tuple(
         column
         for column, (channel, site) in enumerate(zip(header.channels, identify(labels), strict=True))
-        if (channel.get("type") or "eeg").lower() == "eeg" and site.kind != "not EEG" and column not in excluded
+        # An electrode's name from the user counts for more than the type that the stream gives.
+        if (channel.get("type") or "eeg").lower() == "eeg" or (settings.labels and site.electrode)
+        if site.kind != "not EEG" and column not in excluded
     )
     if len(columns) < 2:
         found = f"Stream '{header.name}' has fewer than two EEG channels among: {', '.join(labels):.300}."
@@ -254,13 +256,25 @@ def _tracked_points(header: Header, axes: list[str]) -> list[tuple[str, dict[str
         if kind.startswith("orientation") or not (match := by_type or by_label):
             continue
         part = match[match.lastindex or 0].lower()
-        name = (by_label and by_label[1]) or channel.get("marker") or channel.get("object") or "hand"
         part = part if part in "xyz" else "valid"
+        name = _marker_name(channel, part, known=[*latest])
         if name not in latest or (part in latest[name] and part != "valid"):
             latest[name] = {}
             points.append((name, latest[name]))
         latest[name].setdefault(part, column)
     return [(name, point) for name, point in points if point.keys() >= set(axes)]
+
+
+def _marker_name(channel: dict[str, str], part: str, *, known: list[str]) -> str:
+    """A label usually begins with it. But "Hand_Quality" is no y of a marker "Hand_Qualit"."""
+    label, tagged = channel.get("label", ""), channel.get("marker") or channel.get("object")
+    by_label = _COMPONENT.fullmatch(label)
+    is_only_its_type = tagged and label.lower() == channel.get("type", "").lower()
+    if by_label and by_label[1] and not is_only_its_type and (part != "valid" or by_label[2].lower() not in "xyz"):
+        return by_label[1]
+    if part == "valid" and (owners := [name for name in known if label.startswith(name)]):
+        return max(owners, key=len)
+    return tagged or "hand"
 
 
 def _scale(header: Header, column: int, dimension: Dimension, rig_unit: str | None, key: str) -> float:

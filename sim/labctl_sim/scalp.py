@@ -67,7 +67,7 @@ def _rhythm(fmin: float, fmax: float, rms: float) -> _Noise:
 
 
 class Scalp:
-    """Its random numbers never depend on the current, so a block leaves no trace once it is over."""
+    """Its random numbers never depend on the current."""
 
     def __init__(self, person: Participant, n_channels: int, rng: np.random.Generator) -> None:
         self.labels, self._rng = CAP[:n_channels], rng

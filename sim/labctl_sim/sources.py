@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -38,6 +38,8 @@ class Source(ABC):
         self._spans[fault] = now, now + lasting.get(fault, math.inf)
         if fault in ("clock-jump", "clock-reset"):
             self._clock_error += 1000.0 if fault == "clock-jump" else -now
+        elif fault == "freeze":
+            self._frozen = None
         elif fault == "fast-clock":
             self._rate *= 1.0001
 
@@ -85,7 +87,18 @@ def _eeg_header(labels: tuple[str, ...], rate: float, source_id: str, *extra: di
     return Header.create("labctl-sim-EEG", "EEG", rate=rate, channels=[*channels, *extra], source_id=source_id)
 
 
-class Amplifier(Source):
+class _EegSource(Source):
+    def _add_faults(self, times: np.ndarray, eeg: np.ndarray, labels: Sequence[str], rng: np.random.Generator) -> None:
+        """Change ``(n_times, n_channels)`` in place."""
+        if "muscle" in self._spans:
+            eeg += np.diff(rng.normal(0, 30, (len(times) + 1, len(labels))), axis=0)
+        for fault, value in (("zeros", 0.0), ("nan", np.nan)):
+            eeg[self._during(fault, times)] = value
+        if "flat" in self._spans and "Pz" in labels:
+            eeg[:, labels.index("Pz")] = 0
+
+
+class Amplifier(_EegSource):
     """Its last channel counts samples, as an actiCHamp's can."""
 
     def __init__(
@@ -109,16 +122,11 @@ class Amplifier(Source):
         data[:, :-1] = self._scalp.read(len(times), moving=moving, current=current)
         data[:, -1] = (self._count + np.arange(len(times))) % 2**24
         self._count += len(times)
-        if "muscle" in self._spans:
-            data[:, :-1] += np.diff(self._rng.normal(0, 30, (len(times) + 1, data.shape[1] - 1)), axis=0)
-        for fault, value in (("zeros", 0.0), ("nan", np.nan)):
-            data[self._during(fault, times), :-1] = value
-        if "flat" in self._spans and "Pz" in self._scalp.labels:
-            data[:, self._scalp.labels.index("Pz")] = 0
+        self._add_faults(times, data[:, :-1], self._scalp.labels, self._rng)
         return data
 
 
-class RecordedAmplifier(Source):
+class RecordedAmplifier(_EegSource):
     """Plays a file once, at its own rate. At its end the stream stops."""
 
     def __init__(self, file: EegFile, source_id: str, start: float) -> None:
@@ -126,12 +134,15 @@ class RecordedAmplifier(Source):
         super().__init__(_eeg_header(self.file.layout.labels, self.file.layout.sfreq, source_id), start)
         self._chunks = self.file.chunks(0, math.inf)
         self._ready = next(self._chunks)[1]
+        self._rng = np.random.default_rng(0)
 
     def _make(self, times: np.ndarray) -> np.ndarray:
         while len(self._ready) < len(times) and (chunk := next(self._chunks, None)):
             self._ready = np.concatenate([self._ready, chunk[1]])
         data, self._ready = self._ready[: len(times)], self._ready[len(times) :]
-        return data.copy()
+        data = data.copy()
+        self._add_faults(times[: len(data)], data, self.file.layout.labels, self._rng)
+        return data
 
 
 class Tracker(Source):

@@ -15,6 +15,7 @@ from labctl.streams.gaps import find_gaps, true_rate
 from labctl.streams.header import Header
 from labctl.streams.layouts import eeg_layout, tracker_layout
 from labctl.streams.recordings import inspect, open_eeg
+from labctl_sim.sources import RecordedAmplifier
 
 XDF_FILES = "minimal empty_streams clock_resets eego_129ch_markers dsi7_ssvep_markers muse_a kinect_mocap"
 EEG_FILES = "brainamp_32ch/test.vhdr biosemi_2048hz.bdf rest_30ch.edf eeglab_32ch/eeglab_data.set"
@@ -118,6 +119,18 @@ def test_trackers(channels, settings, seen, hidden):
     places = tracker_layout(header(*channels, rate=0.0), Tracker(**settings)).metres(np.array([seen, hidden], float))
     assert places[0, 0] == pytest.approx([1, 2, 3])
     assert np.isnan(places[1]).all()
+
+
+@pytest.mark.parametrize("suffix", ["Quality", "Visibility", "Score", "Conf"])
+def test_a_confidence_counts_whatever_its_label_ends_in(suffix):
+    channels = [*point("M1", "m", (suffix, "Confidence", "")), *point("M10", "m", (suffix, "Confidence", ""))]
+    layout = tracker_layout(header(*channels), Tracker())
+    assert (layout.markers, layout.validity) == (("M1", "M10"), (3, 7))
+
+
+def test_labels_from_the_user_make_eeg_of_channels_of_another_type():
+    stream = header(*((label, "ref", "uV") for label in ("1", "2", "3")))
+    assert eeg_layout(stream, Amplifier(labels="C3, Cz, counter")).labels == ("C3", "Cz")
 
 
 def test_optitracks_confidence_is_an_error_so_zero_does_not_hide_the_hand():
@@ -307,3 +320,10 @@ def test_only_a_confining_lsl_configuration_is_kept(tmp_path, monkeypatch, chang
     (own := tmp_path / "own.cfg").write_text(loopback.CONFIG.read_text().replace(*change))
     monkeypatch.setenv("LSLAPICFG", str(own))
     assert loopback.confine() == (own if kept else loopback.CONFIG)
+
+
+def test_a_recording_that_stands_in_for_the_amplifier_has_its_faults(public):
+    source = RecordedAmplifier(open_eeg(public / "eeg/eegmat/Subject00_1.edf"), "id", 0.0)
+    assert source.until(1.0)[1].any()
+    source.fail("zeros", 1.0)
+    assert not source.until(2.0)[1].any()
