@@ -24,5 +24,9 @@ def check_data(data: np.ndarray, names: Sequence[str], *, least_rows: int, metho
 
 
 def standardised(data: np.ndarray, axis: int = 0) -> np.ndarray:
+    """What is constant but for rounding becomes zero, as a column may be within one person or replicate."""
     centred = data - data.mean(axis=axis, keepdims=True)
-    return centred / np.maximum(centred.std(axis=axis, keepdims=True), np.finfo(float).tiny)
+    spread = centred.std(axis=axis, keepdims=True)
+    rounding = 1e-12 * np.abs(data).max(axis=axis, keepdims=True)
+    spread[spread <= rounding] = np.inf
+    return centred / spread

@@ -133,8 +133,8 @@ def train(
         thesis=thesis,
     )
     workers = common.workers(jobs, dask)
-    if source.is_dir() and (stream or unit or labels or exclude):
-        raise InputError("--stream, --unit, --labels and --exclude work only on a table of recordings.")
+    if source.is_dir() and (stream or unit or labels or exclude or mains):
+        raise InputError("--stream, --unit, --labels, --exclude and --mains work only on a table of recordings.")
     if source.is_dir():
         only = split_names(participants)
         model = training.train_on_study(source, choices, only=only, ica=ica, contrast=contrast, workers=workers)

@@ -1,5 +1,6 @@
 """The page and figures of a study's analysis."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -78,7 +79,7 @@ def _maps(maps: dict[str, dict[str, float]]) -> Figure | None:
 def _snr(ratios: np.ndarray, spec: FeatureSpec) -> Figure:
     figure, (panel,) = new_figure(9.5, 2.8)
     freqs = np.arange(1, min(ratios.shape[2] - 1, 200))
-    for name, own, colour in zip(spec.channels, ratios[:, :, freqs].swapaxes(0, 1), COLOURS, strict=False):
+    for name, own, colour in zip(spec.channels, ratios[:, :, freqs].swapaxes(0, 1), cycle(COLOURS), strict=False):
         mean, spread = own.mean(axis=0), own.std(axis=0)
         panel.plot(freqs, mean, color=colour, label=literal(name))
         panel.fill_between(freqs, mean - spread, mean + spread, color=colour, alpha=0.15, linewidth=0)

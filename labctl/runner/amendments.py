@@ -15,6 +15,7 @@ from labctl.errors import InputError
 from labctl.io.reading import first_cause
 from labctl.stimulation import limits
 from labctl.stimulation.sequences import Scheme
+from labctl.tasks.reach.settings import block_tasks
 
 Holds = Literal["session", "file"]
 
@@ -50,7 +51,14 @@ def why_file_cannot_hold(own: Protocol, in_file: Protocol) -> str | None:
         return "a session keeps the rhythm that its estimator was fitted to"
     if any(isinstance(one, Predict) and one != other for one, other in zip(own.steps, in_file.steps, strict=True)):
         return "a session keeps its 'predict' steps"
+    if _reach_needed(in_file) > _reach_needed(own):
+        return "its random targets need a reach that the hand's calibration has not measured"
     return None
+
+
+def _reach_needed(protocol: Protocol) -> float:
+    tasks = block_tasks(protocol.steps, protocol.task).values()
+    return max((task.min_distance for task in tasks if not task.targets), default=0.0)
 
 
 def amend(own: Protocol, in_file: Protocol, holds: Holds) -> Protocol:

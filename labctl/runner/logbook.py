@@ -31,8 +31,10 @@ def note(event: Message) -> None:
             log.LOG.info("Alarm: %s", event.text)
         case events.AlarmCleared():
             log.LOG.info("The %s alarm is over.", event.key)
-        case events.Notice(topic="gap" | "clock" | "channel" | "deviation"):
+        case events.Notice(topic="gap" | "clock" | "channel"):
             log.LOG.info("%s", event.text)
+        case events.Notice(topic="deviation"):
+            log.LOG.info("%s", event.text.partition(": ")[0])  # its reason may be typed text, or a prediction
         case events.ChannelMarked():
             log.LOG.info("%s", event)
         case events.SessionEnded():

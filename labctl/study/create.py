@@ -46,7 +46,7 @@ def init(
     if not study.ever_existed and (taken := [path for path in (rig, protocols) if path.exists()]):
         raise InputError(f"{taken[0]} is there already, and nothing is ever overwritten. Choose another folder.")
     if design:
-        Design.load(design)
+        _design_files(design, folder)  # which may refuse, and a study that is half made cannot be made again
     study.create(strata)
     left_out = shutil.ignore_patterns("__pycache__", "designs")
     source, target = (bundled_folder() / "rigs", protocols / "rigs") if design else (bundled_folder(), protocols)
@@ -59,6 +59,15 @@ def init(
 
 def copy_design(path: Path, folder: Path) -> Design:
     """Copy a design into a study's folder, with its protocols and their models. Return the copy."""
+    for target, source in _design_files(path, folder).items():
+        if not target.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, target)
+    return Design.load(folder / FILE_NAME)
+
+
+def _design_files(path: Path, folder: Path) -> dict[Path, Path]:
+    """Return each file's place in the study, with its source. Refuses a design that cannot be copied there."""
     design = Design.load(path)
     copies = {folder / FILE_NAME: path}
     for visit in design.visits:
@@ -71,10 +80,7 @@ def copy_design(path: Path, folder: Path) -> Design:
             raise InputError(f"{target} is there already, and nothing is ever overwritten. Choose another folder.")
         if not (target.exists() or target.resolve().is_relative_to(folder.resolve())):
             raise InputError(f"{path} needs {source}, which lies outside its folder. Move that into its protocols/.")
-    for target in (target for target in copies if not target.exists()):
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(copies[target], target)
-    return Design.load(folder / FILE_NAME)
+    return copies
 
 
 def _rig_text(found: Findings) -> str:

@@ -8,6 +8,7 @@ from scipy import stats
 import graphs
 from helpers import CALIBRATE, cli, cli_json, simulate, slower_tracker
 from labctl.causal import kernels, multitask, pair
+from labctl.causal.checks import standardised
 from labctl.causal.features import select_causes
 from labctl.causal.mediation import mediation
 from labctl.errors import InputError
@@ -190,3 +191,9 @@ def test_unusable_data_get_a_message_that_names_the_cause(rng, tmp_path, method,
         spoil(pd.DataFrame(rng.normal(size=(60, len(columns))), columns=columns)).to_csv(path, index=False)
     with pytest.raises(InputError, match=message):
         cli("causal", method, *paths, "--target", "y", "--out", tmp_path)
+
+
+@pytest.mark.parametrize("level", [0.0, 0.1, 12.7])
+def test_a_column_that_is_constant_but_for_rounding_is_standardised_to_zero(level):
+    data = np.column_stack([np.full(100, level), level * np.tile([1, 1 + 2e-16], 50), np.arange(100)])
+    assert standardised(data).std(axis=0) == pytest.approx([0, 0, 1]) and not standardised(data)[:, :2].any()

@@ -5,13 +5,14 @@ import math
 
 import pytest
 
-from helpers import CALIBRATE, HEAD, OWN, THREE, cli, cli_json, design_file, protocol_file
+from helpers import CALIBRATE, HEAD, OWN, ROOT, THREE, cli, cli_json, design_file, protocol_file
 from labctl.config.bundled import bundled_designs
 from labctl.config.design import Contrast, Design
 from labctl.config.outcomes import Place, readings
 from labctl.config.schedule import Interval
 from labctl.errors import InputError
 from labctl.runner.experiment import Experiment
+from labctl.study.create import init
 
 TWO = "conditions: {real: {frequency: 70 Hz, amplitude: 1 mApp}, sham: none}\n"
 DESIGN = TWO + "sessions: [{protocol: visit, times: 2}]\noutcome: mean_speed_m_s\ncontrasts: [real - sham]\n"
@@ -153,3 +154,10 @@ def test_the_worst_case_gives_the_longest_block_the_strongest_condition(tmp_path
     worst = cli_json("check", protocol_file(tmp_path, *steps, head=THREE))["worst_case"]
     assert (worst["real_label"], worst["condition"]) == ("C", "gamma")
     assert worst["rectified_charge_mc"] == pytest.approx((59 + 0.8 * 29) / math.pi)
+
+
+def test_a_design_that_cannot_be_copied_leaves_no_half_made_study(tmp_path):
+    (tmp_path / "design.yaml").write_text("mine")
+    with pytest.raises(InputError, match="is there already"):
+        init(tmp_path, design=ROOT / "protocols/designs/two-days/design.yaml")
+    assert [path.name for path in tmp_path.iterdir()] == ["design.yaml"]

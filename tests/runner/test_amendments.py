@@ -96,3 +96,25 @@ def test_check_shows_the_worst_case(tmp_path):
     assert "2 such block(s), 0:40 at up to 1 mApp" in cli("check", twice).stdout
     longer_b = protocol_file(tmp_path, CALIBRATE, A, B.replace("20", "30"))
     assert cli_json("check", longer_b)["worst_case"]["real_label"] == "B"
+
+
+def crashed_and_changed(folder, block, old, new):
+    with pytest.raises(Exception, match="crashed"):
+        simulate(folder, CALIBRATE, block, faults=["runner-crash@22"], channels=10)
+    path = folder / "test.yaml"
+    path.write_text(path.read_text().replace(old, new))
+    return folder / "study/sub-P1/ses-test"
+
+
+def test_a_block_that_has_more_trials_than_the_file_now_asks_for_is_over(tmp_path):
+    folder = crashed_and_changed(tmp_path, "reach: {trials: 20}", "trials: 20", "trials: 2")
+    session = launch.resume(folder, options=options("runner-crash@20"), holds="file")
+    assert session.outcome == "completed" and not session.parts[1].messages(events.Trial)
+
+
+def test_targets_cannot_become_further_than_the_calibration_has_checked(tmp_path):
+    folder = crashed_and_changed(
+        tmp_path, "reach: {trials: 20}", "trials: 20", "trials: 20, task: {min_distance: 90 cm}"
+    )
+    with pytest.raises(InputError, match=r"cannot hold.*random targets"):
+        launch.resume(folder, options=options(), holds="file")

@@ -302,3 +302,23 @@ def test_a_stream_that_is_full_of_gaps_is_still_judged():
     judge = Judge(500.0, deque([Play(Waveform(10.0, 0.5, 60.0, 0.0), 1.0, earliest=0.0, latest=0.0)]))
     bursts = [start + np.arange(25) / 500 for start in np.arange(0, 3, 0.25)]
     assert any(judge.hear(times, np.sin(2 * np.pi * 10 * times)) for times in bursts)
+
+
+@pytest.mark.parametrize(
+    ("hz", "scale", "offset", "gap", "every"),
+    [(10.0, 1, 0.5, 0.8, 1.02), (10.0, 3, 0.5, 0.92, 1.02), (0.75, 0, 0, 0.2, 1.4), (0.75, 3, 0, 0.2, 5.3)],
+)
+def test_gaps_that_keep_coming_hide_no_fault(hz, scale, offset, gap, every):
+    judge = Judge(500.0, deque([Play(Waveform(hz, 0.5, 60.0, 0.0), 1.0, earliest=0.0, latest=0.0)]))
+    times = np.arange(every - gap - 0.05, 4 + every - gap, 0.002)
+    times = times[times % every < every - gap]
+    values = scale * 0.5 * np.sin(2 * np.pi * hz * times) + offset
+    assert judge.hear(times, values)
+
+
+@pytest.mark.parametrize("hz", [0.5, 0.75, 2.0, 10.0])
+def test_a_sound_slow_wave_raises_no_alarm_after_a_gap(hz):
+    for start in np.arange(3, 5, 0.17):
+        judge = Judge(500.0, deque([Play(Waveform(hz, 0.5, 60.0, 0.0), 1.0, earliest=0.0, latest=0.0)]))
+        times = np.concatenate([np.arange(start - 0.1, start, 0.002), np.arange(start + 0.5, start + 1.5, 0.002)])
+        assert not judge.hear(times, 0.5 * np.sin(2 * np.pi * hz * times))

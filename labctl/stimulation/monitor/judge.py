@@ -28,7 +28,7 @@ _SLOW_WINDOW_S = 0.25  # of a slow wave's plateau, for which a whole cycle would
 _GLITCH_S = 0.02
 _KEPT_S = 3.0
 _SURE_GAP_S = LATE_S + EARLY_S  # more than stamps can jitter
-_GAPS_APART_S = 1.0
+_JUDGED_BETWEEN_STARTS_S = 5.0  # enough to prove a fault in the slowest wave
 _PURE = 0.04  # the share of a sine's size that may be noise
 
 
@@ -50,6 +50,12 @@ class _Doubt(NamedTuple):
     sign: bool = True
 
 
+def _excess(size: float, most: float) -> Iterator[_Doubt]:
+    if size > max(TOO_HIGH * most, most + FLOOR_MA_PP):
+        text = f"The monitor measured {size:.2f} mApp, where at most {most:.2f} mApp was planned."
+        yield _Doubt(Finding("too high", text), _GLITCH_S)
+
+
 class Judge:
     def __init__(self, rate: float, plays: deque[Play]) -> None:
         """Its owner keeps `plays` up to date, in the order of time."""
@@ -58,7 +64,8 @@ class Judge:
         self._values = np.empty(0)
         self._unjudged = 0
         self._newest = math.inf
-        self._unbroken_from = self._last_gap = -math.inf
+        self._unbroken_from = -math.inf
+        self._heard_since_start = math.inf
         self._since: dict[tuple[str, bool], float] = {}
         self._sizes: deque[tuple[float, float]] = deque(maxlen=round(_KEPT_S / _HOP_S))
         self.judged_until = -math.inf
@@ -79,15 +86,17 @@ class Judge:
     def _start_afresh(self, time: float) -> None:
         """Samples from before a gap would show real current where none is planned now, and so tell it from a sham.
 
-        A stream that is full of gaps is judged as it comes, or it would never be.
+        Each fresh start costs a window and a fault's patience. So gaps that come often are judged across, which may
+        raise a false alarm, but hides nothing.
         """
-        is_full_of_gaps, self._last_gap = time - self._last_gap < _GAPS_APART_S, time
-        if not is_full_of_gaps:
+        if self._heard_since_start >= _JUDGED_BETWEEN_STARTS_S * self._rate:
             self._values, self._since, self._unbroken_from = np.empty(0), {}, time
+            self._heard_since_start = 0
             self._sizes.clear()
 
     def _hear_unbroken(self, times: np.ndarray, milliamps: np.ndarray) -> Finding | None:
         self._values = np.concatenate([self._values[-round(_KEPT_S * self._rate) :], milliamps])
+        self._heard_since_start += len(times)
         before = len(self._values) - len(times)
         findings = [
             self._judge(self._values[: before + index + 1], float(times[index]))
@@ -123,16 +132,15 @@ class Judge:
         count = min(whole, round(_SLOW_WINDOW_S * self._rate))
         steady = play.is_steady(time - count / self._rate, time)
         count = count if steady else whole
-        if len(values) < count:
+        most = max(one.most(time) for one in showing)
+        if len(values) < count:  # as after a gap. A part of a cycle fits no sine, but it can be too large
+            yield from _excess(size_of(values), most)
             return
         window, seconds = values[-count:], count / self._rate
         sine = fit_sine(window, self._rate, hz)
         self._sizes.append((time, sine.size))
         edge_s = (min(seconds, WINDOW_S) if steady else seconds) + 3 * _HOP_S
-        most = max(one.most(time) for one in showing)
-        if sine.size > max(TOO_HIGH * most, most + FLOOR_MA_PP):
-            text = f"The monitor measured {sine.size:.2f} mApp, where at most {most:.2f} mApp was planned."
-            yield _Doubt(Finding("too high", text), _GLITCH_S)
+        yield from _excess(sine.size, most)
         if abs(sine.offset_ma) > MOST_DC_MA:
             yield _Doubt(_DIRECT, edge_s, sine.offset_ma > 0)
         if sine.size > 2 * FLOOR_MA_PP and count == whole:

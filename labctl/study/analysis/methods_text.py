@@ -108,7 +108,8 @@ def _outline(header: JournalHeader) -> str:
         for step in steps
         if isinstance(step, Rest | Reach) and not isinstance(step, Practice)
     )
-    return " and ".join(f"{count} {kind}{'s' * (count > 1)} of {size}" for (kind, size), count in parts.items())
+    listed = " and ".join(f"{count} {kind}{'s' * (count > 1)} of {size}" for (kind, size), count in parts.items())
+    return listed or "no rest and no reaching"
 
 
 def _trial(header: JournalHeader) -> str:

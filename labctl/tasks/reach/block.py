@@ -69,11 +69,16 @@ class _Block:
         s, step = self.s, self.step
         count = s.so_far.block(s.step)
         s.countdown(stretch.end if step.duration else None)
-        while count.counted != step.trials and (yield from self._come_home(stretch)):
+
+        def has_all_trials() -> bool:
+            """An amendment may have lowered their number under those that are done."""
+            return step.trials is not None and count.counted >= step.trials
+
+        while not has_all_trials() and (yield from self._come_home(stretch)):
             yield from Trial(s, step, self.task, self.targets, stretch).run()
-        if count.counted == step.trials:
+        if has_all_trials():
             yield from self._come_home(stretch)
-        return count.counted == step.trials if step.trials else s.now >= stretch.end
+        return has_all_trials() if step.trials else s.now >= stretch.end
 
     def _come_home(self, stretch: Stretch) -> Plan[bool]:
         """Wait, untimed, for the hand to be home with no alarm on. Returns False if the stretch ends first."""
