@@ -55,6 +55,8 @@ def test_a_lab_calibrates_tests_its_rig_and_locks_trains_whatever_becomes_of_the
     lab.rig.write_text(re.sub(r"jitter: .*", "jitter: 1 ms", lab.rig.read_text()))
 
     running = lab.run(protocol)
+    running.expect("SessionStarted")
+    running.expect("RestEnded")
     for mishap in ("kill", "suspend"):
         running.expect("Prompt", topic="arm")
         running.type("arm")
