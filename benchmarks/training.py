@@ -115,7 +115,7 @@ def components():
     labels, data = rest_of(32, 2)  # on which Picard converges
     _, ours = timed(lambda: sobi([data], 500, n_components=20))
     raw = mne.io.RawArray(data * 1e-6, mne.create_info(labels, 500, "eeg"), verbose="error")
-    picard = mne.preprocessing.ICA(20, method="picard", fit_params={"ortho": False, "extended": True}, random_state=0)
+    picard = mne.preprocessing.ICA(20, method="picard", fit_params={"ortho": False, "extended": True}, rng=0)
     with warnings.catch_warnings(action="ignore"):
         _, theirs = timed(lambda: picard.fit(raw, verbose="error"))
     assert picard.n_iter_ < picard.max_iter - 1
