@@ -12,7 +12,7 @@ from labctl.session.setup import Setup
 from labctl.session.so_far import SoFar
 from labctl.stimulation import requests
 
-REVISION = 5
+REVISION = 6
 """Raise it when the same inputs would give other outputs, wording aside. Older sessions then replay no more."""
 TICK_S = 0.25
 OUTAGE_S = 10.0

@@ -49,6 +49,10 @@ class SoFar:
     def block(self, step: int) -> TrialCount:
         return self.blocks.setdefault(step, TrialCount())
 
+    def seconds_spent(self, step: int) -> float:
+        """Return for how long a timed step is known to have run, by its trials or by its trains."""
+        return max(self.block(step).seconds, self.armed_seconds[step])
+
     def latest[M: Message](self, kind: type[M]) -> M | None:
         """Return the last event of a kind, such as a task's calibration."""
         return self._latest.get(kind)

@@ -13,6 +13,7 @@ from labctl.session.context import Plan, Round, Session, StepPlan
 from labctl.session.frequencies import own_frequencies
 from labctl.session.locking import lock_for
 from labctl.session.steps.predict import gated_out
+from labctl.session.trains import has_had_all_trains
 
 _TRAIN_ENDING_S = 0.02  # for the guard to see that it is over
 
@@ -38,10 +39,11 @@ class Stretch:
 
     def label_since(self, start: float) -> str | None:
         """Return the label of a trial that began then. In a mixed block it is that of its train, if it had one."""
-        if not self.round:
+        s = self.session
+        if not (self.round or has_had_all_trains(s)):
             return None
-        label = self.session.protocol.steps[self.round.step].stimulation
-        train = self.round.last_train
+        label = s.protocol.steps[s.step].stimulation
+        train = self.round.last_train if self.round else None
         if label == MIXED:
             return train.label if train and train.time >= start else None
         return label
@@ -72,6 +74,11 @@ def has_current(s: Session, step: Step) -> bool:
         return True
     s.emit(events.Notice(topic="deviation", text=f"Block {step.stimulation} runs without current: {why}."))
     return False
+
+
+def announce_no_more_trains(s: Session, step: Step) -> None:
+    text = f"Block {step.stimulation} has had all its trains, so the rest of it needs no arming."
+    s.emit(events.Notice(topic="hint", text=text))
 
 
 def stimulate(
@@ -106,8 +113,21 @@ def with_stimulation(s: Session, step: Step, plan: StepPlan) -> Plan[None]:
     over = False
     while not over:
         yield from stimulation.checkpoint(s)
+        if has_had_all_trains(s):
+            yield from _after_the_last_train(s, step, plan)
+            return
         s.request_waiting()  # for the operator to arm
         over = yield from stimulate(s, step, partial(_until_cut, step, plan))
+
+
+def _after_the_last_train(s: Session, step: Step, plan: StepPlan) -> Plan[None]:
+    if step.fixed_duration:
+        left = step.fixed_duration - s.so_far.seconds_spent(s.step)
+        if left <= 0:
+            return
+        step = step.model_copy(update={"duration": left})
+    announce_no_more_trains(s, step)
+    yield from plan(s, step)
 
 
 def _until_cut(step: Step, plan: StepPlan, stretch: Stretch) -> Plan[bool]:

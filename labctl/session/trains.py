@@ -49,6 +49,14 @@ def hear(s: Session, reply: requests.Released | requests.Withheld) -> None:
     s.emit(this.last_train)
 
 
+def has_had_all_trains(s: Session) -> bool:
+    """Return whether the present step has no train left. It then runs to its end unarmed, and keeps its label.
+
+    Only trains that were seen count. Those that the books assume after a crash would label trials that had no current.
+    """
+    return 0 < s.protocol.steps[s.step].most_trains <= s.so_far.trains[s.step]
+
+
 def _running(s: Session) -> tuple[Round, Trains] | None:
     this = s.round
     if not this or not this.started or this.stopped or this.halt_sent:

@@ -122,3 +122,41 @@ def test_resuming_takes_the_gentler_of_each_of_a_trains_settings(tmp_path, holds
     assert (trains.every, trains.length, trains.ramp, trains.count) == (6, 2.1, 1, None)
     assert np.diff([train.time for train in resumed.parts[1].messages(events.Train)]) == pytest.approx([6, 6])
     assert cli_json("report", session.folder)["concerns"] == ["The stimulation was amended during the session."]
+
+
+FEW_TRAINS = "trains: {at: go, length: 0.5 s, ramp: 0 s, count: 2}"
+
+
+def times_armed(session):
+    return len(session.messages(events.Armed))
+
+
+@pytest.mark.parametrize(("label", "later"), [("A", "A"), ("mixed", None)])
+def test_a_pause_after_the_last_train_costs_no_trial(tmp_path, label, later):
+    step = f"reach: {{trials: 8, stimulation: {label}, {FEW_TRAINS}}}"
+    session = simulate(tmp_path, CALIBRATE, step, faults=["pause@12", "continue@22"])
+    trials = [trial for trial in session.messages(TrialEnded) if trial.outcome != "void"]
+    assert [off.cause for off in session.messages(events.CurrentOff)] == ["halted"]
+    assert len(trials) == 8 and [trial.stimulation for trial in trials[2:]] == [later] * 6
+    assert (times_armed(session), len(session.messages(events.Train)), session.outcome) == (1, 2, "completed")
+    assert labctl.verify(session.folder).identical
+
+
+def test_a_timed_block_keeps_its_length_through_a_pause_and_a_crash_after_its_last_train(tmp_path):
+    step = f"reach: {{duration: 40 s, stimulation: A, {FEW_TRAINS}}}"
+    with pytest.raises(LabctlError, match="crashed"):
+        simulate(tmp_path, CALIBRATE, step, faults=["pause@12", "continue@22", "runner-crash@35"])
+    session = launch.resume(tmp_path / "study/sub-P1/ses-test", options=options())
+    times = [trial.block_time for trial in session.messages(TrialEnded)]
+    assert times[-1] == pytest.approx(40, abs=1) and 0 < min(np.diff(times)) < max(np.diff(times)) < 8
+    assert times_armed(session) == 1 and session.parts[1].messages(TrialEnded)
+
+
+def test_a_rest_that_is_paused_after_its_last_train_runs_on_and_is_not_judged(tmp_path):
+    step = REST.replace("A}", "A, trains: {every: 4 s, length: 2.5 s, count: 2}}")
+    session = simulate(tmp_path, step, faults=["pause@10", "continue@20"])
+    (on,), (off,) = session.messages(events.CurrentOn), session.messages(events.CurrentOff)
+    (ended,) = session.messages(events.StepEnded)
+    last_cross = [onset for onset in session.messages(events.Onset) if onset.scene.kind == "fixation"][-1]
+    assert (off.time - on.time) + (ended.time - last_cross.time) == pytest.approx(30, abs=0.1)
+    assert not session.messages(events.RestEnded) and not session.messages(events.Gamma)

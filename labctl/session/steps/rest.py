@@ -12,6 +12,7 @@ from labctl.predictor.spec import FeatureSpec
 from labctl.session import events, frequencies
 from labctl.session.context import LATE_S, Interrupted, Plan, Session
 from labctl.session.locking import RhythmData
+from labctl.session.trains import has_had_all_trains
 from labctl.streams.marks import Marks
 
 _LAST_SAMPLES_S = 0.005
@@ -19,7 +20,7 @@ _GAMMA_EVERY = 2  # seconds
 
 
 def rest(s: Session, step: Rest) -> Plan[None]:
-    if s.round:
+    if s.round or has_had_all_trains(s):
         yield from _sit_under_current(s, step)
         return
     features, rhythm = yield from _record(s, step)

@@ -7,7 +7,8 @@ import numpy as np
 
 from labctl.session import stimulation
 from labctl.session.context import WATCH_S, Plan, Session
-from labctl.session.stretches import Stretch, has_current, stimulate
+from labctl.session.stretches import Stretch, announce_no_more_trains, has_current, stimulate
+from labctl.session.trains import has_had_all_trains
 from labctl.tasks.reach import scenes
 from labctl.tasks.reach.geometry import apart
 from labctl.tasks.reach.records import HomeFound, WorkspaceFound
@@ -40,13 +41,15 @@ class _Block:
             s.tracker.follow(self.marker_offsets)
             if not (yield from self._come_home(Stretch(s, math.inf))):
                 continue
-            if stimulated:
+            if has_had_all_trains(s):
+                announce_no_more_trains(s, self.step)
+            elif stimulated:
                 s.request_scene(scenes.ready(self.task, s.protocol.texts.wait))
                 over = yield from stimulate(s, self.step, self._trials, self._count_down)
                 continue
             if not runs_on:
                 yield from self._count_down(lambda: bool(s.pause))
-            left = (self.step.duration or math.inf) - s.so_far.block(s.step).seconds
+            left = (self.step.duration or math.inf) - s.so_far.seconds_spent(s.step)
             over = yield from self._trials(Stretch(s, s.now + left))
 
     def _count_down(self, called_off: Callable[[], bool]) -> Plan[None]:
