@@ -142,7 +142,6 @@ def test_every_command_and_option_in_the_manual_exists():
 
 
 @pytest.mark.cohort
-@pytest.mark.timeout(480)
 def test_from_simulate_to_the_right_channel_and_band(tmp_path):
     (own := tmp_path / "planted/protocols").mkdir(parents=True)  # these methods read no rest
     (own / "day1-small.yaml").write_text((ROOT / "protocols/day1-small.yaml").read_text().replace("30 s}", "2 s}"))

@@ -14,7 +14,7 @@ from locked_trains import LOCKED, before, locked_block
 from processes import wait_for
 from under_current import stimulating
 
-pytestmark = [pytest.mark.long, pytest.mark.timeout(400)]
+pytestmark = pytest.mark.long
 
 
 def test_a_window_is_reopened_while_the_current_flows_on(lab):

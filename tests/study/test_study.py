@@ -30,7 +30,7 @@ from labctl_sim.scalp import Scalp
 from manual import commands, typed
 from processes import LABCTL
 
-pytestmark = [pytest.mark.cohort, pytest.mark.xdist_group("cohort"), pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.cohort, pytest.mark.xdist_group("cohort")]
 SEED, SIZE = 11, 20
 ALONE = "--jobs", 1
 

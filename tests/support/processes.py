@@ -13,7 +13,7 @@ from itertools import pairwise
 import psutil
 
 LABCTL = [sys.executable, "-m", "labctl"]
-PATIENCE_S = 120 if os.name == "nt" else 45  # under Wine, the windows take most of a minute to open
+PATIENCE_S = 150  # on a slow and busy computer, or under Wine, the windows take most of a minute to open
 OWN_TERMINAL = {"creationflags": subprocess.CREATE_NEW_CONSOLE} if os.name == "nt" else {"start_new_session": True}
 CTRL_C_AT_ITS_TERMINAL = """
 import ctypes, sys
@@ -119,7 +119,7 @@ class Running:
                 self.process.stdin.close()
 
     def finish(self):
-        status = self.process.wait(120)
+        status = self.process.wait(2 * PATIENCE_S)
         assert "Traceback" not in self.log.read_text(), self.log.read_text()
         return status
 
