@@ -288,7 +288,7 @@ def judged_with_a_gap(gap, *, scale=1.0):
     return next(filter(None, (judge.hear(*chunk) for chunk in chunks)), None)
 
 
-@pytest.mark.parametrize("length", [0.2, 0.5, 3.0])
+@pytest.mark.parametrize("length", [0.03, 0.1, 0.17, 0.2, 0.5, 3.0])
 def test_a_gap_in_the_stream_raises_no_alarm_that_a_sham_would_not(length):
     assert [start for start in np.arange(1.5, 2.9, 0.03) if judged_with_a_gap((start, start + length))] == []
 
@@ -316,9 +316,69 @@ def test_gaps_that_keep_coming_hide_no_fault(hz, scale, offset, gap, every):
     assert judge.hear(times, values)
 
 
-@pytest.mark.parametrize("hz", [0.5, 0.75, 2.0, 10.0])
-def test_a_sound_slow_wave_raises_no_alarm_after_a_gap(hz):
-    for start in np.arange(3, 5, 0.17):
-        judge = Judge(500.0, deque([Play(Waveform(hz, 0.5, 60.0, 0.0), 1.0, earliest=0.0, latest=0.0)]))
-        times = np.concatenate([np.arange(start - 0.1, start, 0.002), np.arange(start + 0.5, start + 1.5, 0.002)])
-        assert not judge.hear(times, 0.5 * np.sin(2 * np.pi * hz * times))
+def judged_on_a_plateau(hz, gaps, *, scale=1.0, offset=0.0, pitch=1.0):
+    """Return the first finding. Each gap is a start and a length, and each chunk of 40 ms is stamped a little late."""
+    judge = Judge(250.0, deque([Play(Waveform(hz, 0.5, 60.0, 0.0), 1.0, earliest=0.0, latest=0.0)]))
+    times = np.arange(650) / 250 + 2
+    stamps = times + np.random.default_rng(0).exponential(0.003, 65).repeat(10)
+    kept = ~np.any([(times >= start) & (times < start + length) for start, length in gaps], axis=0)
+    values = scale * 0.5 * np.sin(2 * np.pi * pitch * hz * times) + offset
+    return judge.hear(stamps[kept], values[kept])
+
+
+@pytest.mark.parametrize("hz", [0.75, 2.0, 4.0, 6.0, 10.0])
+@pytest.mark.parametrize("length", [0.03, 0.1, 0.5])
+def test_a_sound_slow_wave_raises_no_alarm_at_a_gap_nor_at_the_next(hz, length):
+    starts = np.arange(2.4, 3.0, 0.13)
+    assert [start for start in starts if judged_on_a_plateau(hz, [(start, length), (start + 0.8, length)])] == []
+
+
+@pytest.mark.parametrize("hz", [4.0, 10.0, 70.0])
+@pytest.mark.parametrize("flaw", [{"scale": 1.2}, {"scale": 0.0}, {"offset": 0.1}, {"pitch": 1.2}], ids=str)
+def test_short_gaps_in_every_window_hide_no_fault(hz, flaw):
+    gaps = [(start, 0.03) for start in np.arange(2, 5, 0.09)]
+    assert judged_on_a_plateau(hz, gaps, **flaw)
+
+
+class Lossy:
+    """A monitor's stream without the samples whose times `is_lost` picks."""
+
+    def __init__(self, stream, is_lost):
+        self._stream, self.is_lost = stream, is_lost
+
+    @property
+    def header(self):
+        return self._stream.header
+
+    def pull(self):
+        if not (chunk := self._stream.pull()):
+            return None
+        kept = ~self.is_lost(chunk[0])
+        return chunk[0][kept], chunk[1][kept]
+
+
+def started_on_a_lossy_stream(*, silent=False):
+    devices = Devices()
+    stream = Lossy(devices.tap(), lambda times: times < 0)
+    guard = InProcessGuard(devices, Playing(devices.rig, Waveform(70.0, 0.5, 12.0, 0.0, silent=silent)), stream)
+    guard.start(0)
+    guard.sleep(2)
+    return devices, guard, stream
+
+
+@pytest.mark.parametrize("silent", [False, True])
+def test_a_stream_that_loses_most_samples_ends_real_and_sham_alike(silent):
+    devices, guard, stream = started_on_a_lossy_stream(silent=silent)
+    stream.is_lost = lambda times: times % 0.5 > 0.05
+    guard.sleep(3.5)
+    assert "loses most samples" in heard(guard, say.Stopped)[-1][1].detail
+    assert not heard(guard, say.Mismatch) and not devices.world.current().size
+
+
+def test_a_gap_at_a_stop_does_not_confirm_it_while_current_flows():
+    devices, guard, stream = started_on_a_lossy_stream()
+    devices.fail("stop-ignored")
+    pressed = guard.now()
+    stream.is_lost = lambda times: (times > pressed) & (times < pressed + 0.3)
+    guard.press_stop()
+    assert not heard(guard, say.Stopped)[-1][1].confirmed

@@ -2,6 +2,9 @@
 
 Every 10 ms, the newest few cycles are measured. A window that straddles the edge of a train has an offset, and no
 proper frequency. So most faults count only once they have lasted for longer than any edge could explain.
+
+Lost samples tear a wave, but leave a sham as it is. An alarm that they raised would therefore tell the condition.
+So a window with a gap is held against all the time that it spans, and fitted by its timestamps.
 """
 
 import math
@@ -12,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from labctl.stimulation.monitor.plan import EARLY_S, LATE_S, Play
-from labctl.stimulation.monitor.sines import Sine, cycles_in, fit_sine, frequency_near, size_of
+from labctl.stimulation.monitor.sines import Sine, cycles_in, fit_sine, fit_sine_at, frequency_near, size_of
 
 MOST_DC_MA = 0.05
 FLOOR_MA_PP = 0.05
@@ -28,7 +31,9 @@ _SLOW_WINDOW_S = 0.25  # of a slow wave's plateau, for which a whole cycle would
 _GLITCH_S = 0.02
 _KEPT_S = 3.0
 _SURE_GAP_S = LATE_S + EARLY_S  # more than stamps can jitter
-_JUDGED_BETWEEN_STARTS_S = 5.0  # enough to prove a fault in the slowest wave
+_BETTER_FIT = 0.8  # if timestamps shrink a fit's residue to this share, they show a gap and not their own jitter
+_NEWEST_S, _NEWEST_WITHIN_S = 0.5, 2.0  # a stream is patchy if so much of its samples took longer than this to come
+_ON_PITCH = 0.1  # the share of a sine's size that a fit by timestamps may leave
 _PURE = 0.04  # the share of a sine's size that may be noise
 
 
@@ -56,67 +61,66 @@ def _excess(size: float, most: float) -> Iterator[_Doubt]:
         yield _Doubt(Finding("too high", text), _GLITCH_S)
 
 
+def _out_of_bounds(sine: Sine, most: float, edge_s: float) -> Iterator[_Doubt]:
+    yield from _excess(sine.size, most)
+    if abs(sine.offset_ma) > MOST_DC_MA:
+        yield _Doubt(_DIRECT, edge_s, sine.offset_ma > 0)
+
+
 class Judge:
     def __init__(self, rate: float, plays: deque[Play]) -> None:
         """Its owner keeps `plays` up to date, in the order of time."""
         self._rate, self._plays = rate, plays
         self._hop = max(round(_HOP_S * rate), 1)
-        self._values = np.empty(0)
+        self._times, self._values = np.empty(0), np.empty(0)
         self._unjudged = 0
-        self._newest = math.inf
-        self._unbroken_from = -math.inf
-        self._heard_since_start = math.inf
-        self._since: dict[tuple[str, bool], float] = {}
+        self._lasted: dict[tuple[str, bool], int] = {}
+        """For how many samples each doubt has held. The time of a gap proves nothing."""
         self._sizes: deque[tuple[float, float]] = deque(maxlen=round(_KEPT_S / _HOP_S))
-        self.judged_until = -math.inf
+        self.judged_from = self.judged_until = -math.inf
+        """The span of the last window."""
         self.is_quiet = True
         """Whether the last window, if nothing was planned for it, had no current."""
 
+    @property
+    def is_patchy(self) -> bool:
+        """Whether so many samples are being lost that a fault would take too long to prove."""
+        newest = self._times[-round(_NEWEST_S * self._rate) :]
+        return bool(len(newest) and newest[-1] - newest[0] > _NEWEST_WITHIN_S)
+
     def hear(self, times: np.ndarray, milliamps: np.ndarray) -> Finding | None:
         """Take the next samples, and return the first fault that they prove."""
-        findings, first = [], 0
-        for index in np.flatnonzero(np.diff(times, prepend=self._newest) > _SURE_GAP_S).tolist():
-            findings.append(self._hear_unbroken(times[first:index], milliamps[first:index]))
-            self._start_afresh(float(times[index]))
-            first = index
-        findings.append(self._hear_unbroken(times[first:], milliamps[first:]))
-        self._newest = float(times[-1]) if len(times) else self._newest
-        return next(filter(None, findings), None)
-
-    def _start_afresh(self, time: float) -> None:
-        """Samples from before a gap would show real current where none is planned now, and so tell it from a sham.
-
-        Each fresh start costs a window and a fault's patience. So gaps that come often are judged across, which may
-        raise a false alarm, but hides nothing.
-        """
-        if self._heard_since_start >= _JUDGED_BETWEEN_STARTS_S * self._rate:
-            self._values, self._since, self._unbroken_from = np.empty(0), {}, time
-            self._heard_since_start = 0
-            self._sizes.clear()
-
-    def _hear_unbroken(self, times: np.ndarray, milliamps: np.ndarray) -> Finding | None:
-        self._values = np.concatenate([self._values[-round(_KEPT_S * self._rate) :], milliamps])
-        self._heard_since_start += len(times)
-        before = len(self._values) - len(times)
+        kept = round(_KEPT_S * self._rate)
+        self._times = np.concatenate([self._times[-kept:], times])
+        self._values = np.concatenate([self._values[-kept:], milliamps])
+        first_end = len(self._values) - len(times) + self._hop - self._unjudged
         findings = [
-            self._judge(self._values[: before + index + 1], float(times[index]))
-            for index in range(self._hop - self._unjudged - 1, len(times), self._hop)
+            self._judge(self._times[:end], self._values[:end])
+            for end in range(first_end, len(self._values) + 1, self._hop)
         ]
         self._unjudged = (self._unjudged + len(times)) % self._hop
         return next(filter(None, findings), None)
 
-    def _judge(self, values: np.ndarray, time: float) -> Finding | None:
-        self.judged_until = time
-        showing = [play for play in self._plays if play.may_show(time - WINDOW_S, time)]
-        doubts = [*(self._against(showing, values, time) if showing else self._against_silence(values, time))]
-        doubts += self._shortfalls(time)
+    def _judge(self, times: np.ndarray, values: np.ndarray) -> Finding | None:
+        count = round(WINDOW_S * self._rate)
+        self.judged_from, self.judged_until = self._start_of(times, count), float(times[-1])
+        if showing := [play for play in self._plays if play.may_show(self.judged_from, self.judged_until)]:
+            doubts = [*self._against(showing, times, values)]
+        else:
+            doubts = [*self._against_silence(values[-count:], self.judged_until)]
+        doubts += self._shortfalls(times)
         keys = [(doubt.finding.kind, doubt.sign) for doubt in doubts]
-        self._since = {key: self._since.get(key, time) for key in keys}
-        proven = (doubt for doubt, key in zip(doubts, keys, strict=True) if time - self._since[key] >= doubt.patience)
-        return next((doubt.finding for doubt in proven), None)
+        self._lasted = {key: self._lasted[key] + self._hop if key in self._lasted else 0 for key in keys}
+        for doubt, key in zip(doubts, keys, strict=True):
+            if self._lasted[key] / self._rate >= doubt.patience:
+                return doubt.finding
+        return None
 
-    def _against_silence(self, values: np.ndarray, time: float) -> Iterator[_Doubt]:
-        window = values[-round(WINDOW_S * self._rate) :]
+    def _start_of(self, times: np.ndarray, count: int) -> float:
+        """Return when the newest `count` samples began. A gap among them makes that earlier."""
+        return min(float(times[-count:][0]), float(times[-1]) - count / self._rate)
+
+    def _against_silence(self, window: np.ndarray, time: float) -> Iterator[_Doubt]:
         offset, size = float(window.mean()), size_of(window)
         self._sizes.append((time, size))
         self.is_quiet = abs(offset) <= MOST_DC_MA and size <= FLOOR_MA_PP
@@ -126,25 +130,45 @@ class Judge:
             finding = Finding("unplanned", f"The monitor measured {size:.2f} mApp, where no current was planned.")
             yield _Doubt(finding, _GLITCH_S)
 
-    def _against(self, showing: list[Play], values: np.ndarray, time: float) -> Iterator[_Doubt]:
-        play = showing[-1]
+    def _against(self, showing: list[Play], times: np.ndarray, values: np.ndarray) -> Iterator[_Doubt]:
+        play, time = showing[-1], float(times[-1])
         hz, whole = play.wave.frequency, self._window(play)
         count = min(whole, round(_SLOW_WINDOW_S * self._rate))
-        steady = play.is_steady(time - count / self._rate, time)
+        steady = play.is_steady(self._start_of(times, count), time)
         count = count if steady else whole
         most = max(one.most(time) for one in showing)
-        if len(values) < count:  # as after a gap. A part of a cycle fits no sine, but it can be too large
+        if len(values) < count:  # the stream has just begun. A part of a cycle fits no sine, but it can be too large
             yield from _excess(size_of(values), most)
             return
         window, seconds = values[-count:], count / self._rate
         sine = fit_sine(window, self._rate, hz)
         self._sizes.append((time, sine.size))
         edge_s = (min(seconds, WINDOW_S) if steady else seconds) + 3 * _HOP_S
-        yield from _excess(sine.size, most)
-        if abs(sine.offset_ma) > MOST_DC_MA:
-            yield _Doubt(_DIRECT, edge_s, sine.offset_ma > 0)
-        if sine.size > 2 * FLOOR_MA_PP and count == whole:
-            yield from self._off_pitch(window, hz, sine, edge_s, steady=steady)
+        has_pitch = sine.size > 2 * FLOOR_MA_PP and count == whole
+        off_pitch = self._off_pitch(window, hz, sine, edge_s, steady=steady) if has_pitch else ()
+        across = self._fit_across_gap(times[-count:], window, hz, sine)
+        if not across:
+            yield from _out_of_bounds(sine, most, edge_s)
+            yield from off_pitch
+            return
+        doubts = [*_out_of_bounds(across, most, edge_s)]
+        if across.other_ma_pp > _ON_PITCH * across.ma_pp:
+            doubts += off_pitch
+        # Timestamps jitter, so even that fit may be off until the gap has left the window.
+        for doubt in doubts:
+            yield doubt._replace(patience=doubt.patience + seconds)
+
+    def _fit_across_gap(self, times: np.ndarray, window: np.ndarray, hz: float, as_unbroken: Sine) -> Sine | None:
+        """Return the fit by timestamps, if the window has a gap."""
+        if np.diff(times).max() < 1.5 / self._rate:
+            return None
+        sine = fit_sine_at(times, window, hz)
+        fits_better = sine.other_ma_pp < _BETTER_FIT * as_unbroken.other_ma_pp
+        return sine if fits_better or self._lost(times) > _SURE_GAP_S else None
+
+    def _lost(self, times: np.ndarray) -> float:
+        """Return the seconds that are missing between these samples."""
+        return max(float(times[-1] - times[0]) - (len(times) - 1) / self._rate, 0.0)
 
     def _off_pitch(self, window: np.ndarray, hz: float, sine: Sine, edge_s: float, *, steady: bool) -> Iterator[_Doubt]:
         found = frequency_near(window, self._rate, hz)
@@ -160,11 +184,17 @@ class Judge:
             if own.other_ma_pp < _PURE * sine.size:
                 yield _Doubt(Finding("pure frequency", text), _GLITCH_S, error > 0)
 
-    def _shortfalls(self, time: float) -> Iterator[_Doubt]:
+    def _shortfalls(self, times: np.ndarray) -> Iterator[_Doubt]:
         """Look back to a moment whose current must have shown by now, whatever the delay."""
         for play in self._plays:
-            moment = time - LATE_S - self._window(play) / self._rate
-            if (least := play.least(moment)) < 2 * FLOOR_MA_PP or moment - EARLY_S < self._unbroken_from:
+            count = self._window(play)
+            moment = float(times[-1]) - LATE_S - count / self._rate
+            if play.least(moment) < 2 * FLOOR_MA_PP:
+                continue
+            # A gap may have swallowed that moment. So the current must be sure for as long on either side of it.
+            lost = self._lost(times[-count - round((LATE_S + EARLY_S) * self._rate) :])
+            least = min(play.least(moment - lost), play.least(moment + lost))
+            if least < 2 * FLOOR_MA_PP:
                 continue
             largest = max((size for stamp, size in self._sizes if stamp >= moment - EARLY_S), default=math.inf)
             if largest < TOO_LOW * least:

@@ -38,7 +38,16 @@ def size_of(values: np.ndarray) -> float:
 
 
 def fit_sine(values: np.ndarray, rate: float, hz: float) -> Sine:
-    basis, inverse = _least_squares(len(values), hz / rate)
+    return _fitted(values, *_least_squares(len(values), hz / rate))
+
+
+def fit_sine_at(times: np.ndarray, values: np.ndarray, hz: float) -> Sine:
+    """Fit to samples that need not be evenly spaced."""
+    basis = _basis(2 * np.pi * hz * (times - times[0]))
+    return _fitted(values, basis, np.linalg.pinv(basis))
+
+
+def _fitted(values: np.ndarray, basis: np.ndarray, inverse: np.ndarray) -> Sine:
     weights = inverse @ values
     offset, cosine, sine = weights.tolist()
     return Sine(offset, 2 * math.hypot(cosine, sine), size_of(values - basis @ weights), math.atan2(-sine, cosine))
@@ -63,6 +72,9 @@ def cycles_in(seconds: float, rate: float, hz: float) -> int:
 
 @lru_cache(maxsize=16)
 def _least_squares(count: int, cycles_a_sample: float) -> tuple[np.ndarray, np.ndarray]:
-    angles = 2 * np.pi * cycles_a_sample * np.arange(count)
-    basis = np.column_stack([np.ones(count), np.cos(angles), np.sin(angles)])
+    basis = _basis(2 * np.pi * cycles_a_sample * np.arange(count))
     return basis, np.linalg.pinv(basis)
+
+
+def _basis(angles: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.ones(len(angles)), np.cos(angles), np.sin(angles)])

@@ -19,7 +19,9 @@ from labctl.streams.monitor import MonitorLayout, monitor_layout
 LOOK_S = 0.04
 BLIND_S = 1.0
 """For how long current may flow while the monitor has nothing new."""
-BLIND = Finding("blind", "The monitor's stream has stopped, or its clock is wrong. Check the amplifier.")
+BLIND = Finding(
+    "blind", "The monitor's stream has stopped, loses most samples, or has a wrong clock. Check the amplifier."
+)
 
 _CONNECTING_S = 8.0
 _PLAYS_KEPT = 4
@@ -108,10 +110,10 @@ class Watch(Plan):
 
         That takes as long in every condition. If none come, there is only the device's word.
         """
-        needed = self._clock.now() + LATE_S + WINDOW_S
+        needed = self._clock.now() + LATE_S
 
         def has_seen() -> bool:
-            return bool(self._judge and self._judge.judged_until > needed)
+            return bool(self._judge and self._judge.judged_from > needed)
 
         if not self._wait(has_seen, LATE_S + WINDOW_S + BLIND_S / 2):
             return True
@@ -119,7 +121,8 @@ class Watch(Plan):
         return self._judge.is_quiet
 
     def _sees(self) -> bool:
-        return bool(self._judge and self._judge.judged_until > self._clock.now() - BLIND_S)
+        judge = self._judge
+        return bool(judge and judge.judged_until > self._clock.now() - BLIND_S and not judge.is_patchy)
 
     def _wait(self, done: Callable[[], bool], seconds: float) -> bool:
         """A fault that these samples prove, and that lasts, is found again by the next look."""
