@@ -18,7 +18,9 @@ from pathlib import Path
 from labctl.errors import InputError, LabctlError
 from labctl.store import mending
 from labctl_sim.devices.base import Cable, Emulator
-from virtual_lab import BLOCK_S, DAILY_S, FITTING_S, FORMS, METER_S, PAUSE_S, TRAIN_S, TRAINS, Killed, VirtualLab, edit
+from virtual_lab import VirtualLab, edit
+from virtual_room import Killed
+from virtual_study import BLOCK_S, DAILY_S, FITTING_S, FORMS, METER_S, PAUSE_S, TRAIN_S, TRAINS
 
 DRIVERS = ("waveplayer", "waveplayer", "keysight33250a", "trigger", "manual")
 SHAMS = ("none", "{frequency: 85 Hz, amplitude: 1 uApp}", "{frequency: 70 Hz, amplitude: 1 mApp, fade: true}")

@@ -19,7 +19,8 @@ from labctl.stimulation.monitor import judge
 from labctl.stimulation.prescription import Flow
 from labctl.store.register import Person
 from labctl_drivers import waveplayer
-from virtual_lab import FORMS, METER_S, VirtualLab
+from virtual_lab import VirtualLab
+from virtual_study import FORMS, METER_S
 
 MUTE = {"key": "hand"}
 EAGER = {"trains": [FORMS["trains"][0].replace("2.6 s", "2 s").replace("A,", f"{label},") for label in "AB"]}
@@ -93,7 +94,7 @@ def nothing(*arguments):
         ),
         (
             ["stray-input"],
-            [("virtual_lab.read_command", lambda line: Operator(action="arm" if "arm" in line else "note"))],
+            [("virtual_room.read_command", lambda line: Operator(action="arm" if "arm" in line else "note"))],
             "outside every armed block",
         ),
     ],

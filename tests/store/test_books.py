@@ -20,7 +20,9 @@ from labctl.session import events
 from labctl.store import mending
 from labctl.store.status import status
 from labctl.store.study import Study
-from virtual_lab import BLOCK_S, DAILY_S, METER_S, Killed, VirtualLab, edit
+from virtual_lab import VirtualLab, edit
+from virtual_room import Killed
+from virtual_study import BLOCK_S, DAILY_S, METER_S
 
 SCREENING = "questionnaire: {questions: [{id: epilepsy, text: 'Epilepsy?', choices: [no, yes], end_if: [yes]}]}"
 BLOCK = "reach: {duration: 6 s, stimulation: A}"
