@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -36,6 +37,18 @@ class Channels(NamedTuple):
         return data.take(self.columns, axis=1) * self.scales
 
 
+@dataclass(frozen=True, eq=False)
+class _Conversion:
+    """Which columns to take, and what to multiply them by. Kept as bare arrays, they would break a layout's `==`."""
+
+    columns: slice | np.ndarray
+    scales: np.ndarray | None
+
+    def of(self, data: np.ndarray) -> np.ndarray:
+        taken = data[:, self.columns] if isinstance(self.columns, slice) else data.take(self.columns, axis=1)
+        return taken if self.scales is None else taken * self.scales
+
+
 class EegLayout(Record):
     """Where the EEG channels are in a stream, and the size of their unit in µV."""
 
@@ -55,15 +68,14 @@ class EegLayout(Record):
         return EegLayout(**kept._asdict(), sfreq=self.sfreq)
 
     @cached_property
-    def _conversion(self) -> tuple[slice | list[int], np.ndarray | None]:
+    def _conversion(self) -> _Conversion:
         leading = self.columns == tuple(range(len(self.columns)))
-        columns = slice(len(self.columns)) if leading else list(self.columns)
-        return columns, None if set(self.scales) == {1.0} else np.array(self.scales)
+        columns = slice(len(self.columns)) if leading else np.array(self.columns)
+        return _Conversion(columns, None if set(self.scales) == {1.0} else np.array(self.scales))
 
     def microvolts(self, data: np.ndarray) -> np.ndarray:
         """Return the EEG in ``(n_times, n_stream_channels)`` as float32 µV."""
-        columns, scales = self._conversion
-        return np.asarray(data[:, columns] if scales is None else data[:, columns] * scales, np.float32)
+        return np.asarray(self._conversion.of(data), np.float32)
 
 
 def unseen(places: np.ndarray) -> np.ndarray:
@@ -93,13 +105,12 @@ class TrackerLayout(Record):
         return Channels(labels, sum(self.columns, ()), sum(self.scales, ()))
 
     @cached_property
-    def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.ravel(self.columns), np.ravel(self.scales)
+    def _conversion(self) -> _Conversion:
+        return _Conversion(np.ravel(self.columns), np.ravel(self.scales))
 
     def metres(self, data: np.ndarray) -> np.ndarray:
         """Return ``(n_times, n_markers, 3)`` in metres, NaN where a marker was not seen."""
-        columns, scales = self._arrays
-        places = (data.take(columns, axis=1) * scales).reshape(len(data), -1, 3)
+        places = self._conversion.of(data).reshape(len(data), -1, 3)
         hidden = unseen(places)
         for marker, column in enumerate(self.validity):
             if column is not None:

@@ -148,6 +148,17 @@ def test_a_marker_whose_name_repeats_cannot_be_chosen():
             tracker_layout(repeating, settings)
 
 
+def test_layouts_that_have_been_used_still_compare():
+    eeg = header(("Cz", "EEG", "mV"), ("Pz", "EEG", "mV"))
+    hand = header(*[(f"Hand_{axis}", f"Position{axis}", "mm") for axis in "XYZ"])
+    amplifiers = [eeg_layout(eeg, Amplifier()) for _ in range(2)]
+    trackers = [tracker_layout(hand, Tracker()) for _ in range(2)]
+    for amplifier, tracker in zip(amplifiers, trackers, strict=True):
+        amplifier.microvolts(np.ones((1, 2)))
+        tracker.metres(np.ones((1, 3)))
+    assert amplifiers[0] == amplifiers[1] and trackers[0] == trackers[1]
+
+
 def test_a_missing_unit_is_never_guessed():
     with pytest.raises(InputError, match=r"no unit\. Set 'eeg\.unit'"):
         eeg_layout(header(("C3",), ("C4",)), Amplifier())
