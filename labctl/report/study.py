@@ -86,5 +86,5 @@ def _snr(ratios: np.ndarray, spec: FeatureSpec) -> Figure:
     panel.axvspan(*spec.band, color=GREY, alpha=0.15, linewidth=0)
     panel.axhline(0, color="black", linewidth=0.6)
     panel.set(xlabel="Hz", ylabel="dB above saline")
-    panel.legend(frameon=False, fontsize=8)
+    panel.legend(frameon=False, fontsize=8, ncols=5)
     return figure

@@ -78,3 +78,9 @@ def test_the_report_is_whole_in_itself(demo):
     page = (demo.folder / "report.html").read_text()
     assert re.findall(r'(?:src|href)="([^"]{0,22})', page) == ["data:image/png;base64,"] * 5
     assert "The data are usable" in page and "trained on simulated data" in page
+
+
+def test_a_study_knows_its_own_mains_so_train_refuses_another(tmp_path):
+    cli("init", tmp_path, "--no-search")
+    with pytest.raises(InputError, match="--mains work only on a table"):
+        cli("train", tmp_path, "--mains", 60, "--out", tmp_path / "model.json")

@@ -228,3 +228,10 @@ def test_after_a_resume_each_line_keeps_its_time_and_the_dose_goes_on(console, t
     clocks = [line.split()[0] for line in lines(window)]
     assert (clocks[0], clocks.count("0:00")) == ("0:00", 1) and len(set(clocks)) > 8
     assert "0:17 Resumed, as part 2." in lines(window)
+
+
+@pytest.mark.parametrize(("delivered", "shown"), [((10, 10.2), "· 0:10 of"), ((10, 25), "· at most 0:25 of")])
+def test_a_dose_in_doubt_is_shown_at_its_most(console, demo, delivered, shown):
+    window = console(demo.header.setup)
+    tell(window, PartBegins(number=2, elapsed=60, protocol=demo.header.setup.protocol, delivered=delivered))
+    assert shown in window.current.text()
