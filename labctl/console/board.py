@@ -18,7 +18,7 @@ _SETTLING_S = 0.25  # a mask that holds from a part's start is told a moment aft
 _END_OF_ARMING = events.CurrentOn | events.StepEnded | PartBegins
 _CAUSES = {
     "finished": "at the block's end",
-    "halted": "early",
+    "halted": "as asked",  # by the operator, or by a block that has had its trials
     "stop": "by STOP",
     "opened": "by a new guard, as the last one was lost",
     "silence": "as labctl did not answer the guard",

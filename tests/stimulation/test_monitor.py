@@ -149,10 +149,36 @@ def test_without_its_samples_the_block_ends_alike_in_real_and_sham(fault):
         guard.sleep(3)
         _, stopped = heard(guard, say.Stopped)[-1]
         ends.append((stopped.cause, stopped.detail, round(stopped.time - struck, 1)))
+        assert not stopped.confirmed
         assert not heard(guard, say.Mismatch) and not devices.world.current().size
     assert ends[0] == ends[1] and "stream has stopped" in ends[0][1] and ends[0][2] <= 1.1
+    guard.send(say.Confirm(state="off"))
     guard.send(say.Prepare(step=0))
-    assert heard(guard, say.Stopped)[-1][1].cause == "refused"
+    refusal = heard(guard, say.Stopped)[-1][1]
+    assert refusal.cause == "refused" and "stream has stopped" in refusal.detail
+
+
+@pytest.mark.parametrize("fault", ["dropout", "freeze"])
+def test_after_an_outage_the_monitor_confirms_the_stop_by_itself_alike_in_real_and_sham(fault):
+    replies = []
+    for silent in (False, True):
+        devices, guard, _ = started(silent=silent, blinded=True)
+        guard.sleep(4)
+        devices.world._sources["eeg"].fail(fault, struck := guard.now())
+        guard.sleep(6)
+        assert not heard(guard, say.Mismatch)
+        replies.append([(round(time - struck, 1), stop.confirmed) for time, stop in heard(guard, say.Stopped)[-2:]])
+    assert replies[0] == replies[1] and [confirmed for _, confirmed in replies[0]] == [False, True]
+
+
+def test_a_stop_that_is_ignored_while_the_stream_is_down_is_not_confirmed_and_its_dose_stays_open():
+    devices, guard, prescriber = started("keysight33250a")
+    guard.sleep(2)
+    devices.fail("stop-ignored")
+    devices.world._sources["eeg"].fail("stop", guard.now())
+    guard.press_stop()
+    guard.sleep(5)
+    assert devices.world.current().ma_pp and not heard(guard, say.Stopped)[-1][1].confirmed and not prescriber.settled
 
 
 @settings(max_examples=40)
@@ -338,6 +364,15 @@ def test_a_sound_slow_wave_raises_no_alarm_at_a_gap_nor_at_the_next(hz, length):
 def test_short_gaps_in_every_window_hide_no_fault(hz, flaw):
     gaps = [(start, 0.03) for start in np.arange(2, 5, 0.09)]
     assert judged_on_a_plateau(hz, gaps, **flaw)
+
+
+def test_too_much_current_is_found_in_the_first_slow_train_though_every_window_has_a_gap():
+    wave = Waveform(2.0, 0.5, 2.0, 0.5)
+    times = np.arange(-1, 2.2, 0.002)
+    times = times[times % 0.3 > 0.08]
+    envelope = np.clip(np.minimum(times, 2 - times) / 0.5, 0, 1)
+    judge = Judge(500.0, deque([Play(wave, 1.0, earliest=0.0, latest=0.0)]))
+    assert judge.hear(times, 1.2 * 0.5 * envelope * np.sin(2 * np.pi * 2 * times)).kind == "too high"
 
 
 class Lossy:

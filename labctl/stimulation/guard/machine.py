@@ -168,7 +168,8 @@ class Guard:
         if self._can.stop and not off and cause == "finished":  # a device that hangs holds its last output
             cause, detail = "fault", _DEVICE_FAILED
         if off and isinstance(state, Flowing | InDoubt) and not self._is_silent():
-            off, detail = False, detail or self._told(_FLOWS_ON)
+            off = False
+            detail = detail or (BLIND.text if self._watch.is_blind else self._told(_FLOWS_ON))
             cause = "monitor" if cause == "finished" else cause
         if isinstance(state, Playing) and (cause != "fault" or not self._can.stop):
             played_throughout = self._bound_dose(state, now, stopped=off)

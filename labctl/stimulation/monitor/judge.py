@@ -157,6 +157,8 @@ class Judge:
         # Timestamps jitter, so even that fit may be off until the gap has left the window.
         for doubt in doubts:
             yield doubt._replace(patience=doubt.patience + seconds)
+        # But no gap can widen the range of the samples. What that bears out need not wait.
+        yield from _excess(min(across.size, float(np.ptp(window))), most)
 
     def _fit_across_gap(self, times: np.ndarray, window: np.ndarray, hz: float, as_unbroken: Sine) -> Sine | None:
         """Return the fit by timestamps, if the window has a gap."""

@@ -20,7 +20,8 @@ LOOK_S = 0.04
 BLIND_S = 1.0
 """For how long current may flow while the monitor has nothing new."""
 BLIND = Finding(
-    "blind", "The monitor's stream has stopped, loses most samples, or has a wrong clock. Check the amplifier."
+    "blind",
+    "The monitor's stream has stopped or frozen, loses most samples, or has a wrong clock. Check the amplifier.",
 )
 
 _CONNECTING_S = 8.0
@@ -81,6 +82,10 @@ class Plan:
     def confirms_silence(self) -> bool:
         return True
 
+    @property
+    def is_blind(self) -> bool:
+        return False
+
 
 class Watch(Plan):
     """`alive` is called while it waits."""
@@ -90,6 +95,7 @@ class Watch(Plan):
         self._rig, self._samples, self._clock, self._alive = rig, samples, clock, alive
         self._layout: MonitorLayout | None = None
         self._judge: Judge | None = None
+        self._last_sample: np.ndarray | None = None
         self._answerable_from = math.inf
         """Earlier samples may show what another guard played."""
         self.due = clock.now()
@@ -98,31 +104,30 @@ class Watch(Plan):
         """Judge what has come. If the monitor is `needed`, its silence is a finding too."""
         self.due = self._clock.now() + LOOK_S
         finding = self._read()
-        return finding or (BLIND if needed and not self._sees() else None)
+        return finding or (BLIND if needed and self.is_blind else None)
 
     def require_sight(self) -> None:
         """Wait for a guard's first samples, or refuse."""
-        if not self._wait(self._sees, _CONNECTING_S):
+        if not self._wait(lambda: not self.is_blind, _CONNECTING_S):
             raise InputError(BLIND.text)
 
     def confirms_silence(self) -> bool:
         """Wait for samples from after the last stop, and say whether they have no current.
 
-        That takes as long in every condition. If none come, there is only the device's word.
+        That takes as long in every condition. If none come, nothing is confirmed.
         """
         needed = self._clock.now() + LATE_S
 
         def has_seen() -> bool:
             return bool(self._judge and self._judge.judged_from > needed)
 
-        if not self._wait(has_seen, LATE_S + WINDOW_S + BLIND_S / 2):
-            return True
-        assert self._judge
-        return self._judge.is_quiet
+        self._wait(lambda: has_seen() or self.is_blind, LATE_S + WINDOW_S + BLIND_S)
+        return bool(self._judge and has_seen() and self._judge.is_quiet)
 
-    def _sees(self) -> bool:
+    @property
+    def is_blind(self) -> bool:
         judge = self._judge
-        return bool(judge and judge.judged_until > self._clock.now() - BLIND_S and not judge.is_patchy)
+        return not judge or judge.judged_until <= self._clock.now() - BLIND_S or judge.is_patchy
 
     def _wait(self, done: Callable[[], bool], seconds: float) -> bool:
         """A fault that these samples prove, and that lasts, is found again by the next look."""
@@ -148,4 +153,18 @@ class Watch(Plan):
         # After a jump of its clock, real current would seem unplanned and a sham would not. So none is judged.
         age = self._clock.now() - times
         usable = np.isfinite(milliamps) & (age > -EARLY_S) & (age < 2 * BLIND_S) & (times > self._answerable_from)
+        usable &= ~self._repeats(chunk[1])
         return self._judge.hear(times[usable], milliamps[usable])
+
+    def _repeats(self, samples: np.ndarray) -> np.ndarray:
+        """Mark the samples of a frozen amplifier, which would pass for a sham, and for a fault in real current.
+
+        Live EEG is never the same twice in every channel. A converter with a stream of its own may well be.
+        """
+        assert self._rig.monitor
+        if self._rig.monitor.is_given:
+            return np.zeros(len(samples), bool)
+        before = np.zeros((1, samples.shape[1]), samples.dtype) if self._last_sample is None else self._last_sample
+        joined = np.concatenate([before, samples])
+        self._last_sample = joined[-1:]
+        return (joined[1:] == joined[:-1]).all(axis=1)
