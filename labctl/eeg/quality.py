@@ -108,7 +108,7 @@ class Meter:
     def _transform(self, data: np.ndarray) -> np.ndarray:
         tapered = data - data.mean(axis=0)
         tapered *= self._window
-        return fft.rfft(tapered, axis=0)
+        return fft.rfft(tapered.T).T  # quicker than along axis 0, since each spectrum is written in one run
 
 
 def _referenced_power(spectrum: np.ndarray, span: np.ndarray) -> np.ndarray:
