@@ -417,3 +417,11 @@ def test_a_gap_at_a_stop_does_not_confirm_it_while_current_flows():
     stream.is_lost = lambda times: (times > pressed) & (times < pressed + 0.3)
     guard.press_stop()
     assert not heard(guard, say.Stopped)[-1][1].confirmed
+
+
+@pytest.mark.parametrize("hz", [0.5, 0.75, 2.0, 10.0])
+def test_a_sound_slow_wave_raises_no_alarm_after_a_gap(hz):
+    for start in np.arange(3, 5, 0.17):
+        judge = Judge(500.0, deque([Play(Waveform(hz, 0.5, 60.0, 0.0), 1.0, earliest=0.0, latest=0.0)]))
+        times = np.concatenate([np.arange(start - 0.1, start, 0.002), np.arange(start + 0.5, start + 1.5, 0.002)])
+        assert not judge.hear(times, 0.5 * np.sin(2 * np.pi * hz * times))

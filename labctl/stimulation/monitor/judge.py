@@ -61,6 +61,11 @@ def _excess(size: float, most: float) -> Iterator[_Doubt]:
         yield _Doubt(Finding("too high", text), _GLITCH_S)
 
 
+def _sure_excess(size: float, values: np.ndarray, most: float) -> Iterator[_Doubt]:
+    """A gap can inflate the `size` of some samples, but cannot widen their range."""
+    return _excess(min(size, float(np.ptp(values))), most)
+
+
 def _out_of_bounds(sine: Sine, most: float, edge_s: float) -> Iterator[_Doubt]:
     yield from _excess(sine.size, most)
     if abs(sine.offset_ma) > MOST_DC_MA:
@@ -138,7 +143,7 @@ class Judge:
         count = count if steady else whole
         most = max(one.most(time) for one in showing)
         if len(values) < count:  # the stream has just begun. A part of a cycle fits no sine, but it can be too large
-            yield from _excess(size_of(values), most)
+            yield from _sure_excess(size_of(values), values, most)
             return
         window, seconds = values[-count:], count / self._rate
         sine = fit_sine(window, self._rate, hz)
@@ -157,8 +162,7 @@ class Judge:
         # Timestamps jitter, so even that fit may be off until the gap has left the window.
         for doubt in doubts:
             yield doubt._replace(patience=doubt.patience + seconds)
-        # But no gap can widen the range of the samples. What that bears out need not wait.
-        yield from _excess(min(across.size, float(np.ptp(window))), most)
+        yield from _sure_excess(across.size, window, most)  # which need not wait
 
     def _fit_across_gap(self, times: np.ndarray, window: np.ndarray, hz: float, as_unbroken: Sine) -> Sine | None:
         """Return the fit by timestamps, if the window has a gap."""
